@@ -6,15 +6,37 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/hashicorp/go-multierror"
+
+	"refit/agent/internal/desired"
 	"refit/agent/internal/plan"
-	"refit/internal/suggest"
-	"refit/internal/wait"
+	"refit/agent/internal/probe"
+	"refit/agent/internal/reconcile"
+	"refit/agent/internal/report"
+	"refit/agent/internal/source"
+	"refit/agent/internal/store"
+	"refit/agent/internal/view"
+	"refit/renderers"
 	"refit/runtime"
+	"refit/spec"
 )
 
-// busyTimeout is how long a command waits for the directory to be written.
+// What Plan and the commands that change the host return.
+type (
+	// Plan is what Deploy would do.
+	Plan = report.Plan
+	// Step is one workload's part of a Plan.
+	Step = report.Step
+	// Outcome is how a command left the site.
+	Outcome = report.Outcome
+	// Result is how a command left one workload.
+	Result = report.Result
+)
+
+// busyTimeout is how long Deploy and Plan wait for the directory to be written.
 const busyTimeout = 30 * time.Second
 
 // Options say what Deploy may do, or what Plan assumes that it may.
@@ -42,10 +64,28 @@ func (o Options) policy() plan.Policy {
 	}
 }
 
+// Plan says what Deploy would do. It changes nothing.
+func (s *Site) Plan(ctx context.Context, opts Options) (Plan, error) {
+	v, err := s.validView(ctx, opts)
+	if err == nil {
+		err = v.Observe(ctx)
+	}
+	if err != nil {
+		return Plan{}, err
+	}
+	for _, name := range opts.Names {
+		if w := v.Workload(name); w != nil {
+			_ = liftForDeploy(&w.Record) // in memory only; it cannot fail
+		}
+	}
+	v.Decide()
+	return report.PlanOf(ctx, v), nil
+}
+
 // Deploy changes the host until it matches the directory, or nothing more can be done.
 // An edit that is made meanwhile takes over.
 func (s *Site) Deploy(ctx context.Context, opts Options) (Outcome, error) {
-	l, err := s.validLoop(ctx, opts)
+	v, err := s.validView(ctx, opts)
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -53,115 +93,160 @@ func (s *Site) Deploy(ctx context.Context, opts Options) (Outcome, error) {
 		return Outcome{}, err
 	}
 	for _, name := range opts.Names {
-		if err := s.amend(ctx, name, liftForDeploy); err != nil {
+		if err := s.executor(v.Policy).Amend(ctx, name, liftForDeploy); err != nil {
 			return Outcome{}, err
 		}
 	}
-	return l.converge(ctx)
+	return s.converge(ctx, v, s.source)
 }
 
-// Run deploys continuously until the context ends, reading everything again at each interval.
-func (s *Site) Run(ctx context.Context, rescan time.Duration) error {
-	unlock, err := s.locks.Agent(ctx)
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	l, err := s.newLoop(ctx, plan.Policy{Agent: true}, s.read)
-	if err != nil {
-		return err
-	}
-	s.report(Event{Phase: Succeeded, Text: fmt.Sprintf("watching %s for site %s", s.config.Dir, s.name)})
-	for _, caution := range s.cautions {
-		s.report(Event{Phase: Held, Text: caution})
-	}
-	l.announceReading(l.reading)
-	l.keep("the state folder", l.watchRecords)
-	l.rescanEvery(rescan)
-	if s.git != nil {
-		l.spawn(l.followGit)
-	}
-	if s.member != nil {
-		l.followFleet()
-	}
-	if err := l.run(true); !errors.Is(err, context.Canceled) {
-		return err
-	} else if s.member != nil {
-		return l.fleet.fatal
-	}
+func liftForDeploy(r *plan.Record) error {
+	r.Stopped, r.RolledBackFrom = false, ""
 	return nil
 }
 
-// validLoop is for commands that have nothing to go on without a valid directory.
-func (s *Site) validLoop(ctx context.Context, opts Options) (*loop, error) {
-	l, err := s.newLoop(ctx, opts.policy(), func() reading { return s.readSettled(ctx, busyTimeout) })
+// validView returns the view for a command that has nothing to go on without a valid directory.
+func (s *Site) validView(ctx context.Context, opts Options) (*view.Site, error) {
+	v, _, err := s.newView(ctx, opts.policy(), s.settled(busyTimeout))
 	switch {
 	case err != nil:
 		return nil, err
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
-	case l.reading.busy:
-		return nil, fmt.Errorf("gave up after %s of waiting for the directory: %w", busyTimeout, l.reading.err)
-	case l.reading.err != nil:
-		return nil, l.reading.allErrors()
+	case v.Desired.Busy:
+		return nil, fmt.Errorf("gave up after %s of waiting for the directory: %w", busyTimeout, v.Desired.Err)
+	case v.Desired.Err != nil:
+		all := multierror.Append(nil, v.Desired.Err)
+		for _, w := range v.Desired.Workloads {
+			all = multierror.Append(all, w.Err)
+		}
+		return nil, all
 	}
-	l.coverFollowers()
-	return l, l.checkNames(l.withoutBridges(opts.Names))
+	v.Load = s.settled(settleTimeout)
+	v.CoverFollowers()
+	names := opts.Names
+	if s.bridges != nil && s.checkNames(v, names...) != nil { // some may be bridges
+		pass := v.BridgePass()
+		pass.Plan()
+		v.Bridges.Accept(pass, v.Now())
+		v.Bridges.Invalidate()
+		names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name != "" && v.Bridges.Named(name).Name == name })
+	}
+	return v, s.checkNames(v, names...)
 }
 
-// withoutBridges leaves out the names of those that the site wants or has.
-func (l *loop) withoutBridges(names []string) []string {
-	if l.bridges == nil || l.checkNames(names) == nil {
-		return names
+// converge runs a loop until nothing more can be done. It follows the edits of a source that is not nil.
+func (s *Site) converge(ctx context.Context, v *view.Site, watched desired.Source) (Outcome, error) {
+	if err := reconcile.Run(ctx, reconcile.Config{View: v, Executor: s.executor(v.Policy), Log: s.log, Source: watched}); err != nil {
+		return Outcome{}, err
 	}
-	l.bridgeView.steps, l.bridgeView.err = l.bridges.Plan(l.wantedBridges())
-	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
-		return slices.ContainsFunc(l.bridgeSteps(), func(step runtime.BridgeStep) bool { return step.Name == name })
-	})
+	return report.OutcomeOf(ctx, v), nil
 }
 
-// readSettled waits for the directory to be written.
-func (s *Site) readSettled(ctx context.Context, timeout time.Duration) reading {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	r := s.read()
-	if r.busy {
-		s.report(Event{Phase: Working, Text: "waiting for the directory: " + r.err.Error()})
-	}
-	for r.busy && wait.Sleep(ctx, 50*time.Millisecond) {
-		r = s.read()
-	}
-	return r
+// Destroyed is what Destroy did.
+type Destroyed struct {
+	Outcome
+	// Purged lists what else was removed, such as "network lab_default".
+	Purged []string `json:"purged"`
 }
 
-func (l *loop) checkNames(names []string) error {
-	for _, name := range names {
-		if l.entries[name] == nil {
-			return l.noSuchWorkload(name, slices.Sorted(maps.Keys(l.entries)))
+// Destroy removes the site's workloads, and with data their volumes too. It pauses a running agent,
+// which would bring them back.
+func (s *Site) Destroy(ctx context.Context, data bool) (Destroyed, error) {
+	result := Destroyed{Purged: []string{}}
+	if err := s.claim(); err != nil {
+		return result, err
+	}
+	if _, running := s.locks.RunningAgent(); running {
+		if err := s.store.SetPaused(true); err != nil {
+			return result, err
 		}
 	}
-	return nil
+	// Nothing is desired, but the directory's workloads are named, so that their engines must answer.
+	empty := desired.Snapshot{Site: &renderers.Site{Name: s.name}, Workloads: map[string]desired.Workload{}}
+	for name, w := range s.loader().Load().Workloads {
+		empty.Workloads[name] = desired.Workload{Kind: w.Kind}
+	}
+	v, _, err := s.newView(ctx, plan.Policy{Began: time.Now(), Prune: true, Destroy: true}, func(context.Context) desired.Snapshot { return empty })
+	if err != nil {
+		return result, err
+	}
+	used := map[spec.Kind]bool{}
+	for kind := range s.drivers {
+		used[kind] = v.Observed.Uses(kind)
+	}
+	if result.Outcome, err = s.converge(ctx, v, nil); err != nil {
+		return result, err
+	}
+	result.Workloads = slices.DeleteFunc(result.Workloads, func(r Result) bool { return r.Action+r.Error+r.Held == "" })
+	if result.Failed() {
+		return result, nil
+	}
+
+	for _, kind := range slices.Sorted(maps.Keys(s.drivers)) {
+		if purger, ok := s.drivers[kind].(runtime.Purger); ok && (used[kind] || v.Observed.Reachable(kind)) {
+			purged, purgeErr := purger.Purge(ctx, data)
+			result.Purged, err = append(result.Purged, purged...), errors.Join(err, purgeErr)
+		}
+	}
+	return result, err
 }
 
-func (s *Site) noSuchWorkload(name string, known []string) error {
-	hint := suggest.Hint(name, known, "`refit status` lists them")
-	return fmt.Errorf("site %s has no workload %q on this host; %s", s.name, name, hint)
+// Check runs a workload's check beside whatever runs. It writes the files to the state folder, so open
+// the site with one that can be thrown away. A verdict against the workload is a *spec.Problem.
+func (s *Site) Check(ctx context.Context, w *renderers.Workload) error {
+	err := s.executor(plan.Policy{}).Try(ctx, w, desired.Revision(w, nil))
+	if verdict, ok := errors.AsType[*probe.Failure](err); ok {
+		return &spec.Problem{Pos: w.Pos, Message: strings.Join(append([]string{w.Name + ": " + verdict.Reason}, verdict.Output...), " | ")}
+	}
+	return err
 }
 
-// coverFollowers extends a command to what must restart with the workloads that it names, unless
-// that would also deploy an edit that was not asked for.
-func (l *loop) coverFollowers() {
-	entries := l.sorted()
-	for leaders := slices.Clone(l.policy.Names); len(leaders) > 0; leaders = leaders[1:] {
-		for _, e := range entries {
-			switch _, follows := e.Record.Follows[leaders[0]]; {
-			case !follows || l.policy.Covers(e.Name) || e.Absent():
-			case e.Wanted != nil && e.Wanted.Hash == e.Record.Target.Hash:
-				l.policy.Followers, leaders = append(l.policy.Followers, e.Name), append(leaders, e.Name)
-			default:
-				l.cautions = append(l.cautions, fmt.Sprintf(
-					"%s restarts with %s, but has a change of its own and is left out; `refit deploy %[1]s` does both", e.Name, leaders[0]))
+// RestoreBridges gives the bridges of each site in the state folder their last good config. It needs
+// no engine and no network, so that it can run before the engines start their guests.
+func RestoreBridges(ctx context.Context, config Config) error {
+	sites, err := store.Sites(config.StateDir)
+	errs := []error{err}
+	for _, name := range slices.Sorted(maps.Keys(sites)) {
+		config.Dir = sites[name]
+		if source.Abandoned(name, config.Dir) {
+			if config.Report != nil {
+				config.Report(Event{Phase: Held, Text: fmt.Sprintf("passing over site %s, which is not in %s; if that is not mounted yet, add it to the unit's RequiresMountsFor", name, config.Dir)})
 			}
+			continue
+		}
+		s, err := Open(config)
+		if err == nil {
+			err = s.restoreBridges(ctx)
+		}
+		if err != nil {
+			errs = append(errs, fmt.Errorf("site %s: %w", name, err))
 		}
 	}
+	return errors.Join(errs...)
+}
+
+func (s *Site) restoreBridges(ctx context.Context) error {
+	if _, running := s.locks.RunningAgent(); running || s.bridges == nil {
+		return nil
+	}
+	// As for an invalid directory, the records then say which workloads are on which bridge.
+	unread := desired.Unreadable(errors.New("the directory has not been read"))
+	v, _, err := s.newView(ctx, plan.Policy{Agent: true}, func(context.Context) desired.Snapshot { return unread })
+	if err != nil {
+		return err
+	}
+	pass := v.BridgePass()
+	pass.Apply(ctx, func() ([]spec.Bridge, bool) { return nil, true })
+	if v.Bridges.Accept(pass, v.Now()); v.Bridges.Err() != nil {
+		return v.Bridges.Err()
+	}
+	for _, b := range v.Bridges.List() {
+		if b.Hold.Fault() {
+			err = errors.Join(err, fmt.Errorf("%s: %s", b.Name, b.Fault))
+		} else if b.Hold.Held() {
+			s.log.Emit(Event{Phase: Held, Name: b.Name, Kind: b.Kind(), Action: b.Action, Text: b.Hold.Text})
+		}
+	}
+	return err
 }

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"refit/agent/internal/lock"
 	"refit/agent/internal/plan"
 	"refit/agent/internal/store"
+	"refit/agent/internal/view"
 )
 
 // Pause keeps refit from changing a workload or, for "", keeps the agent from changing the site.
@@ -20,7 +20,7 @@ func (s *Site) Pause(ctx context.Context, name string) error {
 		}
 		return s.store.SetPaused(true)
 	}
-	if _, err := s.loopFor(ctx, name); err != nil {
+	if _, err := s.viewFor(ctx, name); err != nil {
 		return err
 	}
 	return s.hold(ctx, name, "pause", func(r *plan.Record) error {
@@ -39,71 +39,71 @@ type Resumed struct {
 
 // Resume lifts a workload's holds or, for "", every hold in the site.
 func (s *Site) Resume(ctx context.Context, name string) (Resumed, error) {
-	l, err := s.loopFor(ctx, name)
+	v, err := s.viewFor(ctx, name)
 	if err != nil {
 		return Resumed{}, err
 	}
-	lifted := Resumed{Site: l.paused && name == "", AgentPaused: l.paused && name != "", Workloads: []string{}}
+	lifted := Resumed{Site: v.Paused && name == "", AgentPaused: v.Paused && name != "", Workloads: []string{}}
 	_, lifted.AgentRunning = s.locks.RunningAgent()
 	if lifted.Site {
 		if err := s.store.SetPaused(false); err != nil {
 			return Resumed{}, err
 		}
 	}
-	for _, e := range l.sorted() {
-		if !l.policy.Covers(e.Name) || e.Record.Holds == (plan.Holds{}) {
+	for _, w := range v.Workloads() {
+		if !v.Policy.Covers(w.Name) || w.Record.Holds == (plan.Holds{}) {
 			continue
 		}
-		err := s.hold(ctx, e.Name, "resume", func(r *plan.Record) error {
+		err := s.hold(ctx, w.Name, "resume", func(r *plan.Record) error {
 			r.Holds = plan.Holds{}
 			return nil
 		})
 		if err != nil {
 			return lifted, err
 		}
-		lifted.Workloads = append(lifted.Workloads, e.Name)
+		lifted.Workloads = append(lifted.Workloads, w.Name)
 	}
 	return lifted, nil
 }
 
 // Stop stops a workload, and keeps it stopped.
 func (s *Site) Stop(ctx context.Context, name string) (Outcome, error) {
-	l, err := s.loopFor(ctx, name)
+	v, err := s.viewFor(ctx, name)
 	if err != nil {
 		return Outcome{}, err
 	}
-	if l.entries[name].Absent() {
+	if v.Workload(name).Absent() {
 		return Outcome{}, fmt.Errorf("%s is no longer in the directory; `refit deploy --prune` removes it", name)
 	}
-	err = s.amend(ctx, name, func(r *plan.Record) error {
+	err = s.executor(v.Policy).Amend(ctx, name, func(r *plan.Record) error {
 		r.Stopped = true
 		return nil
 	})
 	if err != nil {
 		return Outcome{}, err
 	}
-	return l.obey(ctx)
+	return s.obey(ctx, v)
 }
 
 // Rollback returns a workload to the good revision before the one that it is on, and holds it there
 // until its hash changes.
 func (s *Site) Rollback(ctx context.Context, name string) (Outcome, error) {
-	l, err := s.loopFor(ctx, name)
+	v, err := s.viewFor(ctx, name)
 	if err != nil {
 		return Outcome{}, err
 	}
-	e := l.entries[name]
-	if e.Absent() {
+	w := v.Workload(name)
+	if w.Absent() {
 		return Outcome{}, fmt.Errorf("%s is no longer in the directory; put it back first", name)
 	}
 	var earlier plan.Ref
-	err = s.amend(ctx, name, func(r *plan.Record) (err error) {
+	err = s.executor(v.Policy).Amend(ctx, name, func(r *plan.Record) (err error) {
 		if earlier, err = s.earlierGood(name, *r); err != nil {
 			return err
 		}
 		r.RolledBackFrom = cmp.Or(r.RolledBackFrom, r.Target.Hash)
-		if e.Wanted != nil {
-			r.RolledBackFrom = e.Wanted.Hash
+		if w.Desired != nil {
+			r.RolledBackFrom = w.Desired.Hash
 		}
 		r.Target, r.Notes, r.Attempt, r.Stopped = earlier, "", time.Time{}, false
 		return nil
@@ -111,10 +111,10 @@ func (s *Site) Rollback(ctx context.Context, name string) (Outcome, error) {
 	if err != nil {
 		return Outcome{}, err
 	}
-	l.coverFollowers()
-	outcome, err := l.obey(ctx)
+	v.CoverFollowers()
+	outcome, err := s.obey(ctx, v)
 	i := slices.IndexFunc(outcome.Workloads, func(r Result) bool { return r.Name == name })
-	if i >= 0 && !outcome.Failed() && (!e.Record.Target.Equal(earlier) || !e.step.State.Good()) {
+	if i >= 0 && !outcome.Failed() && (!w.Record.Target.Equal(earlier) || !w.Step.State.Good()) {
 		outcome.Workloads[i].Error = fmt.Sprintf("%s did not become ready; `refit history %s` says why", plan.Short(earlier.Hash), name)
 	}
 	return outcome, err
@@ -137,60 +137,35 @@ func (s *Site) earlierGood(name string, r plan.Record) (plan.Ref, error) {
 	return plan.Ref{}, fmt.Errorf("%s has no earlier good revision to return to; `refit history %s` shows what it has run", name, name)
 }
 
-// loopFor is for commands about one workload, or all for "", that must work with an invalid directory.
-func (s *Site) loopFor(ctx context.Context, name string) (*loop, error) {
+// viewFor returns the view for a command about one workload, or all for "", that must work with an invalid directory.
+func (s *Site) viewFor(ctx context.Context, name string) (*view.Site, error) {
 	policy := plan.Policy{Began: time.Now()}
 	if name != "" {
 		policy.Names = []string{name}
 	}
-	l, err := s.newLoop(ctx, policy, func() reading { return s.readSettled(ctx, glance) })
+	v, _, err := s.newView(ctx, policy, s.settled(settleTimeout))
 	if err != nil {
 		return nil, err
 	}
-	if err := l.checkNames(policy.Names); err != nil {
+	if err := s.checkNames(v, policy.Names...); err != nil {
 		return nil, err
 	}
-	return l, s.claim()
+	return v, s.claim()
 }
 
 // obey carries out a hold, whatever is wrong with the directory.
-func (l *loop) obey(ctx context.Context) (Outcome, error) {
-	outcome, err := l.converge(ctx)
+func (s *Site) obey(ctx context.Context, v *view.Site) (Outcome, error) {
+	outcome, err := s.converge(ctx, v, s.source)
 	outcome.Errors = nil
 	return outcome, err
 }
 
-func liftForDeploy(r *plan.Record) error {
-	r.Stopped, r.RolledBackFrom = false, ""
-	return nil
-}
-
 // hold amends a record, and notes that in the history.
 func (s *Site) hold(ctx context.Context, name, action string, change func(*plan.Record) error) error {
-	return s.amend(ctx, name, func(r *plan.Record) error {
+	return s.executor(plan.Policy{}).Amend(ctx, name, func(r *plan.Record) error {
 		if err := change(r); err != nil {
 			return err
 		}
 		return s.store.Log(store.Entry{Time: time.Now(), Name: name, Action: action, By: s.config.Command, Outcome: store.Done})
 	})
-}
-
-// amend changes a record under its lock.
-func (s *Site) amend(ctx context.Context, name string, change func(*plan.Record) error) error {
-	unlock, err := s.locks.Workload(ctx, name, func(holder lock.Holder) {
-		s.report(Event{Phase: Working, Name: name, Text: fmt.Sprintf("waiting for %s, which holds its lock", holder)})
-	})
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	before, err := s.store.Record(name)
-	if err != nil {
-		return err
-	}
-	after := before
-	if err := change(&after); err != nil || before.Equal(after) {
-		return err
-	}
-	return s.store.SaveRecord(name, after)
 }

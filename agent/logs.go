@@ -1,43 +1,19 @@
 package agent
 
 import (
+	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"time"
 
+	"refit/agent/internal/desired"
 	"refit/agent/internal/plan"
-	"refit/agent/internal/store"
 	"refit/internal/wait"
 	"refit/renderers"
 	"refit/runtime"
-	"refit/spec"
 )
-
-// HistoryEntry is one thing that was done to a workload.
-type HistoryEntry = store.Entry
-
-// History returns what was done to a workload, or to the site for "", oldest first.
-func (s *Site) History(name string) ([]HistoryEntry, error) {
-	all, err := s.store.History("")
-	entries, known := []HistoryEntry{}, []string(nil)
-	for _, entry := range all {
-		known = append(known, entry.Name)
-		if name == "" || entry.Name == name {
-			entries = append(entries, entry)
-		}
-	}
-	if err == nil && name != "" && len(entries) == 0 {
-		r := s.read()
-		if _, wanted := r.wants[name]; !wanted && !slices.ContainsFunc(r.site.Bridges, func(b spec.Bridge) bool { return b.Name == name }) {
-			err = s.noSuchWorkload(name, known)
-		}
-	}
-	return entries, err
-}
 
 // Logs copies a workload's output to w. With opts.Follow it goes on across replacements.
 func (s *Site) Logs(ctx context.Context, name string, opts runtime.LogOptions, w io.Writer) error {
@@ -66,7 +42,7 @@ func (s *Site) copyLogs(ctx context.Context, inst runtime.Instance, opts runtime
 	}
 	stored, err := s.store.Revision(inst.Name, plan.RefOf(inst))
 	switch {
-	case inst.Facts[secretsFact] == "":
+	case inst.Facts[desired.SecretsFact] == "":
 		return logger.Logs(ctx, inst, opts, w)
 	case stored == nil:
 		return cmp.Or(err, fmt.Errorf("the state folder lacks what it takes to mask the secrets of %s; `refit deploy` writes it again", inst.Name))
@@ -77,19 +53,42 @@ func (s *Site) copyLogs(ctx context.Context, inst runtime.Instance, opts runtime
 }
 
 func (s *Site) currentInstance(ctx context.Context, name string) (runtime.Instance, error) {
-	l, err := s.survey(ctx, plan.Policy{})
+	v, err := s.observe(ctx, plan.Policy{})
 	if err == nil {
-		err = l.checkNames([]string{name})
+		err = s.checkNames(v, name)
 	}
 	if err != nil {
 		return runtime.Instance{}, err
 	}
-	switch e := l.entries[name]; {
-	case e.Unknown != "":
-		return runtime.Instance{}, errors.New(e.Unknown)
-	case e.Current() == nil:
+	switch w := v.Workload(name); {
+	case w.Err != nil:
+		return runtime.Instance{}, w.Err
+	case w.Current() == nil:
 		return runtime.Instance{}, fmt.Errorf("%s does not exist on this host; `refit deploy %s` creates it", name, name)
 	default:
-		return *e.Current(), nil
+		return *w.Current(), nil
 	}
+}
+
+// redactingWriter holds back an unfinished line, in which a secret may have begun.
+type redactingWriter struct {
+	to      io.Writer
+	redact  func(string) string
+	pending []byte
+}
+
+func (w *redactingWriter) Write(data []byte) (int, error) {
+	const longestLine = 1 << 20
+	w.pending = append(w.pending, data...)
+	end := bytes.LastIndexByte(w.pending, '\n') + 1
+	if len(w.pending)-end > longestLine {
+		end = len(w.pending)
+	}
+	return len(data), w.flush(end)
+}
+
+func (w *redactingWriter) flush(end int) error {
+	_, err := io.WriteString(w.to, w.redact(string(w.pending[:end])))
+	w.pending = w.pending[end:]
+	return err
 }

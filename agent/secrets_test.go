@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"refit/agent/internal/desired"
 	"refit/runtime"
 )
 
@@ -22,7 +23,7 @@ func TestTheDigestOfSecretsNeverChanges(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got := site.read().wantOf("api"); got.watched[secretsFact] != "5d15cebe60b9fa3f51742b26a55cec4d" {
-		t.Errorf("got %v, %v", got.watched, got.err)
+	if got := site.loader().Load().Workloads["api"]; got.Facts[desired.SecretsFact] != "5d15cebe60b9fa3f51742b26a55cec4d" {
+		t.Errorf("got %v, %v", got.Facts, got.Err)
 	}
 }

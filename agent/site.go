@@ -1,35 +1,41 @@
-// Package agent brings a host in line with a directory. One loop serves every command: it reads
-// the directory and the engines, asks the planner, and gives each workload's task to a worker.
+// Package agent brings a host in line with a directory. It has the commands; the packages below it do the work.
 package agent
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"path/filepath"
-	"sync"
+	"slices"
 	"time"
 
-	"refit/agent/internal/addresses"
+	"refit/agent/internal/desired"
+	"refit/agent/internal/event"
+	"refit/agent/internal/execute"
 	"refit/agent/internal/lock"
-	"refit/agent/internal/rollout"
+	"refit/agent/internal/network"
+	"refit/agent/internal/node"
+	"refit/agent/internal/plan"
 	"refit/agent/internal/source"
 	"refit/agent/internal/store"
+	"refit/agent/internal/view"
 	"refit/internal/checkout"
 	"refit/internal/fleet"
-	"refit/renderers"
+	"refit/internal/suggest"
 	"refit/runtime"
 	"refit/spec"
 )
 
 // Event tells the operator what is happening to a workload or, without a Name, to the site.
-type Event = rollout.Event
+type Event = event.Event
 
 // The phases of an Event.
 const (
-	Working   = rollout.Working
-	Changing  = rollout.Changing
-	Succeeded = rollout.Succeeded
-	Failed    = rollout.Failed
-	Held      = rollout.Held
+	Working   = event.Working
+	Changing  = event.Changing
+	Succeeded = event.Succeeded
+	Failed    = event.Failed
+	Held      = event.Held
 )
 
 // Config says which site to open, and how.
@@ -52,59 +58,59 @@ type Config struct {
 
 // Site is one directory on this host.
 type Site struct {
-	name      string
-	config    Config
-	source    specSource
-	store     *store.Store
-	locks     *lock.Locks
-	drivers   map[spec.Kind]runtime.Driver
-	bridges   runtime.Bridges
-	addresses *addresses.Book
-	// git is nil unless the agent is to follow a repository.
-	git         *source.Git
-	gitInterval time.Duration
+	name    string
+	config  Config
+	source  desired.Source
+	store   *store.Store
+	locks   *lock.Locks
+	drivers map[spec.Kind]runtime.Driver
+	bridges runtime.Bridges
+	leases  *network.Leases
+	log     *event.Log
+	// watchRecords is the store's Watch.
+	watchRecords func(ctx context.Context, changed func(name string)) error
+	// followGit is nil unless the agent is to follow a repository.
+	followGit func(context.Context)
 	// member is nil unless the agent is to follow a fleet, whose endpoints are etcd.
-	member *fleet.Member
+	member node.Member
 	etcd   []string
-	// rival and cautions are noted at the start, as a change makes this directory the site's.
-	rival    string
-	cautions []string
-	// reporting serialises Config.Report.
-	reporting sync.Mutex
+	// otherDirectory and warnings are noted at the start, as a change makes this directory the site's.
+	otherDirectory string
+	warnings       []string
 }
 
 // Open finds the site of a directory. One that does not parse still opens if it was deployed before.
 func Open(config Config) (*Site, error) {
 	directory := source.Open(config.Dir, config.Host).WithKey(config.Identity)
-	name, err := siteName(config.Dir)
+	name, err := source.SiteName(config.Dir)
 	if err != nil {
 		if name = store.SiteOf(config.StateDir, config.Dir); name == "" {
-			if _, loadErr := directory.Load(); loadErr != nil {
-				return nil, loadErr // which lists every problem
-			}
-			return nil, err
+			_, loadErr := directory.Load() // which lists every problem
+			return nil, cmp.Or(loadErr, err)
 		}
 	}
+	return open(config, name, directory)
+}
+
+func open(config Config, name string, from desired.Source) (*Site, error) {
 	locks, err := lock.For(name, lock.Holder{Command: config.Command, Directory: config.Dir, State: config.StateDir})
 	if err != nil {
 		return nil, err
 	}
-	s := &Site{
-		name: name, config: config, source: directory, store: store.Open(config.StateDir, name),
-		locks: locks, drivers: map[spec.Kind]runtime.Driver{},
-	}
-	s.rival = s.otherDirectory()
-	s.cautions = s.mixUps()
-	for kind, open := range config.Engines {
-		s.drivers[kind] = open(s.forEngine(kind))
+	s := &Site{name: name, config: config, source: from, store: store.Open(config.StateDir, name), locks: locks, drivers: map[spec.Kind]runtime.Driver{}}
+	s.log = &event.Log{Store: s.store, Command: config.Command, Now: time.Now, Report: config.Report}
+	s.watchRecords = s.store.Watch
+	s.noteMixUps()
+	for kind, newDriver := range config.Engines {
+		s.drivers[kind] = newDriver(s.forEngine(kind))
 	}
 	s.bridges = config.Bridges(s.forEngine(spec.KindBridge))
-	s.addresses = &addresses.Book{
-		Path: addresses.HostFile, LockPath: filepath.Join(runtime.HostRunDir, "leases.lock"),
+	s.leases = &network.Leases{
+		Path: network.LeasesFile, LockPath: filepath.Join(runtime.HostRunDir, "leases.lock"),
 		Site: s.forEngine(spec.KindBridge), Link: s.bridges,
 	}
 	if _, inFleet := checkout.HomeOf(config.Dir, checkout.Fleet); inFleet {
-		s.addresses.Fleet = s.member // which refuses, until Join has made one
+		s.leases.Fleet = (*fleet.Member)(nil) // which refuses, until Join has made one
 	}
 	return s, nil
 }
@@ -122,11 +128,34 @@ func (s *Site) forEngine(kind spec.Kind) runtime.Site {
 // Name is the owner tag on everything that refit creates for the site.
 func (s *Site) Name() string { return s.name }
 
-func (s *Site) report(event Event) {
-	s.reporting.Lock()
-	defer s.reporting.Unlock()
-	if s.config.Report != nil {
-		s.config.Report(event)
+// Names lists the workloads that the directory defines or the state folder remembers, and apart
+// from them the directory's bridges. It asks no engine, and leaves out what it cannot read.
+func (s *Site) Names() (workloads, bridges []string) {
+	workloads, _ = s.store.Names()
+	site, _ := s.source.Load()
+	for _, w := range site.Workloads {
+		workloads = append(workloads, w.Name)
+	}
+	for _, b := range site.Bridges {
+		bridges = append(bridges, b.Name)
+	}
+	slices.Sort(workloads)
+	return slices.Compact(workloads), bridges
+}
+
+// noteMixUps finds the signs that the directory is not the site that the operator takes it for.
+func (s *Site) noteMixUps() {
+	if dir := s.store.Directory(); dir != "" && !samePath(dir, s.config.Dir) {
+		if name, _ := source.SiteName(dir); name == s.name { // one that cannot be read names no site
+			s.otherDirectory = dir
+			s.warnings = append(s.warnings, fmt.Sprintf("site %s was last deployed from %s; if that is another project, give this one its own `site`", s.name, dir))
+		}
+	}
+	if earlier := store.SiteOf(s.config.StateDir, s.config.Dir); earlier != "" && earlier != s.name {
+		if names, _ := store.Open(s.config.StateDir, earlier).Names(); len(names) > 0 { // it only warns
+			s.warnings = append(s.warnings, fmt.Sprintf(
+				"this directory was deployed as site %s, whose workloads and data stay apart; to remove them, put that name back and `refit destroy`", earlier))
+		}
 	}
 }
 
@@ -150,13 +179,73 @@ func samePath(a, b string) bool {
 	return a == b || errA == nil && errB == nil && realA == realB
 }
 
-// load reads the directory, which must still be this site's.
-func (s *Site) load() (*renderers.Site, error) {
-	site, err := s.source.Load()
-	if err == nil && site.Name != s.name {
-		err = &spec.Problem{Pos: spec.Pos{File: "refit.yaml"}, Message: fmt.Sprintf(
-			"the site was %s when refit started, and is now %s; change it back, or start refit again for the new site",
-			s.name, site.Name)}
+// settleTimeout is how long a load waits for the directory to be written, where a command can do without it.
+const settleTimeout = time.Second
+
+func (s *Site) loader() desired.Loader {
+	return desired.Loader{Source: s.source, Site: s.name, Store: s.store, Identity: s.config.Identity}
+}
+
+// settled returns a load that waits so long for the directory to be written.
+func (s *Site) settled(timeout time.Duration) func(context.Context) desired.Snapshot {
+	return func(ctx context.Context) desired.Snapshot {
+		return s.loader().LoadSettled(ctx, timeout, func(why error) { s.log.Emitf(Working, "waiting for the directory: %v", why) })
 	}
-	return site, err
+}
+
+// newView reads the state folder and the directory, and asks no engine. The node is nil outside a fleet.
+func (s *Site) newView(ctx context.Context, policy plan.Policy, load func(context.Context) desired.Snapshot) (*view.Site, *node.Node, error) {
+	assignment, err := fleet.AssignmentOf(s.config.Dir)
+	if err != nil {
+		return nil, nil, err
+	}
+	v, err := view.New(ctx, view.Config{
+		Name: s.name, Dir: s.config.Dir, Policy: policy, Store: s.store, Drivers: s.drivers, Now: s.log.Now, Load: load,
+		Bridges:        &network.Bridges{Manager: s.bridges, Leases: s.leases, Log: s.log, Verify: s.etcd},
+		OtherDirectory: s.otherDirectory, Warnings: slices.Clone(s.warnings),
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	var n *node.Node
+	if assignment != nil {
+		n = node.New(node.Config{Host: s.config.Host, Member: s.member, Executor: s.executor(policy), Log: s.log, Leased: s.leases.Pooled}, *assignment)
+		n.Update(v)
+	}
+	v.Refresh()
+	return v, n, nil
+}
+
+// observe returns a view that has asked every engine, and decided.
+func (s *Site) observe(ctx context.Context, policy plan.Policy) (*view.Site, error) {
+	v, _, err := s.newView(ctx, policy, s.settled(settleTimeout))
+	if err != nil {
+		return nil, err
+	}
+	return v, v.Observe(ctx)
+}
+
+func (s *Site) executor(policy plan.Policy) *execute.Executor {
+	return &execute.Executor{
+		Store: s.store, Locks: s.locks, Drivers: s.drivers, Leases: s.leases, Log: s.log, Now: s.log.Now, Policy: policy, Limiter: execute.NewLimiter(),
+	}
+}
+
+// checkNames refuses a name that is no workload of the view.
+func (s *Site) checkNames(v *view.Site, names ...string) error {
+	for _, name := range names {
+		if v.Workload(name) == nil {
+			var known []string
+			for _, w := range v.Workloads() {
+				known = append(known, w.Name)
+			}
+			return s.noSuchWorkload(name, known)
+		}
+	}
+	return nil
+}
+
+func (s *Site) noSuchWorkload(name string, known []string) error {
+	hint := suggest.Hint(name, known, "`refit status` lists them")
+	return fmt.Errorf("site %s has no workload %q on this host; %s", s.name, name, hint)
 }

@@ -10,11 +10,11 @@ import (
 
 // Bridges manages one site's bridges. It is no Driver, as all of them change in one transaction.
 type Bridges interface {
-	// Plan says how each stands, and what Set would do. It changes nothing.
+	// Plan gives the state of each, and what Set would do. It changes nothing.
 	Plan(want WantedBridges) ([]BridgeStep, error)
 	// Set makes the changes under a lock that the whole host shares, and returns what Plan then would.
 	Set(ctx context.Context, want WantedBridges, report func(BridgeChange)) ([]BridgeStep, error)
-	// Watch is a Watcher's, for the host's links.
+	// Watch calls changed when the host's links may have changed, as a Watcher does for instances.
 	Watch(ctx context.Context, changed func()) error
 	// Holder describes what answers for the address on the bridge, other than the MAC own, or returns "".
 	Holder(ctx context.Context, bridge string, address netip.Addr, own string) (string, error)
@@ -50,7 +50,7 @@ type BridgeUser struct {
 	Kind spec.Kind
 }
 
-// BridgeStep is how one bridge stands.
+// BridgeStep is the state of one bridge.
 type BridgeStep struct {
 	Name string
 	// Usable is set when guests can join it, and Sound when it is as its Running config says.
@@ -63,9 +63,11 @@ type BridgeStep struct {
 	Reasons []string
 	// Held says why that is left undone on purpose, and Fault why it cannot be done.
 	Held, Fault string
+	// Gated is set if all that holds it is the Gate.
+	Gated bool
 	// After names a workload, if all that holds it is that such workloads are on it.
 	After string
-	// Note is what else there is to say of how it stands.
+	// Note is what else there is to say of its state.
 	Note string
 }
 

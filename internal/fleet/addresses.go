@@ -113,11 +113,11 @@ func (b *addressBook) claim(ctx context.Context, address netip.Addr, workload st
 }
 
 // settle enters what ran before the host joined, and frees what is confirmed gone.
-func (b *addressBook) settle(ctx context.Context, account *Account, leased func() ([]netip.Addr, error)) error {
+func (b *addressBook) settle(ctx context.Context, status *NodeStatus, leased func() ([]netip.Addr, error)) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for name, wish := range account.Wishes {
-		for _, address := range wish.Addresses {
+	for name, workload := range status.Workloads {
+		for _, address := range workload.Addresses {
 			if b.own[address] == "" && !b.contested[address] {
 				won, err := b.claim(ctx, address, name)
 				if b.contested[address] = !won; err != nil {
@@ -128,7 +128,7 @@ func (b *addressBook) settle(ctx context.Context, account *Account, leased func(
 	}
 	leased = sync.OnceValues(leased)
 	for address, name := range b.own {
-		if wish := account.Wishes[name]; wish.Unsure || slices.Contains(wish.Addresses, address) {
+		if workload := status.Workloads[name]; workload.Unknown || slices.Contains(workload.Addresses, address) {
 			continue
 		}
 		if kept, err := leased(); err != nil || slices.Contains(kept, address) {

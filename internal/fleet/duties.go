@@ -13,22 +13,22 @@ import (
 // turnPerHost spreads the hosts' tries for a free slot, so that the first one's success spares the rest theirs.
 const turnPerHost = 2 * time.Millisecond
 
-// duty is the next write that the account calls for. Every failure is told before any slot is freed.
-func (s *session) duty(account *Account) (change, bool) {
-	names := maps.Clone(account.Wishes)
+// duty is the next write that the status calls for. Every failure is told before any slot is freed.
+func (s *session) duty(status *NodeStatus) (change, bool) {
+	names := maps.Clone(status.Workloads)
 	for _, keys := range []iter.Seq[pair]{maps.Keys(s.halts), maps.Keys(s.services)} {
 		for key := range keys {
 			if key.second == s.host {
-				names[key.first] = account.Wishes[key.first]
+				names[key.first] = status.Workloads[key.first]
 			}
 		}
 	}
-	maps.DeleteFunc(s.turns, func(name string, _ time.Time) bool { return !account.Wishes[name].NeedsSlot })
+	maps.DeleteFunc(s.turns, func(name string, _ time.Time) bool { return !status.Workloads[name].NeedsSlot })
 	sorted := slices.Sorted(maps.Keys(names))
-	for _, duty := range []func(string, Wish) change{s.tendHalt, s.tendPlacement, s.releaseSlot, s.tendService, s.takeSlot} {
+	for _, duty := range []func(string, WorkloadStatus) change{s.syncHalt, s.syncPlacement, s.releaseSlot, s.syncService, s.takeSlot} {
 		for _, name := range sorted {
-			if wish := names[name]; !wish.Unsure {
-				if c := duty(name, wish); c.ops != nil {
+			if workload := names[name]; !workload.Unknown {
+				if c := duty(name, workload); c.ops != nil {
 					return c, true
 				}
 			}
@@ -46,42 +46,42 @@ func (f *Fleet) swap(key string, version int64, value any, opts ...etcd.OpOption
 	return change{[]etcd.Cmp{f.unchanged(key, version)}, []etcd.Op{op}}
 }
 
-func (s *session) tendHalt(name string, wish Wish) change {
+func (s *session) syncHalt(name string, workload WorkloadStatus) change {
 	key := pair{name, s.host}
 	switch halt := s.halts[key]; {
-	case wish.Stage == Leaving: // a failed build moves on, and halts nothing
-	case halt.value.Resumed && wish.NeedsSlot: // it ends as the slot is taken
-	case !wish.Wanted && s.schedule().halted(key): // the config is no better for having left this host
-	case wish.Failure == nil && halt.exists():
+	case workload.Stage == Leaving: // a failed build moves on, and halts nothing
+	case halt.value.Resumed && workload.NeedsSlot: // it ends as the slot is taken
+	case !workload.Desired && s.schedule().halted(key): // the config is no better for having left this host
+	case workload.Failure == nil && halt.exists():
 		return s.fleet.swap(key.in(haltFolder), halt.version, nil)
-	case wish.Failure != nil && (!halt.exists() || halt.value.Config != wish.Failure.Config):
-		return s.fleet.swap(key.in(haltFolder), halt.version, Halt{Revision: s.head.value.Number, Failure: *wish.Failure})
+	case workload.Failure != nil && (!halt.exists() || halt.value.Config != workload.Failure.Config):
+		return s.fleet.swap(key.in(haltFolder), halt.version, Halt{Revision: s.head.value.Number, Failure: *workload.Failure})
 	}
 	return change{}
 }
 
-func (s *session) tendPlacement(name string, wish Wish) change {
+func (s *session) syncPlacement(name string, workload WorkloadStatus) change {
 	key := pair{name, s.host}
 	p, version := s.placements[key].value, s.placements[key].version
 	switch {
-	case version == 0 || version != wish.Placement:
+	case version == 0 || version != workload.Placement:
 		return change{}
-	case wish.Gone && p.Failure != nil:
+	case workload.Gone && p.Failure != nil:
 		p.Stage = Abandoned
-	case wish.Gone:
+	case workload.Gone:
 		p.Stage = Ended
-	case wish.Stage == Leaving:
-		p.Stage, p.Failure, p.Revision = Leaving, wish.Failure, s.head.value.Number
+	case workload.Stage == Leaving:
+		p.Stage, p.Failure, p.Revision = Leaving, workload.Failure, s.head.value.Number
 	default:
-		p.Stage = wish.Stage
+		p.Stage = workload.Stage
 	}
 	return s.fleet.swap(key.in(placementFolder), version, p)
 }
 
-func (s *session) releaseSlot(name string, wish Wish) change {
-	if wish.Release != 0 {
+func (s *session) releaseSlot(name string, workload WorkloadStatus) change {
+	if workload.Release != 0 {
 		for key, held := range s.slots {
-			if key.first == name && held.version == wish.Release {
+			if key.first == name && held.version == workload.Release {
 				return s.fleet.swap(key.in(slotFolder), held.version, nil)
 			}
 		}
@@ -89,10 +89,10 @@ func (s *session) releaseSlot(name string, wish Wish) change {
 	return change{}
 }
 
-func (s *session) tendService(name string, wish Wish) change {
+func (s *session) syncService(name string, workload WorkloadStatus) change {
 	key, w := pair{name, s.host}, s.manifest.Workloads[name]
-	now, wanted := s.services[key], service{Since: w.Since, Ready: wish.Ready}
-	switch serves := w.Awaited && wish.Started; {
+	now, wanted := s.services[key], service{Since: w.Since, Ready: workload.Ready}
+	switch serves := w.Awaited && workload.Started; {
 	case serves && now.value != wanted:
 		return s.fleet.swap(key.in(serviceFolder), now.version, wanted, etcd.WithLease(s.lease.Lease()))
 	case !serves && now.exists():
@@ -102,12 +102,12 @@ func (s *session) tendService(name string, wish Wish) change {
 }
 
 // takeSlot succeeds only if no halt has been written that the view lacks.
-func (s *session) takeSlot(name string, wish Wish) change {
-	if !wish.NeedsSlot {
+func (s *session) takeSlot(name string, workload WorkloadStatus) change {
+	if !workload.NeedsSlot {
 		return change{}
 	}
-	terms, free := s.standing.Terms[name], s.schedule().freeSlots(name, s.host)
-	if terms.Slot != 0 || terms.Halted != "" || len(free) == 0 {
+	directive, free := s.assignment.Directives[name], s.schedule().freeSlots(name, s.host)
+	if directive.Slot != 0 || directive.Halted != "" || len(free) == 0 {
 		delete(s.turns, name)
 		return change{}
 	}

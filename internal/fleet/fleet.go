@@ -1,5 +1,5 @@
 // Package fleet coordinates a site's hosts through etcd. Operators publish revisions and give orders;
-// each host's Member turns what etcd says into a Standing for its loop, and the loop's Account into writes.
+// each host's Member turns what etcd says into an Assignment for its loop, and the loop's NodeStatus into writes.
 package fleet
 
 import (

@@ -46,7 +46,7 @@ func TestFormatOneOfValues(t *testing.T) {
 			`"offers":{"db":{"kind":"vm","memory":1,"data":["disk"],"unfit":"full"}},"error":"bad"}`)
 }
 
-func TestFormatOneOfKeysAndOfAHostsStanding(t *testing.T) {
+func TestFormatOneOfKeysAndOfAHostsAssignment(t *testing.T) {
 	var v view
 	for key, value := range map[string]string{
 		"live/orders/head":                  `{"number":7,"upload":"UP"}`,
@@ -78,8 +78,8 @@ func TestFormatOneOfKeysAndOfAHostsStanding(t *testing.T) {
 	if err := errors.Join(os.MkdirAll(home, 0o700), os.WriteFile(filepath.Join(home, "standing.json"), []byte(file), 0o600)); err != nil {
 		t.Fatal(err)
 	}
-	want := schedule{&v, manifest{Workloads: map[string]outline{"web": {Since: 6, Replicas: 1}}}}.standing("a/b")
-	if got, err := StandingOf(filepath.Join(home, "site")); err != nil || !reflect.DeepEqual(*got, want) {
+	want := schedule{&v, manifest{Workloads: map[string]outline{"web": {Since: 6, Replicas: 1}}}}.assignment("a/b")
+	if got, err := AssignmentOf(filepath.Join(home, "site")); err != nil || !reflect.DeepEqual(*got, want) {
 		t.Errorf("got %+v (%v), want %+v", got, err, want)
 	}
 }

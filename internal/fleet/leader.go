@@ -10,8 +10,8 @@ import (
 	"go.etcd.io/etcd/client/v3/concurrency"
 )
 
-// offerPatience is how long the leader waits for every host's offers on a new revision.
-const offerPatience = 5 * time.Second
+// offerTimeout is how long the leader waits for every host's offers on a new revision.
+const offerTimeout = 5 * time.Second
 
 // overview is a mirror of all hosts, with the manifest of its head.
 type overview struct {
@@ -67,7 +67,7 @@ func (f *Fleet) lead(ctx context.Context, lease *concurrency.Session) error {
 		if fresh, err = o.refresh(ctx); err != nil {
 			break
 		} else if fresh {
-			due = time.Now().Add(offerPatience)
+			due = time.Now().Add(offerTimeout)
 		}
 		behind := slices.ContainsFunc(slices.Collect(maps.Keys(o.alive)), func(host string) bool { return !o.current(host) })
 		if behind && time.Now().Before(due) {

@@ -23,21 +23,21 @@ type Member struct {
 	host    string
 	home    checkout.Home
 
-	account atomic.Pointer[Account]
-	wake    chan struct{}
+	status atomic.Pointer[NodeStatus]
+	wake   chan struct{}
 	// addresses is nil while there is no session.
 	addresses atomic.Pointer[addressBook]
 
 	// The rest belongs to Run.
-	hooks    Hooks
-	self     identity
-	standing Standing
+	hooks      Hooks
+	self       identity
+	assignment Assignment
 }
 
 // Hooks are how a Member reaches its host.
 type Hooks struct {
-	// Changed is called with each new Standing, once Dir shows its checkout.
-	Changed func(Standing)
+	// Changed is called with each new Assignment, once Dir shows its checkout.
+	Changed func(Assignment)
 	// Leased lists the addresses that the host has set aside for the site.
 	Leased func() ([]netip.Addr, error)
 }
@@ -109,9 +109,9 @@ func (f *Fleet) checkOut(ctx context.Context, r Revision, home checkout.Home) er
 // Dir shows the latest revision that the host has.
 func (m *Member) Dir() string { return m.home.Dir() }
 
-// Tell replaces the loop's account, which must not change afterwards.
-func (m *Member) Tell(account *Account) {
-	m.account.Store(account)
+// SetStatus replaces the loop's status, which must not change afterwards.
+func (m *Member) SetStatus(status *NodeStatus) {
+	m.status.Store(status)
 	select {
 	case m.wake <- struct{}{}:
 	default:
@@ -120,8 +120,8 @@ func (m *Member) Tell(account *Account) {
 
 // Run keeps in touch until the context ends. It gives up only if a host that has never been a
 // member finds its name taken.
-func (m *Member) Run(ctx context.Context, last Standing, hooks Hooks) (err error) {
-	m.standing, m.hooks = last, hooks
+func (m *Member) Run(ctx context.Context, last Assignment, hooks Hooks) (err error) {
+	m.assignment, m.hooks = last, hooks
 	if m.self, err = statefile.Read[identity](m.home.Path(identityFile)); err != nil {
 		return err
 	}
@@ -136,10 +136,10 @@ func (m *Member) Run(ctx context.Context, last Standing, hooks Hooks) (err error
 		if errors.As(err, new(nameTaken)) && m.self.Lease == 0 {
 			return err
 		}
-		if cut := m.standing; ctx.Err() == nil {
+		if cut := m.assignment; ctx.Err() == nil {
 			cut.Trouble = err.Error()
 			if m.announce(cut) != nil { // the loop must hear of this, even with a full disk
-				m.standing = cut
+				m.assignment = cut
 				hooks.Changed(cut)
 			}
 		}
@@ -147,14 +147,14 @@ func (m *Member) Run(ctx context.Context, last Standing, hooks Hooks) (err error
 	return nil
 }
 
-func (m *Member) announce(standing Standing) error {
-	if reflect.DeepEqual(standing, m.standing) {
+func (m *Member) announce(assignment Assignment) error {
+	if reflect.DeepEqual(assignment, m.assignment) {
 		return nil
 	}
-	if err := statefile.Write(m.home.Path(standingFile), standing); err != nil {
+	if err := statefile.Write(m.home.Path(assignmentFile), assignment); err != nil {
 		return err
 	}
-	m.standing = standing
-	m.hooks.Changed(standing)
+	m.assignment = assignment
+	m.hooks.Changed(assignment)
 	return nil
 }

@@ -117,27 +117,27 @@ func (s *session) catchUp(ctx context.Context) (err error) {
 		}
 		s.loaded = head.checkout()
 	}
-	return s.announce(s.schedule().standing(s.host))
+	return s.announce(s.schedule().assignment(s.host))
 }
 
 // answer does one of the host's duties or, if none is left, reports.
 func (s *session) answer(ctx context.Context) (acted bool, err error) {
-	account := s.account.Load()
-	if account == nil || account.Checkout != s.loaded {
+	status := s.status.Load()
+	if status == nil || status.Checkout != s.loaded {
 		clear(s.turns)
 		return false, nil
 	}
 	// Addresses go first, so that a placement that has ended holds none.
-	if err := s.addresses.Load().settle(ctx, account, s.hooks.Leased); err != nil {
+	if err := s.addresses.Load().settle(ctx, status, s.hooks.Leased); err != nil {
 		return false, err
 	}
 	// The report goes with a duty, so that nobody sees the one without the other.
 	var news []etcd.Op
-	report := encode(account.Report)
+	report := encode(status.Report)
 	if !bytes.Equal(report, s.reported) {
-		news = []etcd.Op{s.fleet.put(s.own(reportKey), account.Report)}
+		news = []etcd.Op{s.fleet.put(s.own(reportKey), status.Report)}
 	}
-	if duty, due := s.duty(account); due {
+	if duty, due := s.duty(status); due {
 		duty.ops = append(duty.ops, news...)
 		duty.conditions = append(duty.conditions, s.holdsName(), s.fleet.unchanged(headKey, s.head.version))
 		acted, err = s.commit(ctx, duty)

@@ -83,10 +83,10 @@ func (d *draft) describe(c *course) (action string, reasons []string) {
 }
 
 // obstacle says why the course must not be taken as drafted: on purpose, or through a fault.
-func (d *draft) obstacle(c *course, action string) (held, fault string) {
+func (d *draft) obstacle(c *course, action string) (held, fault string, gated bool) {
 	aim := c.aims[0]
 	if action == "" {
-		return "", ""
+		return "", "", false
 	}
 	repair := !aim.remove && (aim.config == nil || aim.hash() == c.LastGood)
 	held = d.want.Hold(c.Name, action, repair)
@@ -100,9 +100,9 @@ func (d *draft) obstacle(c *course, action string) (held, fault string) {
 		held = d.removalGuard(c.Name)
 	}
 	if held+fault == "" && !repair {
-		held = d.want.Gate
+		held, gated = d.want.Gate, d.want.Gate != ""
 	}
-	return held, fault
+	return held, fault, gated
 }
 
 func (s *survey) removalGuard(name string) string {

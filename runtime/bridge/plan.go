@@ -54,7 +54,8 @@ func (p plan) try() bool {
 	}
 	for _, c := range p.active() {
 		action, reasons := p.describe(c)
-		if held, fault := p.obstacle(c, action); held+fault != "" {
+		if held, fault, gated := p.obstacle(c, action); held+fault != "" {
+			c.Gated = c.Gated || gated && !c.settled
 			c.giveUp(action, reasons, held, fault)
 			return false
 		}

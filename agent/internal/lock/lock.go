@@ -18,8 +18,8 @@ import (
 
 const (
 	retryEvery = 5 * time.Millisecond
-	// patience is how long a waiter keeps quiet.
-	patience = 500 * time.Millisecond
+	// quietWait is how long a lock is waited for before its holder is named.
+	quietWait = 500 * time.Millisecond
 	// maxWait outlasts any check and grace period in ordinary use.
 	maxWait = 15 * time.Minute
 )
@@ -78,7 +78,7 @@ func runDir() (string, error) {
 // Workload locks one workload. If that takes a while, it tells waiting who holds it.
 func (l *Locks) Workload(ctx context.Context, name string, waiting func(Holder)) (unlock func(), err error) {
 	path := filepath.Join(l.Dir, "workloads", name+".lock")
-	unlock, err = l.take(ctx, path, patience)
+	unlock, err = l.take(ctx, path, quietWait)
 	if errors.Is(err, errHeld) {
 		waiting(holderOf(path))
 		unlock, err = l.take(ctx, path, maxWait)
@@ -93,8 +93,8 @@ func (l *Locks) agentPath() string { return filepath.Join(l.Dir, "agent.lock") }
 
 // Agent marks this process as the site's one agent.
 func (l *Locks) Agent(ctx context.Context) (unlock func(), err error) {
-	// RunningAgent takes the lock for an instant, hence the patience.
-	unlock, err = l.take(ctx, l.agentPath(), patience)
+	// RunningAgent takes the lock for an instant, hence the wait.
+	unlock, err = l.take(ctx, l.agentPath(), quietWait)
 	if errors.Is(err, errHeld) {
 		holder := holderOf(l.agentPath())
 		return nil, fmt.Errorf("%s already runs this site, from %s; stop it first", holder, holder.Directory)

@@ -19,22 +19,22 @@ func (p *planner) bridges(_ *Workload, t Task) Hold {
 			return Hold{Cause: Bridge, On: name, Text: fmt.Sprintf("waiting for the bridge %s, which %s", name, why)}
 		}
 	}
-	if !p.Surveyed && len(t.Goal.placeless().Facts) < len(t.Goal.Facts) {
+	if !p.AllAnswered && len(t.Goal.withoutAddresses().Facts) < len(t.Goal.Facts) {
 		return Hold{Cause: Bridge, Text: "not every engine has said yet which addresses are in use"}
 	}
 	return Hold{}
 }
 
-// placeless leaves out the addresses from pools. They are chosen by the switch, and freed if that
+// withoutAddresses leaves out the addresses from pools. They are chosen by the switch, and freed if that
 // fails, so they cannot tell one try from another.
-func (r Ref) placeless() Ref {
+func (r Ref) withoutAddresses() Ref {
 	r.Facts = maps.Clone(r.Facts)
 	maps.DeleteFunc(r.Facts, func(name, _ string) bool { return strings.HasPrefix(name, runtime.FactAddress) })
 	return r
 }
 
 func (r Ref) sameTry(other Ref) bool {
-	return r.Hash == other.Hash && r.placeless().Equal(other.placeless())
+	return r.Hash == other.Hash && r.withoutAddresses().Equal(other.withoutAddresses())
 }
 
 func union(a, b []string) []string {
@@ -44,7 +44,7 @@ func union(a, b []string) []string {
 // Bridges names those that the workload is on, is to be on, or may be rolled back to.
 func (w *Workload) Bridges() []string {
 	names := w.Record.Bridges
-	for _, rev := range []*Revision{w.Wanted, w.Kept} {
+	for _, rev := range []*Revision{w.Desired, w.Kept} {
 		if rev != nil && rev.Bridges != nil {
 			names = union(names, rev.Bridges)
 		}
@@ -52,21 +52,32 @@ func (w *Workload) Bridges() []string {
 	return names
 }
 
-// BridgeHold says why the command must leave an action on a bridge undone, or returns "". For the
-// sake of a workload that needs it, a bridge is made or repaired, but never changed.
-func (p Policy) BridgeHold(name string, action Action, repair, needed, paused bool) string {
+// BridgeHold returns the hold on an action on a bridge. For the sake of a workload that needs it, a
+// bridge that the command does not cover is made or repaired, but never changed.
+func (p Policy) BridgeHold(name string, action Action, repair, needed, paused bool) Hold {
 	switch {
 	case p.Agent && paused:
-		return "the site is paused; `refit resume` lifts that"
+		return sitePaused
 	case p.Destroy && action == Create:
-		return "the site is being destroyed"
+		return Hold{Cause: OutOfScope, Text: Reason{Code: Destroying}.String()}
 	case needed && repair:
 	case p.ExistingOnly && action == Create:
-		return "it does not exist yet; `refit deploy` creates it"
+		return notCreated
 	case p.ExistingOnly && action == Remove:
-		return "it is not in the directory; `refit deploy` removes it"
+		return notRemoved
 	case !p.Covers(name) && (!needed || action != Create):
-		return "this command leaves it alone"
+		return notNamed
 	}
-	return ""
+	return Hold{}
+}
+
+// BridgeGate returns a fleet's hold on edits of the bridges, which share one rollout.
+func (p Policy) BridgeGate(f *Fleet) Hold {
+	switch {
+	case f == nil || p.Destroy || len(p.Names) > 0:
+		return Hold{}
+	case f.Bridges.HasSlot:
+		return firstHold(f.Closed, f.Bridges.halt())
+	}
+	return firstHold(f.Closed, f.Bridges.halt(), awaitingSlot)
 }

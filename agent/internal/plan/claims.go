@@ -20,8 +20,8 @@ func (p *planner) indexReleases() {
 			case inst.Scratch:
 			case w.Absent():
 				claims = append(slices.Clone(inst.Claims), placeClaim(inst.Hash))
-			case w.Wanted != nil && Active(inst):
-				claims = without(inst.Claims, w.Wanted.Claims)
+			case w.Desired != nil && Active(inst):
+				claims = without(inst.Claims, w.Desired.Claims)
 			}
 			for _, claim := range claims {
 				p.releasing[claim] = append(p.releasing[claim], w)
@@ -36,13 +36,13 @@ func needs(w *Workload) []string {
 	current := w.Current()
 	switch {
 	case current == nil && w.Record.Target.Hash == "":
-		return append(slices.Clone(w.Wanted.Claims), placeClaim(w.Wanted.Hash))
+		return append(slices.Clone(w.Desired.Claims), placeClaim(w.Desired.Hash))
 	case current != nil && current.State != runtime.Created:
-		return without(w.Wanted.Claims, current.Claims)
+		return without(w.Desired.Claims, current.Claims)
 	case w.Kept != nil && w.Record.LastGood().Equal(w.Kept.Ref):
-		return without(w.Wanted.Claims, w.Kept.Claims)
+		return without(w.Desired.Claims, w.Kept.Claims)
 	}
-	return w.Wanted.Claims
+	return w.Desired.Claims
 }
 
 // claims holds a start until the workloads that are giving up what it needs have done so.
@@ -55,7 +55,7 @@ func (p *planner) claims(w *Workload, t Task) Hold {
 			if holder == w {
 				continue
 			}
-			if claim == placeClaim(w.Wanted.Hash) {
+			if claim == placeClaim(w.Desired.Hash) {
 				claim = "its place"
 			}
 			return Hold{Cause: Claimed, On: holder.Name, Text: fmt.Sprintf("waiting for %s to give up %s", holder.Name, claim)}
@@ -70,7 +70,7 @@ func (p *planner) successors() map[*Workload]*Step {
 	successors := map[*Workload]*Step{}
 	for _, w := range p.Workloads {
 		step := p.steps[w.Name]
-		if w.Wanted == nil || !step.Action.starts() || step.Hold.Cause == Unasked {
+		if w.Desired == nil || !step.Action.starts() || step.Hold.Cause == OutOfScope {
 			continue
 		}
 		for _, claim := range needs(w) {
@@ -87,23 +87,23 @@ func (p *planner) successors() map[*Workload]*Step {
 // breakClaimCycles stops a workload whose claim is waited for by one that it waits for in turn,
 // as when two trade ports.
 func (p *planner) breakClaimCycles() {
-	halted := map[*Step]bool{}
+	stopping := map[*Step]bool{}
 	for _, w := range p.Workloads {
 		waiter := p.steps[w.Name]
 		if waiter.Hold.Cause != Claimed {
 			continue
 		}
 		cycle := p.cycleFrom(waiter)
-		if len(cycle) == 0 || slices.ContainsFunc(cycle, func(s *Step) bool { return halted[s] }) {
+		if len(cycle) == 0 || slices.ContainsFunc(cycle, func(s *Step) bool { return stopping[s] }) {
 			continue
 		}
 		holder := cycle[0]
-		halted[holder] = true
-		halt := Task{Op: Halt, Change: Change{Stop, []string{"it makes way for " + w.Name}}}
-		if hold := firstHold(p.setback(p.byName[holder.Name], halt), p.slotToStop(p.byName[holder.Name])); hold.held() {
+		stopping[holder] = true
+		shutdown := Task{Op: Shutdown, Change: Change{Stop, Reasons{{MakesWay, w.Name}}}}
+		if hold := firstHold(p.retry(p.byName[holder.Name], shutdown), p.slotToStop(p.byName[holder.Name])); hold.Held() {
 			holder.recheckAt(hold.Until)
 		} else {
-			holder.Task = halt
+			holder.Task = shutdown
 		}
 	}
 }
@@ -124,9 +124,9 @@ func (p *planner) cycleFrom(first *Step) []*Step {
 
 // madeWay reports whether w's kept revision has a claim that is going to another workload.
 func (p *planner) madeWay(w *Workload) bool {
-	given := without(w.Kept.Claims, w.Wanted.Claims)
+	given := without(w.Kept.Claims, w.Desired.Claims)
 	return slices.ContainsFunc(p.Workloads, func(other *Workload) bool {
-		return other.Wanted != nil && other.Record.FailureOf(other.Wanted) == nil && len(without(given, other.Wanted.Claims)) < len(given)
+		return other.Desired != nil && other.Record.FailureOf(other.Desired) == nil && len(without(given, other.Desired.Claims)) < len(given)
 	})
 }
 

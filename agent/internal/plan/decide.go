@@ -1,10 +1,12 @@
 package plan
 
 import (
+	"maps"
 	"slices"
 	"time"
 
 	"refit/runtime"
+	"refit/spec"
 )
 
 type planner struct {
@@ -28,10 +30,10 @@ func Decide(world World) []Step {
 	var departing []*Workload
 	for _, w := range p.dependenciesFirst() {
 		switch {
-		case w.unknown() != "":
-			p.steps[w.Name].Hold = Hold{Cause: Unreachable, Text: w.unknown()}
-		case !p.admits(w) && w.Fleet.Unconfirmed && !slices.ContainsFunc(w.Instances, Active):
-			p.steps[w.Name].Hold = Hold{Cause: Slot, Text: "asking the fleet whether it is still this host's"}
+		case w.unknown().Held():
+			p.steps[w.Name].Hold = w.unknown()
+		case !p.exempt(w) && p.admission(w).Unconfirmed && !slices.ContainsFunc(w.Instances, Active):
+			p.steps[w.Name].Hold = Hold{Cause: NoAssignment, Text: "asking the fleet whether it is still this host's"}
 		case w.Absent():
 			departing = append(departing, w)
 		default:
@@ -44,35 +46,37 @@ func Decide(world World) []Step {
 	return steps
 }
 
+// decidePresent plans a workload that the directory has, valid or not.
 func (p *planner) decidePresent(w *Workload) {
 	step := p.steps[w.Name]
 	if inst := w.Current(); step.State == StateCrashLooping && inst.State == runtime.Running {
-		step.recheckAt(inst.StartedAt.Add(loopCalm))
+		step.recheckAt(inst.StartedAt.Add(loopUptime))
 	}
-	if w.Wanted == nil {
+	if w.Desired == nil {
 		step.Hold = Hold{Cause: Invalid, Text: w.Invalid}
 	} else {
-		p.pursueWanted(w, step)
+		p.decideDesired(w, step)
 	}
-	if hold := p.operatorHold(w); hold.held() && (w.Wanted != nil || w.Record.Stopped || w.rolledBack()) {
+	if hold := p.operatorHold(w); hold.Held() && (w.Desired != nil || w.Record.Stopped || w.rolledBack()) {
 		step.Hold, step.NeedsSlot = hold, false
 	}
 	if !p.Policy.Covers(w.Name) || p.Policy.ExistingOnly && step.Action == Create {
 		p.leaveAlone(step)
 		return
 	}
-	if step.Hold.held() {
+	if step.Hold.Held() {
 		step.recheckAt(step.Hold.Until)
 		step.Task = p.underHold(w, step)
 	}
 }
 
-func (p *planner) pursueWanted(w *Workload, step *Step) {
-	pursuit := pursuit{planner: p, w: w, goal: w.Wanted}
-	task := pursuit.task()
-	step.Change, step.Task = task.Change, pursuit.prepared(task)
-	for _, hold := range []func(*Workload, Task) Hold{p.failure, p.halt, p.setback, p.repeat, p.window, p.dependencies, p.bridges, p.claims, p.slot} {
-		if step.Hold = hold(w, step.Task); step.Hold.held() {
+// decideDesired finds the next task towards the desired revision, and the first hold on that task.
+func (p *planner) decideDesired(w *Workload, step *Step) {
+	towards := transition{planner: p, w: w, goal: w.Desired}
+	task := towards.task()
+	step.Change, step.Task = task.Change, towards.prepared(task)
+	for _, hold := range []func(*Workload, Task) Hold{p.failure, p.halt, p.retry, p.repeat, p.window, p.dependencies, p.bridges, p.claims, p.slot} {
+		if step.Hold = hold(w, step.Task); step.Hold.Held() {
 			return
 		}
 	}
@@ -80,33 +84,37 @@ func (p *planner) pursueWanted(w *Workload, step *Step) {
 
 // leaveAlone changes nothing, but lets a wait stand in case a dependent needs it.
 func (p *planner) leaveAlone(step *Step) {
-	if step.Task.Op != Await || step.Hold.held() {
+	if step.Task.Op != Await || step.Hold.Held() {
 		step.Task = Task{}
 	}
-	step.Hold = Hold{Cause: Unasked, Text: "this command leaves it alone"}
+	step.Hold = notNamed
 	if p.Policy.Covers(step.Name) {
-		step.Hold.Text = "it does not exist yet; `refit deploy` creates it"
+		step.Hold = notCreated
 	}
 }
 
-// underHold is what goes on while the wanted revision is held.
+// underHold returns the task that keeps the target running, or stopped, while the desired revision is held.
 func (p *planner) underHold(w *Workload, step *Step) Task {
 	var task Task
 	switch {
 	case w.Record.Stopped:
 		if slices.ContainsFunc(w.Instances, Active) {
-			task = Task{Op: Halt, Change: Change{Stop, []string{"the operator stopped it"}}}
+			task = Task{Op: Shutdown, Change: because(Stop, OperatorStopped)}
 		}
 	case p.paused(w), w.Kept == nil, step.Hold.Cause == Claimed:
-	case step.Hold.Cause == Dependency && w.Wanted != nil && step.State != StateStarting && p.madeWay(w):
+	case step.Hold.Cause == Dependency && w.Desired != nil && step.State != StateStarting && p.madeWay(w):
 	case step.Hold.Cause == Invalid && !p.Policy.Agent:
 	default:
-		task = pursuit{planner: p, w: w, goal: w.Kept, fallback: true}.task()
-		if p.renewsHealthy(w, task) || p.bridges(w, task).held() || task.Action != Replace && (p.dependencies(w, task).held() || p.exhausted(w, task)) {
+		task = transition{planner: p, w: w, goal: w.Kept, fallback: true}.task()
+		if p.renewsHealthy(w, task) || p.bridges(w, task).Held() || task.Action != Replace && (p.dependencies(w, task).Held() || p.exhausted(w, task)) {
+			return Task{}
+		}
+		// A command has no use for another verdict on a failed revision that it is about to replace.
+		if task.Op == Await && !p.Policy.Agent && step.Hold.Cause == Dependency && w.Record.FailureOf(w.Kept) != nil {
 			return Task{}
 		}
 	}
-	if hold := firstHold(p.setback(w, task), p.repeat(w, task)); hold.held() {
+	if hold := firstHold(p.retry(w, task), p.repeat(w, task)); hold.Held() {
 		step.recheckAt(hold.Until)
 		if step.Hold.Cause == Operator {
 			step.Hold = hold
@@ -127,14 +135,219 @@ func (p *planner) dropUnneededWaits() {
 		}
 	}
 	for _, step := range p.steps {
-		if step.Task.Op == Await && !needed[step.Name] && (p.Policy.NoWait || step.Hold.Cause == Unasked) {
+		if step.Task.Op == Await && !needed[step.Name] && (p.Policy.NoWait || step.Hold.Cause == OutOfScope) {
 			step.Task = Task{}
 		}
 	}
 }
 
-func (s *Step) recheckAt(t time.Time) {
-	if !t.IsZero() && (s.Recheck.IsZero() || t.Before(s.Recheck)) {
-		s.Recheck = t
+func (s *Step) recheckAt(t time.Time) { s.Recheck = Earliest(s.Recheck, t) }
+
+// Earliest returns the earlier of two times, where zero means never.
+func Earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
 	}
+	return a
+}
+
+// transition works out the next task that brings one workload to one revision, holds aside.
+type transition struct {
+	*planner
+	w    *Workload
+	goal *Revision
+	// fallback is set when goal is the kept revision, which gets repairs only.
+	fallback bool
+}
+
+// task returns the next task towards the goal, or none if it has been reached.
+func (p transition) task() Task {
+	t := Task{Goal: p.goal, Fallback: p.fallback, Instance: p.w.instanceOf(p.goal), Follows: p.follows()}
+	if p.jobIsDone(t.Instance) {
+		return Task{}
+	}
+	if t.Change = p.change(t.Instance); t.Action == "" {
+		return p.afterStart(t)
+	}
+	t.Op = Switch
+	if t.Action != Start {
+		t.Instance, t.Follows = nil, p.dependencyInstances()
+	}
+	return t
+}
+
+// jobIsDone reports whether a job need not run, although no instance of the goal says so.
+func (p transition) jobIsDone(inst *runtime.Instance) bool {
+	if inst != nil || p.forced() {
+		return false
+	}
+	pruned := p.w.Current() == nil
+	switch p.goal.Rules.Job {
+	case spec.JobOnce:
+		return slices.ContainsFunc(p.w.Instances, completed) || pruned && len(p.w.Record.Good) > 0
+	case spec.JobOnChange:
+		return pruned && p.w.Record.LastGood().Equal(p.goal.Ref) && p.w.Record.Target.Equal(p.goal.Ref)
+	}
+	return false
+}
+
+// change says whether inst, the goal's instance or nil, has to be made or started, and why.
+func (p transition) change(inst *runtime.Instance) Change {
+	current := p.w.Current()
+	switch {
+	case current == nil && p.w.Record.Target.Hash == "":
+		return because(Create, New)
+	case current == nil:
+		return because(Create, Missing)
+	case inst == nil || !Active(*inst) && Active(*current):
+		reasons := p.differences(*current)
+		if p.w.isJob() && Active(*current) {
+			reasons = append(slices.Clone(reasons), Reason{Code: RunInterrupted})
+		}
+		return Change{Replace, reasons}
+	}
+	if reasons := p.reasonsToRenew(*inst); len(reasons) > 0 {
+		return Change{Replace, reasons}
+	}
+	switch {
+	case p.goal.Rules.Job != "":
+		if jobState(*inst) == StateFailed && p.owesFreshStart() {
+			return because(Replace, RunFailed)
+		}
+	case p.w.crashLooping(*inst, p.Now):
+		if p.owesFreshStart() {
+			return because(Start, FreshStart)
+		}
+	case inst.State == runtime.Exited && p.awaitsVerdict():
+	case inst.State != runtime.Running:
+		return because(Start, NotRunning)
+	}
+	return Change{}
+}
+
+func (p transition) differences(current runtime.Instance) Reasons {
+	switch {
+	case p.goal.Equal(RefOf(current)):
+		return Reasons{{Code: NeverStarted}}
+	case p.fallback && p.w.Record.RolledBackFrom != "":
+		return Reasons{{Code: OperatorRolledBack}}
+	case p.fallback && p.w.Record.LastGood().Equal(p.goal.Ref):
+		return Reasons{{Code: RollingBack}}
+	case p.fallback:
+		return Reasons{{Code: Interrupted}}
+	}
+	return p.w.Changes
+}
+
+// reasonsToRenew lists why an instance of the right revision must go all the same.
+func (p transition) reasonsToRenew(inst runtime.Instance) Reasons {
+	var reasons Reasons
+	if p.forced() {
+		reasons = append(reasons, Reason{Code: Forced})
+	}
+	if p.goal.Rules.Job == "" && p.goal.Files == FilesAltered {
+		reasons = append(reasons, Reason{FilesChanged, p.goal.FilesAdvice})
+	}
+	if !p.fallback && p.goal.Rules.Job != spec.JobOnce {
+		for _, name := range p.replacedDependencies() {
+			reasons = append(reasons, Reason{Follows, name})
+		}
+	}
+	if len(reasons) == 0 && inst.Stale != "" {
+		reasons = append(reasons, Reason{EngineStale, inst.Stale})
+	}
+	return reasons
+}
+
+// forced reports whether --force applies. It spares a job that was not named, such as a migration.
+func (p transition) forced() bool {
+	return p.Policy.Force && p.firstSwitch() && (p.goal.Rules.Job == "" || p.Policy.named(p.w.Name))
+}
+
+// owesFreshStart gives a broken workload one more start per command. A start made meanwhile by
+// another refit counts as that one.
+func (p transition) owesFreshStart() bool {
+	failure := p.w.Record.FailureOf(p.goal)
+	triedMeanwhile := p.w.Record.Attempt.After(p.Policy.Began) || failure != nil && failure.Time.After(p.Policy.Began)
+	return !p.Policy.Agent && p.firstSwitch() && !triedMeanwhile
+}
+
+func (p transition) firstSwitch() bool {
+	return !p.fallback && !p.w.Memo.did(Task{Op: Switch, Goal: p.goal})
+}
+
+// awaitsVerdict reports whether the goal was started and nobody has yet recorded how that ended.
+func (p transition) awaitsVerdict() bool {
+	return !p.w.Record.Attempt.IsZero() && p.w.Record.Target.Equal(p.goal.Ref)
+}
+
+// afterStart returns what is left once the goal's instance has been started: a cleanup, a wait, or nothing.
+func (p transition) afterStart(t Task) Task {
+	leftover := func(inst runtime.Instance) bool { return inst.ID != t.Instance.ID }
+	if p.goal.Files != FilesIntact && !completed(*t.Instance) {
+		t.Change = because(Update, FilesLost)
+	}
+	if slices.ContainsFunc(p.w.Instances, leftover) {
+		t.Change = Change{Update, append(t.Reasons, Reason{Code: Leftover})}
+	}
+
+	t.Op = Cleanup
+	// A leftover that cannot be removed must not keep the workload from being judged.
+	stuck := p.retry(p.w, t).Held() && p.w.Record.Target.Equal(p.goal.Ref)
+	// New probes are stored only once they have passed, so that a wrong one spoils no good revision.
+	newNotes := p.w.Record.Notes != p.goal.Notes && !p.needsProof(*t.Instance)
+	switch needsCleanup := t.Action != "" || newNotes || p.recordOutdated(t); {
+	case p.needsProof(*t.Instance) && (!needsCleanup || stuck):
+		t.Op, t.Change, t.Restarts = Await, Change{}, p.toleratedRestarts(*t.Instance)
+	case !needsCleanup:
+		return Task{}
+	}
+	return t
+}
+
+func (p transition) recordOutdated(t Task) bool {
+	r := p.w.Record
+	if !r.Target.Equal(p.goal.Ref) || !maps.Equal(r.Follows, t.Follows) {
+		return true
+	}
+	obsolete := r.Guarded || r.RolledBackFrom != "" || len(r.Failures) != len(r.failuresOf(p.goal)) ||
+		r.LastError != "" && p.steps[p.w.Name].State.Good()
+	return !p.fallback && (obsolete || r.DefinedIn != p.goal.DefinedIn)
+}
+
+func (p transition) needsProof(inst runtime.Instance) bool {
+	switch {
+	case p.awaitsVerdict():
+		return true
+	case p.goal.Rules.Job != "":
+		return p.w.Record.OnTrial(p.goal) || Active(inst)
+	case p.w.crashLooping(inst, p.Now):
+		return p.w.Record.OnTrial(p.goal)
+	}
+	return !p.w.proved(inst)
+}
+
+// toleratedRestarts is the count that a wait accepts, so that an old crash does not fail an instance that has been fine since.
+func (p transition) toleratedRestarts(inst runtime.Instance) int {
+	recent := p.awaitsVerdict() && p.Now.Sub(p.w.Record.Attempt) < p.goal.Rules.Ready.Timeout
+	if recent || p.w.crashLooping(inst, p.Now) {
+		return 0
+	}
+	return inst.Restarts
+}
+
+// prepared returns the pull or check that has to succeed before the task stops anything, or else the task.
+func (p transition) prepared(t Task) Task {
+	staging := t.Op == Switch && t.Instance == nil
+	fetch := Task{Op: Fetch, Goal: p.goal, Change: t.Change}
+	fetch.Refresh = (p.Policy.Pull || p.goal.Refreshes) && (staging || !p.Policy.Agent) && !p.w.Memo.did(fetch)
+	if fetch.Refresh || staging && !p.goal.Complete() {
+		return fetch
+	}
+	check := Task{Op: Check, Goal: p.goal, Change: t.Change}
+	untried := !p.w.Record.Target.Equal(p.goal.Ref) || p.forced()
+	if t.Op == Switch && p.goal.Checked && untried && !p.w.Memo.did(check) {
+		return check
+	}
+	return t
 }

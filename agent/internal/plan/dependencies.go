@@ -36,7 +36,7 @@ func (p *planner) dependencies(w *Workload, t Task) Hold {
 	for _, dep := range t.Goal.Rules.DependsOn {
 		other := p.byName[dep.Name]
 		if other == nil || other.Absent() {
-			if hold := p.remote(w, t, dep); hold.held() {
+			if hold := p.remote(w, t, dep); hold.Held() {
 				return hold
 			}
 		} else if why := p.lacking(w, t, other, dep); why != "" {
@@ -52,7 +52,7 @@ func (p *planner) lacking(w *Workload, t Task, dep *Workload, link spec.Dependen
 	repair := w.Record.LastGood().Equal(t.Goal.Ref) && t.Action != Replace
 	preparing := step.Task.Op == Fetch || step.Task.Op == Check
 	switch {
-	case link.Restart && step.Action.starts() && !step.Hold.held():
+	case link.Restart && step.Action.starts() && !step.Hold.Held():
 		return "is about to change" // which would restart even a repaired dependent
 	case repair && dep.isJob() && len(dep.Record.Good) > 0:
 		return ""
@@ -65,7 +65,7 @@ func (p *planner) lacking(w *Workload, t Task, dep *Workload, link spec.Dependen
 	case dep.isJob():
 		return "has yet to run"
 	case step.Hold.Cause == Dependency || step.Hold.Cause == Claimed || step.Hold.Cause == Bridge,
-		step.Hold.Cause == Slot && !p.broken(w):
+		step.Hold.Queued() && !p.broken(w):
 		return "is itself waiting"
 	case (step.Hold.Cause == Failed || step.Hold.Cause == Halted) && p.steps[w.Name].State.Good() && !w.Record.LastGood().Equal(t.Goal.Ref):
 		// A working dependent may need the change that its dependency lacks; a broken one has nothing to lose.
@@ -79,14 +79,14 @@ func meets(state State, condition spec.Condition) bool {
 }
 
 // dependencyInstances maps each dependency with restart: true to its present instance.
-func (p pursuit) dependencyInstances() map[string]string {
+func (p transition) dependencyInstances() map[string]string {
 	var instances map[string]string
 	for _, dep := range p.goal.Rules.DependsOn {
 		if !dep.Restart {
 			continue
 		}
 		id := p.w.Record.Follows[dep.Name]
-		if other := p.byName[dep.Name]; other != nil && other.unknown() == "" && other.Current() != nil {
+		if other := p.byName[dep.Name]; other != nil && !other.unknown().Held() && other.Current() != nil {
 			id = other.Current().ID
 		}
 		if id != "" {
@@ -99,8 +99,8 @@ func (p pursuit) dependencyInstances() map[string]string {
 	return instances
 }
 
-// follows is the record's, completed: turning restart: true on restarts nothing.
-func (p pursuit) follows() map[string]string {
+// follows returns Record.Follows with any new dependency added, so that turning restart: true on restarts nothing.
+func (p transition) follows() map[string]string {
 	follows := p.dependencyInstances()
 	for name := range follows {
 		if id, known := p.w.Record.Follows[name]; known {
@@ -111,7 +111,7 @@ func (p pursuit) follows() map[string]string {
 }
 
 // replacedDependencies lists those with restart: true that have been replaced, or are about to be.
-func (p pursuit) replacedDependencies() []string {
+func (p transition) replacedDependencies() []string {
 	var names []string
 	now, then := p.dependencyInstances(), p.follows()
 	for _, dep := range p.goal.Rules.DependsOn {
@@ -119,7 +119,7 @@ func (p pursuit) replacedDependencies() []string {
 		if !dep.Restart || step == nil {
 			continue
 		}
-		imminent := (step.Action == Replace || step.Action == Create) && (!step.Hold.held() || step.Hold.Cause == Dependency)
+		imminent := (step.Action == Replace || step.Action == Create) && (!step.Hold.Held() || step.Hold.Cause == Dependency)
 		if then[dep.Name] != "" && (imminent || now[dep.Name] != then[dep.Name]) {
 			names = append(names, dep.Name)
 		}

@@ -4,11 +4,77 @@ import (
 	"fmt"
 	"maps"
 	"strings"
+	"time"
 
 	"refit/runtime"
 )
 
-// exhausted keeps a failed revision that has ended by itself from being run again.
+// Hold is a reason not to act. Code decides on its Cause; Text is only for people.
+type Hold struct {
+	Cause Cause
+	Text  string
+	// Output is the last output of a start or check that failed.
+	Output []string
+	// On is the workload or bridge that is waited for.
+	On    string
+	Until time.Time
+}
+
+// Cause is a kind of hold.
+type Cause int
+
+// The causes. Those from Observing on mean that the command did not do what it was asked to.
+const (
+	Free         Cause = iota
+	OutOfScope         // the command may not do it
+	Operator           // a pause, stop or rollback
+	Window             // its maintenance window is closed
+	Guarded            // the removal guard
+	NoAssignment       // a fleet's assignment is missing or out of date
+	Slot               // a fleet's rollout has yet to reach this host
+	Halted             // a fleet's rollout failed on another host
+	Observing          // an engine's answer is awaited
+	Unreachable        // its engine or its record could not be read
+	Invalid            // the directory cannot tell what is desired
+	Failed             // a failure on record, or a retryable error
+	Dependency         // another workload comes first
+	Claimed            // another workload has yet to give up a port, address or volume
+	Bridge             // one of its bridges cannot be used
+)
+
+// Held reports whether there is a hold at all.
+func (h Hold) Held() bool { return h.Cause != Free }
+
+// Fault reports whether the hold means that something is wrong.
+func (h Hold) Fault() bool { return h.Cause >= Observing }
+
+// Queued reports whether the hold ends when a fleet lets the host go on.
+func (h Hold) Queued() bool { return h.Cause == Slot || h.Cause == NoAssignment }
+
+// Retrying reports whether the hold is the back-off after an error.
+func (h Hold) Retrying() bool { return h.Cause == Failed && !h.Until.IsZero() }
+
+// The holds that workloads and bridges share.
+var (
+	sitePaused   = Hold{Cause: Operator, Text: "the site is paused; `refit resume` lifts that"}
+	notNamed     = Hold{Cause: OutOfScope, Text: "this command leaves it alone"}
+	notCreated   = Hold{Cause: OutOfScope, Text: "it does not exist yet; `refit deploy` creates it"}
+	notRemoved   = Hold{Cause: OutOfScope, Text: "it is not in the directory; `refit deploy` removes it"}
+	awaitingSlot = Hold{Cause: Slot, Text: "waiting for a rollout slot"}
+	// Reloading holds a change that was decided on a directory that has changed since.
+	Reloading = Hold{Cause: NoAssignment, Text: "a newer revision is being read"}
+)
+
+func firstHold(holds ...Hold) Hold {
+	for _, hold := range holds {
+		if hold.Held() {
+			return hold
+		}
+	}
+	return Hold{}
+}
+
+// exhausted reports whether the task would run a failed revision again that has ended by itself.
 func (p *planner) exhausted(w *Workload, t Task) bool {
 	ended := t.Goal != nil && t.Goal.Rules.Job != "" || t.Instance != nil && t.Instance.State == runtime.Exited
 	return t.Op == Switch && ended && w.Record.FailureOf(t.Goal) != nil
@@ -26,7 +92,7 @@ func (p *planner) operatorHold(w *Workload) Hold {
 	case p.paused(w) && w.Record.Paused:
 		text = fmt.Sprintf("paused; `refit resume %s` lifts that", w.Name)
 	case p.paused(w):
-		text = "the site is paused; `refit resume` lifts that"
+		return sitePaused
 	case w.rolledBack():
 		text = fmt.Sprintf("rolled back by the operator, until its config changes or `refit deploy %s`", w.Name)
 	default:
@@ -35,42 +101,43 @@ func (p *planner) operatorHold(w *Workload) Hold {
 	return Hold{Cause: Operator, Text: text}
 }
 
-// rolledBack lasts while the directory is invalid, as it may still give the same hash.
+// rolledBack reports whether the operator's rollback holds. An invalid directory may still give the same hash, and so does not end it.
 func (w *Workload) rolledBack() bool {
 	from := w.Record.RolledBackFrom
-	return from != "" && !w.Absent() && (w.Wanted == nil || w.Wanted.Hash == from)
+	return from != "" && !w.Absent() && (w.Desired == nil || w.Desired.Hash == from)
 }
 
 // failure holds a revision that has failed. An operator's command tries again, once.
 func (p *planner) failure(w *Workload, _ Task) Hold {
-	f := w.Record.FailureOf(w.Wanted)
-	if f == nil || !p.Policy.Agent && !f.Time.After(p.Policy.Began) && !w.Memo.did(Task{Op: Switch, Goal: w.Wanted}) {
+	f := w.Record.FailureOf(w.Desired)
+	if f == nil || !p.Policy.Agent && !f.Time.After(p.Policy.Began) && !w.Memo.did(Task{Op: Switch, Goal: w.Desired}) {
 		return Hold{}
 	}
 	return Hold{Cause: Failed, Text: Short(f.Hash) + " failed: " + f.Reason, Output: f.Output}
 }
 
-func (p *planner) setback(w *Workload, t Task) Hold {
-	setback, found := w.Memo.setbacks[t.setbackKey()]
+// retry holds a task that met an error: for good in a command, and for a while in the agent.
+func (p *planner) retry(w *Workload, t Task) Hold {
+	last, found := w.Memo.errors[t.errorKey()]
 	switch {
-	case !found, !maps.Equal(setback.follows, t.Follows):
+	case !found, !maps.Equal(last.follows, t.Follows):
 		return Hold{}
 	case !p.Policy.Agent:
-		return Hold{Cause: Failed, Text: setback.Reason, Output: setback.Output}
-	case p.Now.Before(setback.Retry):
-		return Hold{Cause: Failed, Text: setback.Reason, Output: setback.Output, Until: setback.Retry}
+		return Hold{Cause: Failed, Text: last.text, Output: last.output}
+	case p.Now.Before(last.retryAt):
+		return Hold{Cause: Failed, Text: last.text, Output: last.output, Until: last.retryAt}
 	}
 	return Hold{}
 }
 
-// repeat keeps refit from fighting whatever undoes its work: a command gives up, the agent slows down.
+// repeat holds a start that something keeps undoing: a command gives up, and the agent slows down.
 func (p *planner) repeat(w *Workload, t Task) Hold {
 	if t.Op != Switch {
 		return Hold{}
 	}
 	switch next := w.Memo.nextStart(t.Goal); {
 	case !p.Policy.Agent && w.Memo.did(t) && maps.Equal(w.Memo.done[t.key()].follows, t.Follows):
-		return Hold{Cause: Failed, Text: "since this command started it, " + strings.Join(t.Reasons, ", and ")}
+		return Hold{Cause: Failed, Text: "since this command started it, " + strings.Join(t.Reasons.Texts(), ", and ")}
 	case p.Policy.Agent && p.Now.Before(next):
 		return Hold{Cause: Failed, Text: "it keeps being stopped or changed, so its next start is put off", Until: next}
 	}
@@ -78,7 +145,7 @@ func (p *planner) repeat(w *Workload, t Task) Hold {
 }
 
 func (p *planner) window(w *Workload, t Task) Hold {
-	window, state := w.Wanted.Rules.Window, p.steps[w.Name].State
+	window, state := w.Desired.Rules.Window, p.steps[w.Name].State
 	healthy := state.Good() || state == StateStarting && w.Record.Attempt.IsZero()
 	if !p.Policy.Agent || t.Action != Replace || window.IsZero() || !healthy {
 		return Hold{}

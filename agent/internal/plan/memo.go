@@ -1,57 +1,62 @@
 package plan
 
-import "time"
+import (
+	"time"
 
-const (
-	firstRetry = time.Second
-	lastRetry  = time.Minute
+	"refit/internal/wait"
 )
 
-// Memo is what one run of refit remembers of a workload, for as long as the same is wanted of it.
+// backoff spaces the retries of errors, and the repeats of a change that keeps being undone.
+var backoff = wait.Backoff{First: time.Second, Max: time.Minute}
+
+// Memo is what one run of refit remembers of a workload, until its next edit.
 type Memo struct {
-	// Since is when the directory began to say what it says now.
+	// Since is the time of that edit.
 	Since time.Time
 	// Vanished is set when the workload left the directory during this run.
 	Vanished bool
-	done     map[taskKey]streak
-	setbacks map[taskKey]Setback
+	done     map[taskKey]doneTask
+	errors   map[taskKey]retryableError
 }
 
-// Setback is a task's error. The agent tries again after a while; other commands give up.
-type Setback struct {
-	Reason string
-	Output []string
-	Retry  time.Time
-	delay  time.Duration
+type doneTask struct {
+	Streak
+	follows map[string]string
+}
+
+// retryableError is a task's latest error. The agent tries again after a while; other commands give up.
+type retryableError struct {
+	text    string
+	output  []string
+	count   int
+	retryAt time.Time
 	// follows is the task's. The error may have been the fault of those instances.
 	follows map[string]string
 }
 
-// streak counts repeats of a task that followed each other closely.
-type streak struct {
+// Streak counts repeats of a change that followed each other closely.
+type Streak struct {
 	length int
-	// next is the earliest time for another.
-	next time.Time
-	// follows is the latest task's.
-	follows map[string]string
+	// Next is the earliest time for another.
+	Next time.Time
 }
 
-func (s streak) extend(now time.Time) streak {
-	const free, doublings = 3, 10
-	if now.Sub(s.next) > lastRetry {
+// Extend counts one more. The first few need no delay.
+func (s Streak) Extend(now time.Time) Streak {
+	const free = 3
+	if now.Sub(s.Next) > backoff.Max {
 		s.length = 0
 	}
-	s.length, s.next = s.length+1, now
-	if s.length > free {
-		s.next = now.Add(min(firstRetry<<min(s.length-free-1, doublings), lastRetry))
+	if s.length, s.Next = s.length+1, now; s.length > free {
+		s.Next = now.Add(backoff.Delay(s.length - free - 1))
 	}
 	return s
 }
 
 type taskKey struct {
-	op     Op
-	goal   string
-	wanted bool
+	op      Op
+	goal    string
+	desired bool
 }
 
 func (t Task) key() taskKey {
@@ -61,49 +66,68 @@ func (t Task) key() taskKey {
 	case t.Op == Fetch: // which changes the facts
 		return taskKey{op: t.Op, goal: t.Goal.Hash}
 	}
-	return taskKey{op: t.Op, goal: t.Goal.placeless().ID(), wanted: t.Op == Switch && !t.Fallback}
+	return taskKey{op: t.Op, goal: t.Goal.withoutAddresses().ID(), desired: t.Op == Switch && !t.Fallback}
 }
 
-// setbackKey lets a start that crashed put off the next one.
-func (t Task) setbackKey() taskKey {
+// errorKey is the same for a start and its wait, so that a start that crashed puts off the next one.
+func (t Task) errorKey() taskKey {
 	key := t.key()
 	if key.op == Await {
 		key.op = Switch
 	}
-	key.wanted = false
+	key.desired = false
 	return key
 }
 
 // Succeeded notes that a task ran to its end.
 func (m *Memo) Succeeded(t Task, now time.Time) {
 	if m.done == nil {
-		m.done = map[taskKey]streak{}
+		m.done = map[taskKey]doneTask{}
 	}
-	done := m.done[t.key()].extend(now)
-	done.follows = t.Follows
-	m.done[t.key()] = done
+	m.done[t.key()] = doneTask{m.done[t.key()].Extend(now), t.Follows}
 	if t.Op != Switch { // whose start has yet to prove itself
-		delete(m.setbacks, t.setbackKey())
+		delete(m.errors, t.errorKey())
 	}
 }
 
-// SetBack notes a task's error, doubling the delay before the next try.
-func (m *Memo) SetBack(t Task, reason string, output []string, now time.Time) {
-	if m.setbacks == nil {
-		m.setbacks = map[taskKey]Setback{}
+// Failed notes a task's error, and doubles the delay before the next try.
+func (m *Memo) Failed(t Task, text string, output []string, now time.Time) {
+	if m.errors == nil {
+		m.errors = map[taskKey]retryableError{}
 	}
-	delay := min(max(2*m.setbacks[t.setbackKey()].delay, firstRetry), lastRetry)
-	m.setbacks[t.setbackKey()] = Setback{Reason: reason, Output: output, Retry: now.Add(delay), delay: delay, follows: t.Follows}
+	count := m.errors[t.errorKey()].count
+	m.errors[t.errorKey()] = retryableError{text, output, count + 1, now.Add(backoff.Delay(count)), t.Follows}
 }
 
 // did reports whether this run has done the task before.
 func (m *Memo) did(t Task) bool { return m.done[t.key()].length > 0 }
 
-// nextStart is the earliest time for another start of rev, as what is wanted or in its place.
+// nextStart is the earliest time for another start of rev, as what is desired or in its place.
 func (m *Memo) nextStart(rev *Revision) time.Time {
-	wanted, fallback := m.done[Task{Op: Switch, Goal: rev}.key()], m.done[Task{Op: Switch, Goal: rev, Fallback: true}.key()]
-	if fallback.next.After(wanted.next) {
-		return fallback.next
+	desired, fallback := m.done[Task{Op: Switch, Goal: rev}.key()], m.done[Task{Op: Switch, Goal: rev, Fallback: true}.key()]
+	if fallback.Next.After(desired.Next) {
+		return fallback.Next
 	}
-	return wanted.next
+	return desired.Next
+}
+
+// Waited is the time spent on waits for one start that were interrupted. The timeout belongs to the start,
+// so that no edit of something else can put off its verdict.
+type Waited struct {
+	start Proof
+	total time.Duration
+}
+
+// For returns how much of the task's timeout has been used.
+func (w Waited) For(t Task) time.Duration {
+	if t.Op != Await || w.start.Instance != t.Instance.ID || w.start.Criteria != t.Goal.Criteria ||
+		!t.Instance.StartedAt.IsZero() && !w.start.StartedAt.Equal(t.Instance.StartedAt) {
+		return 0
+	}
+	return w.total
+}
+
+// Add counts another wait.
+func (w Waited) Add(t Task, took time.Duration) Waited {
+	return Waited{Proof{t.Instance.ID, t.Instance.StartedAt, t.Goal.Criteria}, w.For(t) + took}
 }

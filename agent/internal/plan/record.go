@@ -37,7 +37,7 @@ func (r Ref) ID() string {
 
 // Complete reports whether every fact is known that a switch needs.
 func (r Ref) Complete() bool {
-	return !slices.Contains(slices.Collect(maps.Values(r.placeless().Facts)), "")
+	return !slices.Contains(slices.Collect(maps.Values(r.withoutAddresses().Facts)), "")
 }
 
 // Short abbreviates a hash for people.
@@ -57,8 +57,8 @@ type Record struct {
 	Good     []Ref     `json:"good,omitempty"`
 	Proof    Proof     `json:"proof,omitzero"`
 	Failures []Failure `json:"failures,omitempty"`
-	// Trouble is the last error that will be retried. It only informs status.
-	Trouble string `json:"trouble,omitempty"`
+	// LastError is the last error that will be retried. It only informs status.
+	LastError string `json:"trouble,omitempty"`
 	// Follows maps each dependency with restart: true to its instance when this one was made.
 	Follows map[string]string `json:"follows,omitempty"`
 	// Bridges are those of Target and, until that has passed, of what it replaces.
@@ -82,24 +82,24 @@ type Holds struct {
 type Proof struct {
 	Instance  string    `json:"instance"`
 	StartedAt time.Time `json:"started_at"`
-	Terms     string    `json:"terms"`
+	Criteria  string    `json:"terms"`
 }
 
-// Failure is a revision that the agent will not try again on the same terms.
+// Failure is a revision that the agent will not try again on the same criteria.
 type Failure struct {
 	Ref
-	Terms  string    `json:"terms"`
-	Time   time.Time `json:"time"`
-	Reason string    `json:"reason"`
-	Output []string  `json:"output,omitempty"`
+	Criteria string    `json:"terms"`
+	Time     time.Time `json:"time"`
+	Reason   string    `json:"reason"`
+	Output   []string  `json:"output,omitempty"`
 }
 
-// Of reports whether the failure stands against rev.
+// Of reports whether the failure applies to rev.
 func (f Failure) Of(rev *Revision) bool {
-	return rev != nil && f.sameTry(rev.Ref) && f.Terms == rev.Terms
+	return rev != nil && f.sameTry(rev.Ref) && f.Criteria == rev.Criteria
 }
 
-// FailureOf returns what stands against rev, or nil.
+// FailureOf returns the failure that applies to rev, or nil.
 func (r Record) FailureOf(rev *Revision) *Failure {
 	for i := range r.Failures {
 		if r.Failures[i].Of(rev) {
@@ -126,4 +126,87 @@ func (r Record) LastGood() Ref {
 // OnTrial reports whether rev has yet to pass or fail for the first time.
 func (r Record) OnTrial(rev *Revision) bool {
 	return !r.LastGood().Equal(rev.Ref) && r.FailureOf(rev) == nil
+}
+
+// keptGood is how many good revisions are remembered, and so how far an operator can roll back.
+const keptGood = 5
+
+// Retarget makes the task's goal the target, and forgets what no longer applies.
+func (w *Workload) Retarget(t Task) Record {
+	r := w.Record
+	r.Kind, r.Target, r.Notes, r.Follows = t.Goal.Kind, t.Goal.Ref, t.Goal.Notes, t.Follows
+	r.LastError, r.Bridges = "", union(r.Bridges, t.Goal.Bridges)
+	if !t.Fallback {
+		r.DefinedIn, r.Guarded, r.RolledBackFrom = t.Goal.DefinedIn, false, ""
+		r.Failures = r.failuresOf(t.Goal)
+	}
+	return r
+}
+
+// Attempt is the record to write before the task stops anything.
+func (w *Workload) Attempt(t Task, now time.Time) Record {
+	r := w.Retarget(t)
+	r.Attempt = now
+	if !t.Fallback {
+		r.Failures = nil
+	}
+	return r
+}
+
+// Passed is the record once inst has proved rev ready.
+func (w *Workload) Passed(rev *Revision, inst runtime.Instance) Record {
+	r := w.Record
+	r.Attempt, r.LastError, r.Bridges = time.Time{}, "", rev.Bridges
+	r.Proof = Proof{Instance: inst.ID, StartedAt: inst.StartedAt, Criteria: rev.Criteria}
+	r.Failures = slices.DeleteFunc(slices.Clone(r.Failures), func(f Failure) bool { return f.Equal(rev.Ref) })
+
+	older := r.Good
+	if i := slices.IndexFunc(older, rev.Equal); i >= 0 && r.RolledBackFrom != "" {
+		older = older[i:] // so that another rollback goes further back
+	}
+	r.Good = append([]Ref{rev.Ref}, slices.DeleteFunc(slices.Clone(older), rev.Equal)...)
+	r.Good = r.Good[:min(len(r.Good), keptGood)]
+	return r
+}
+
+// Rejected is the record once rev has failed, with the target left as it is.
+func (w *Workload) Rejected(rev *Revision, reason string, output []string, now time.Time) Record {
+	r := w.Record
+	r.LastError = ""
+	// The desired revision's failure must outlast that of the one that ran in its place.
+	var kept []Failure
+	if w.Desired != nil && !w.Desired.sameTry(rev.Ref) {
+		kept = r.failuresOf(w.Desired)
+	}
+	r.Failures = append(kept, Failure{Ref: rev.Ref, Criteria: rev.Criteria, Time: now, Reason: reason, Output: output})
+	return r
+}
+
+// Failed is the record once rev has been switched to and has failed: the last good revision is the
+// target again, where that is safe. If rev never ran, it cannot have migrated any data.
+func (w *Workload) Failed(rev *Revision, ran bool, reason string, output []string, now time.Time) Record {
+	good := w.Record.LastGood()
+	restore := false
+	switch rules := rev.Rules; {
+	case good.Hash == "" || rules.Job != "":
+	case rules.OnFailure == spec.OnFailureKeep:
+		reason += "; kept, as on_failure says"
+	case ran && rules.OnFailure == "" && good.Facts[runtime.FactImage] != rev.Facts[runtime.FactImage]:
+		reason += fmt.Sprintf("; not rolled back, as the new image may have migrated data (`refit rollback %s` does it)", w.Name)
+	default:
+		restore = true
+	}
+	r := w.Rejected(rev, reason, output, now)
+	r.Attempt = time.Time{}
+	if restore {
+		r.Target, r.Notes = good, ""
+	}
+	return r
+}
+
+func (r Record) failuresOf(rev *Revision) []Failure {
+	if f := r.FailureOf(rev); f != nil {
+		return []Failure{*f}
+	}
+	return nil
 }

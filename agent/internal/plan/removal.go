@@ -11,13 +11,13 @@ import (
 // removalDelay outlasts an editor or a sync that empties a file before filling it.
 const removalDelay = 10 * time.Second
 
-// decideDeparting takes the workloads that a valid directory leaves out, dependencies first.
+// decideDeparting plans the workloads that a valid directory leaves out. They come with dependencies first.
 func (p *planner) decideDeparting(departing []*Workload) {
 	if len(departing) == 0 {
 		return
 	}
 	successors := p.successors()
-	leaving, existing := p.census()
+	leaving, existing := p.countLeaving()
 	// usedBy names a departing dependent, which goes first.
 	usedBy := map[string]string{}
 
@@ -28,32 +28,32 @@ func (p *planner) decideDeparting(departing []*Workload) {
 			continue
 		case len(w.Instances) == 0: // only its record or its address is left
 		case p.Policy.Destroy:
-			step.Change = Change{Remove, []string{"the site is being destroyed"}}
-		case w.released():
-			step.Change = Change{Remove, []string{"the fleet has taken this replica off the host"}}
+			step.Change = because(Remove, Destroying)
+		case p.admission(w).Released:
+			step.Change = because(Remove, Unplaced)
 		default:
-			step.Change = Change{Remove, []string{"it is not in the directory"}}
+			step.Change = because(Remove, Undeclared)
 		}
 		if step.Action == Remove && w.rules().Job == spec.JobOnce {
-			step.Reasons = append(step.Reasons, "the record that it ran goes with it, so it runs again if it comes back")
+			step.Reasons = append(step.Reasons, Reason{Code: RunForgotten})
 		}
 		task := Task{Op: Delete, Change: step.Change}
-		step.Hold = firstHold(p.unasked(w), p.operatorHold(w), p.pruneGuard(w, leaving, existing),
-			p.handover(w, successors[w]), p.setback(w, task), goesAfter(usedBy[w.Name]))
-		if !step.Hold.held() {
+		step.Hold = firstHold(p.outOfScope(w), p.operatorHold(w), p.pruneGuard(w, leaving, existing),
+			p.handover(w, successors[w]), p.retry(w, task), goesAfter(usedBy[w.Name]))
+		if !step.Hold.Held() {
 			step.Hold = p.slotToStop(w)
 		}
 		step.recheckAt(step.Hold.Until)
 
 		switch {
-		case !step.Hold.held():
+		case !step.Hold.Held():
 			step.Task = task
 		case step.Hold.Cause == Guarded && step.Hold.Until.IsZero() && step.Hold.On == "":
-			step.Task = p.whileGuarded(w, step, isMass(leaving, existing) || p.Rival != "")
-		case step.Hold.Cause == Slot || step.Hold.Cause == Halted:
+			step.Task = p.whileGuarded(w, step, isMass(leaving, existing) || p.OtherDirectory != "")
+		case step.Hold.Queued() || step.Hold.Cause == Halted:
 			step.Task = p.whileGuarded(w, step, false)
 		}
-		if step.Action == Remove && (!step.Hold.held() || step.Hold.Cause == Dependency || step.Hold.Cause == Slot) {
+		if step.Action == Remove && (!step.Hold.Held() || step.Hold.Cause == Dependency || step.Hold.Queued()) {
 			for _, dep := range w.rules().DependsOn {
 				usedBy[dep.Name] = w.Name
 			}
@@ -62,7 +62,7 @@ func (p *planner) decideDeparting(departing []*Workload) {
 }
 
 func (p *planner) whileGuarded(w *Workload, step *Step, lasting bool) Task {
-	if guard := (Task{Op: Guard}); lasting && !w.Record.Guarded && !p.setback(w, guard).held() {
+	if guard := (Task{Op: Guard}); lasting && !w.Record.Guarded && !p.retry(w, guard).Held() {
 		return guard
 	}
 	if !p.Policy.Agent {
@@ -71,11 +71,11 @@ func (p *planner) whileGuarded(w *Workload, step *Step, lasting bool) Task {
 	return p.underHold(w, step)
 }
 
-func (p *planner) census() (leaving, existing int) {
+func (p *planner) countLeaving() (leaving, existing int) {
 	for _, w := range p.Workloads {
 		if w.Current() != nil {
 			existing++
-			if w.Absent() && !w.released() {
+			if w.Absent() && !p.admission(w).Released {
 				leaving++
 			}
 		}
@@ -85,14 +85,14 @@ func (p *planner) census() (leaving, existing int) {
 
 func isMass(leaving, existing int) bool { return leaving > 2 && 2*leaving > existing }
 
-func (p *planner) unasked(w *Workload) Hold {
+func (p *planner) outOfScope(w *Workload) Hold {
 	switch {
-	case !p.Surveyed:
-		return Hold{Cause: Unreachable, Text: "not every engine has answered yet"}
+	case !p.AllAnswered:
+		return Hold{Cause: Observing, Text: "not every engine has answered yet"}
 	case !p.Policy.Covers(w.Name):
-		return Hold{Cause: Unasked, Text: "this command leaves it alone"}
+		return notNamed
 	case p.Policy.ExistingOnly:
-		return Hold{Cause: Unasked, Text: "it is not in the directory; `refit deploy` removes it"}
+		return notRemoved
 	case w.Memo.Vanished && !p.Policy.Agent:
 		return Hold{Cause: Guarded, Text: "it left the directory while this command ran; deploy again to remove it"}
 	}
@@ -103,14 +103,14 @@ func (p *planner) unasked(w *Workload) Hold {
 func (p *planner) pruneGuard(w *Workload, leaving, existing int) Hold {
 	var why string
 	switch file := w.Record.DefinedIn; {
-	case p.Policy.Prune || p.Pruning || w.released() || w.Current() == nil:
+	case p.Policy.Prune || p.Fleet != nil && p.Fleet.Prune || p.admission(w).Released || w.Current() == nil:
 		return Hold{}
 	case p.Declared == 0:
 		why = "the directory has no workloads left"
 	case file != "" && !slices.Contains(p.SpecFiles, file):
 		why = file + ", which defined it, is missing or empty"
-	case p.Rival != "":
-		why = "it may belong to " + p.Rival
+	case p.OtherDirectory != "":
+		why = "it may belong to " + p.OtherDirectory
 	case isMass(leaving, existing):
 		why = fmt.Sprintf("%d of %d workloads would go at once", leaving, existing)
 	case w.Record.Guarded:
@@ -119,7 +119,7 @@ func (p *planner) pruneGuard(w *Workload, leaving, existing int) Hold {
 		return Hold{}
 	}
 	command := "deploy"
-	if w.Fleet != nil {
+	if p.Fleet != nil {
 		command = "fleet push"
 	}
 	return Hold{Cause: Guarded, Text: fmt.Sprintf("not removed, as %s; `refit %s --prune` removes it", why, command)}
@@ -132,7 +132,7 @@ func (p *planner) handover(w *Workload, successor *Step) Hold {
 	case successor != nil && successor.Hold.Cause == Claimed:
 	case successor != nil:
 		return Hold{Cause: Guarded, On: successor.Name, Text: fmt.Sprintf("kept until %s can take over from it", successor.Name)}
-	case p.Policy.Agent && w.Fleet == nil && p.Now.Before(due): // a push is never half written
+	case p.Policy.Agent && p.Fleet == nil && p.Now.Before(due): // a push is never half written
 		return Hold{Cause: Guarded, Until: due, Text: fmt.Sprintf("to be removed once it has been out of the directory for %s", removalDelay)}
 	}
 	return Hold{}
@@ -143,13 +143,4 @@ func goesAfter(dependent string) Hold {
 		return Hold{}
 	}
 	return Hold{Cause: Dependency, On: dependent, Text: fmt.Sprintf("waiting for %s, which depends on it, to go first", dependent)}
-}
-
-func firstHold(holds ...Hold) Hold {
-	for _, hold := range holds {
-		if hold.held() {
-			return hold
-		}
-	}
-	return Hold{}
 }

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"refit/runtime"
@@ -26,20 +27,20 @@ const (
 // Good reports whether the workload does its job.
 func (s State) Good() bool { return s == StateReady || s == StateCompleted }
 
-// An instance that is up counts as crash-looping after loopRestarts, until it has stayed up for loopCalm.
+// An instance that is up counts as crash-looping after loopRestarts, until it has stayed up for loopUptime.
 const (
 	loopRestarts = 3
-	loopCalm     = 30 * time.Second
+	loopUptime   = 30 * time.Second
 )
 
 func (w *Workload) state(now time.Time) State {
 	inst := w.Current()
 	switch {
-	case w.unknown() != "":
+	case w.unknown().Held():
 		return StateUnknown
 	case inst == nil && w.isJob() && w.Record.Target.Hash != "" && w.Record.LastGood().Equal(w.Record.Target):
 		return StateCompleted
-	case inst == nil && w.Record.FailureOf(w.Wanted) != nil:
+	case inst == nil && w.Record.FailureOf(w.Desired) != nil:
 		return StateFailed
 	case inst == nil:
 		return StateMissing
@@ -49,7 +50,7 @@ func (w *Workload) state(now time.Time) State {
 		return StateCrashLooping
 	case inst.State == runtime.Running:
 		return w.runningState(*inst)
-	case inst.State == runtime.Exited && inst.ExitCode != 0, inst.State == runtime.Created && w.troubled(*inst):
+	case inst.State == runtime.Exited && inst.ExitCode != 0, inst.State == runtime.Created && w.hasError(*inst):
 		return StateFailed
 	}
 	return StateStopped
@@ -71,27 +72,31 @@ func (w *Workload) runningState(inst runtime.Instance) State {
 		return StateUnready
 	case w.proved(inst):
 		return StateReady
-	case w.troubled(inst):
+	case w.hasError(inst):
 		return StateUnready
 	}
 	return StateStarting
 }
 
-func (w *Workload) unknown() string {
-	for _, inst := range w.Instances {
-		if inst.State == runtime.Unknown && w.Unknown == "" {
-			return "the engine does not answer about it"
-		}
+// unknown returns the hold of a workload whose instances cannot be trusted.
+func (w *Workload) unknown() Hold {
+	switch {
+	case w.Observing:
+		return Hold{Cause: Observing, Text: "it is being looked at"}
+	case w.Err != nil:
+		return Hold{Cause: Unreachable, Text: w.Err.Error()}
+	case slices.ContainsFunc(w.Instances, func(inst runtime.Instance) bool { return inst.State == runtime.Unknown }):
+		return Hold{Cause: Unreachable, Text: "the engine does not answer about it"}
 	}
-	return w.Unknown
+	return Hold{}
 }
 
 func completed(inst runtime.Instance) bool {
 	return !inst.Scratch && inst.State == runtime.Exited && inst.ExitCode == 0
 }
 
-func (w *Workload) troubled(inst runtime.Instance) bool {
-	return w.Record.Trouble != "" || w.Record.FailureOf(w.RevisionOf(inst)) != nil
+func (w *Workload) hasError(inst runtime.Instance) bool {
+	return w.Record.LastError != "" || w.Record.FailureOf(w.RevisionOf(inst)) != nil
 }
 
 // proved reports whether this very start has proved ready. The engine leaves out the start time
@@ -100,7 +105,7 @@ func (w *Workload) proved(inst runtime.Instance) bool {
 	proof, rev := w.Record.Proof, w.RevisionOf(inst)
 	return proof.Instance == inst.ID &&
 		(inst.StartedAt.IsZero() || inst.StartedAt.Equal(proof.StartedAt)) &&
-		(rev == nil || rev.Terms == proof.Terms)
+		(rev == nil || rev.Criteria == proof.Criteria)
 }
 
 func (w *Workload) crashLooping(inst runtime.Instance, now time.Time) bool {
@@ -108,14 +113,14 @@ func (w *Workload) crashLooping(inst runtime.Instance, now time.Time) bool {
 		return inst.State == runtime.Restarting
 	}
 	repeated := inst.Restarts >= loopRestarts || inst.Restarts > 0 && w.Record.FailureOf(w.RevisionOf(inst)) != nil
-	return repeated && now.Sub(inst.StartedAt) < loopCalm
+	return repeated && now.Sub(inst.StartedAt) < loopUptime
 }
 
 // Condition says what is amiss with the current instance, if anything, such as "crash-looping, 10 restarts".
 func (w *Workload) Condition(now time.Time) string {
 	inst := w.Current()
 	switch {
-	case inst == nil || w.unknown() != "" || w.state(now) == StateCompleted:
+	case inst == nil || w.unknown().Held() || w.state(now) == StateCompleted:
 		return ""
 	case w.crashLooping(*inst, now):
 		return "crash-looping, " + count(max(inst.Restarts, 1), "restart")

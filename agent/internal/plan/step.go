@@ -12,7 +12,7 @@ type Step struct {
 	Name  string
 	Kind  spec.Kind
 	State State
-	// Change is what it takes to reach what is wanted.
+	// Change is what it takes to reach what is desired.
 	Change
 	// Hold says why that is not under way.
 	Hold Hold
@@ -27,8 +27,10 @@ type Step struct {
 // Change is an action with its reasons. It has no action when nothing is to be done.
 type Change struct {
 	Action  Action
-	Reasons []string
+	Reasons Reasons
 }
+
+func because(action Action, code ReasonCode) Change { return Change{action, Reasons{{Code: code}}} }
 
 // Action is a change as operators see it.
 type Action string
@@ -46,12 +48,12 @@ const (
 // starts reports whether the action starts an instance.
 func (a Action) starts() bool { return a == Create || a == Replace || a == Start }
 
-// Task is one piece of work for a workload's worker.
+// Task is one piece of work on a workload.
 type Task struct {
 	Op   Op
 	Goal *Revision
 	Change
-	// Fallback is set when Goal stands in for what is wanted.
+	// Fallback is set when Goal runs in place of what is desired.
 	Fallback bool
 	// Instance is the one to start again, await or keep; nil to stage a new one.
 	Instance *runtime.Instance
@@ -61,6 +63,11 @@ type Task struct {
 	Refresh bool
 	// Follows is the new Record.Follows.
 	Follows map[string]string
+}
+
+// Preempts reports whether the task makes a wait for readiness pointless, as it leads to a stop of the instance.
+func (t Task) Preempts() bool {
+	return t.Op != Idle && t.Op != Await && t.Op != Cleanup && t.Op != Guard
 }
 
 // Op is a kind of task.
@@ -74,55 +81,12 @@ const (
 	// Switch makes Goal the only instance, and starts it.
 	Switch
 	Await
-	// Tidy writes missing files, removes leftovers and brings the record up to date.
-	Tidy
-	// Halt stops every instance.
-	Halt
+	// Cleanup writes missing files, removes leftovers and brings the record up to date.
+	Cleanup
+	// Shutdown stops every instance.
+	Shutdown
 	// Guard sets Record.Guarded.
 	Guard
 	// Delete removes every instance, and then the record.
 	Delete
 )
-
-// Hold is a reason not to act.
-type Hold struct {
-	Cause Cause
-	Text  string
-	// Output is the last output of a start or check that failed.
-	Output []string
-	// On is the workload or bridge that is waited for.
-	On    string
-	Until time.Time
-}
-
-// Cause is a kind of hold.
-type Cause int
-
-// The causes. Those from Unreachable on mean that the command did not do what it was asked to.
-const (
-	Free Cause = iota
-	// Unasked lies outside what the command may do.
-	Unasked
-	// Operator is a pause, stop or rollback.
-	Operator
-	Window
-	// Guarded is the removal guard.
-	Guarded
-	// Slot waits for a fleet's leave, and Halted for the end of another host's failure.
-	Slot
-	Halted
-	Unreachable
-	Invalid
-	// Failed is a failure on record or a setback.
-	Failed
-	Dependency
-	// Claimed waits for another workload to let go of a port, address or volume.
-	Claimed
-	// Bridge waits for one.
-	Bridge
-)
-
-// Fault reports whether the hold means that something is wrong.
-func (h Hold) Fault() bool { return h.Cause >= Unreachable }
-
-func (h Hold) held() bool { return h.Cause != Free }

@@ -1,4 +1,4 @@
-// Package plan decides what to do next for each workload. It is pure, and knows no engine.
+// Package plan decides what to do next for each workload. It is pure, and knows no engine and no kind of workload.
 package plan
 
 import (
@@ -16,18 +16,17 @@ type World struct {
 	Now       time.Time
 	// Paused is the operator's hold on the whole site. It binds only the agent.
 	Paused bool
-	// Surveyed is set once every engine has been asked, so that the size of the site is known.
-	Surveyed bool
+	// AllAnswered is set once every engine has been asked, so that the size of the site is known.
+	AllAnswered bool
 	// Declared and SpecFiles describe the directory, as in spec.Site.
 	Declared  int
 	SpecFiles []string
 	// Unusable says of each bridge that no workload can join yet why, as in "is being set up".
 	Unusable map[string]string
-	// Rival is another directory that names this site, and was the last to deploy it.
-	Rival string
-	// Pruning and Remote are a fleet's: its leave for suspect removals, and what runs on its hosts.
-	Pruning bool
-	Remote  map[string]Remote
+	// OtherDirectory is another directory that names this site, and was the last to deploy it.
+	OtherDirectory string
+	// Fleet is nil for a host on its own.
+	Fleet *Fleet
 }
 
 // Policy is what the command that runs the loop may do.
@@ -59,41 +58,41 @@ func (p Policy) Covers(name string) bool {
 	return len(p.Names) == 0 || p.named(name) || slices.Contains(p.Followers, name)
 }
 
-// Workload is what is wanted of one name, what exists, and what is remembered.
+// Workload is what is desired of one name, what exists, and what is remembered.
 type Workload struct {
 	Name string
 	Kind spec.Kind
-	// Wanted is nil when the workload is invalid or absent.
-	Wanted *Revision
-	// Invalid says why the directory cannot tell what is wanted. Invalid is never absent.
+	// Desired is nil when the workload is invalid or absent.
+	Desired *Revision
+	// Invalid says why the directory cannot tell what is desired. Invalid is never absent.
 	Invalid string
-	// Kept is the stored form of Record.Target, if there is one. It runs while Wanted cannot.
+	// Kept is the stored form of Record.Target, if there is one. It runs while Desired cannot.
 	Kept *Revision
-	// Changes say how Wanted differs from the current instance.
-	Changes []string
-	// Unknown says why Instances cannot be trusted. Unknown is never gone.
-	Unknown   string
+	// Changes say how Desired differs from the current instance.
+	Changes Reasons
+	// Observing is set while Instances may be out of date, and Err if they could not be had. Unknown is never gone.
+	Observing bool
+	Err       error
 	Instances []runtime.Instance
 	Record    Record
 	// Leased is set if it may hold an address, which only its removal frees.
 	Leased bool
 	Memo   Memo
-	// Fleet is nil for a host on its own.
-	Fleet *Admission
+	Waited Waited
 }
 
 // Revision is a candidate to run.
 type Revision struct {
 	Ref
 	Kind spec.Kind
-	// DefinedIn is the spec file of a wanted revision.
+	// DefinedIn is the spec file of a desired revision.
 	DefinedIn string
 	Rules     spec.Rules
 	Claims    []string
 	// Bridges are those of its interfaces, sorted.
 	Bridges []string
-	// Terms digests what judges the revision: its probes, check and syntaxes. A change may mend a failure.
-	Terms string
+	// Criteria digests what judges the revision: its probes, check and syntaxes. A change may mend a failure.
+	Criteria string
 	// Notes digests what is stored with the revision and lies outside its hash.
 	Notes string
 	// Checked is set when there is a syntax or check to pass before anything stops.
@@ -101,6 +100,8 @@ type Revision struct {
 	// Refreshes is set when the image is to be pulled even if it is present.
 	Refreshes bool
 	Files     Files
+	// FilesAdvice is said along with files that were altered on the host.
+	FilesAdvice string
 }
 
 // Files is the condition of a revision's rendered files on the host.
@@ -116,9 +117,12 @@ const (
 )
 
 // Absent reports whether a valid directory leaves the workload out.
-func (w *Workload) Absent() bool { return w.Wanted == nil && w.Invalid == "" }
+func (w *Workload) Absent() bool { return w.Desired == nil && w.Invalid == "" }
 
-// Current is the instance that stands for the workload, or nil.
+// Known reports whether Instances can be trusted.
+func (w *Workload) Known() bool { return !w.Observing && w.Err == nil }
+
+// Current is the instance that represents the workload, or nil.
 func (w *Workload) Current() *runtime.Instance {
 	return w.best(func(runtime.Instance) bool { return true })
 }
@@ -158,9 +162,9 @@ func (w *Workload) rank(inst runtime.Instance) int {
 	return rank
 }
 
-// RevisionOf is the wanted or kept revision that inst runs, or nil.
+// RevisionOf is the desired or kept revision that inst runs, or nil.
 func (w *Workload) RevisionOf(inst runtime.Instance) *Revision {
-	for _, rev := range []*Revision{w.Wanted, w.Kept} {
+	for _, rev := range []*Revision{w.Desired, w.Kept} {
 		if rev != nil && rev.Equal(RefOf(inst)) {
 			return rev
 		}
@@ -170,8 +174,8 @@ func (w *Workload) RevisionOf(inst runtime.Instance) *Revision {
 
 func (w *Workload) rules() spec.Rules {
 	switch {
-	case w.Wanted != nil:
-		return w.Wanted.Rules
+	case w.Desired != nil:
+		return w.Desired.Rules
 	case w.Kept != nil:
 		return w.Kept.Rules
 	}

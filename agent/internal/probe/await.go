@@ -18,11 +18,13 @@ const (
 	defaultStable = 2 * time.Second
 	firstPause    = 10 * time.Millisecond
 	longestPause  = 250 * time.Millisecond
-	// lookEvery bounds how late a crash is seen when the engine's event is lost.
-	lookEvery = time.Second
+	// observeEvery bounds how late a crash is seen when the engine's event is lost.
+	observeEvery = time.Second
 	// tryTimeout bounds one answer from a probe or the engine.
-	tryTimeout  = 10 * time.Second
-	outputLines = 10
+	tryTimeout = 10 * time.Second
+	// shortestWait gives the probes a chance when a wait resumes with next to no time left.
+	shortestWait = time.Second
+	outputLines  = 10
 )
 
 // Subject is an instance, and what it has to prove.
@@ -32,6 +34,8 @@ type Subject struct {
 	Rules    spec.Rules
 	// Restarts is the most that the instance may have without counting as crashed.
 	Restarts int
+	// Waited is the part of the timeout that earlier waits for this start have used.
+	Waited time.Duration
 	// Redact masks secrets in its output before that is shortened, which could cut one in two.
 	Redact func(string) string
 }
@@ -47,8 +51,8 @@ func (f *Failure) Error() string { return f.Reason }
 
 type wait struct {
 	Subject
-	lookedAt time.Time
-	// engineErr is why the last look failed.
+	observedAt time.Time
+	// engineErr is why the last observation failed.
 	engineErr   error
 	log         *logFollower
 	provedStart *time.Time
@@ -57,9 +61,10 @@ type wait struct {
 // Await returns the instance once its present start has proved ready, or a job has completed.
 // A value on changed makes it ask the engine at once.
 func Await(ctx context.Context, s Subject, changed <-chan struct{}) (runtime.Instance, error) {
-	w := &wait{Subject: s, lookedAt: time.Now(), log: &logFollower{}}
+	w := &wait{Subject: s, observedAt: time.Now(), log: &logFollower{}}
 	defer w.log.stop()
-	limited, cancel := context.WithTimeout(ctx, s.Rules.Ready.Timeout)
+	timeout := s.Rules.Ready.Timeout
+	limited, cancel := context.WithTimeout(ctx, max(timeout-s.Waited, min(timeout, shortestWait)))
 	defer cancel()
 
 	var lastAnswer error
@@ -71,7 +76,7 @@ func Await(ctx context.Context, s Subject, changed <-chan struct{}) (runtime.Ins
 		answer := w.try(limited)
 		if answer == nil {
 			// The answer counts only if this very start was running before it and still is.
-			if w.look(limited); w.engineErr == nil && sameStart(before, w.Instance) {
+			if w.observe(limited); w.engineErr == nil && sameStart(before, w.Instance) {
 				return w.Instance, nil
 			}
 		} else if limited.Err() == nil || lastAnswer == nil { // one that the deadline cut short says less
@@ -98,16 +103,16 @@ func (w *wait) pause(ctx context.Context, pause time.Duration, changed <-chan st
 	select {
 	case <-ctx.Done():
 	case <-changed:
-		w.look(ctx)
+		w.observe(ctx)
 	case <-time.After(pause):
-		if w.engineErr != nil || time.Since(w.lookedAt) > lookEvery {
-			w.look(ctx)
+		if w.engineErr != nil || time.Since(w.observedAt) > observeEvery {
+			w.observe(ctx)
 		}
 	}
 }
 
-// look refreshes the instance. One that is gone counts as stopped from outside.
-func (w *wait) look(ctx context.Context) {
+// observe refreshes the instance. One that is gone counts as stopped from outside.
+func (w *wait) observe(ctx context.Context) {
 	tryCtx, cancel := context.WithTimeout(ctx, tryTimeout)
 	defer cancel()
 	instances, err := w.Driver.List(tryCtx, w.Instance.Name)
@@ -123,7 +128,7 @@ func (w *wait) look(ctx context.Context) {
 	default:
 		w.engineErr, w.Instance = nil, instances[i]
 	}
-	w.lookedAt = time.Now()
+	w.observedAt = time.Now()
 }
 
 // ended reports whether the instance has done something that settles the wait.
@@ -172,7 +177,7 @@ func LastOutput(ctx context.Context, s Subject) []string {
 	ctx, cancel := context.WithTimeout(ctx, tryTimeout)
 	defer cancel()
 	var output strings.Builder
-	_ = logger.Logs(ctx, s.Instance, runtime.LogOptions{Tail: outputLines}, &output) // the verdict stands without it
+	_ = logger.Logs(ctx, s.Instance, runtime.LogOptions{Tail: outputLines}, &output) // the verdict does not need it
 	return LastLines(s.Redact(output.String()))
 }
 

@@ -28,7 +28,7 @@ func listenerOf(pid, port int) (netip.Addr, error) {
 	if err != nil {
 		return netip.Addr{}, err
 	}
-	for process := range family(pid, all) {
+	for process := range descendants(pid, all) {
 		files, err := process.FileDescriptorTargets()
 		if errors.Is(err, fs.ErrPermission) {
 			return netip.Addr{}, errors.New("only root can tell who listens there; run refit as root, or use an `exec` or `log` probe")
@@ -62,9 +62,9 @@ func listenersBeside(pid, port int) (map[string]netip.Addr, error) {
 	return listeners, nil
 }
 
-// family yields pid's process and all below it. It looks first at those that were started next, so
+// descendants yields pid's process and all below it. It begins with those that were started next, so
 // that a search which succeeds need not read the state of every process on the host.
-func family(pid int, all procfs.Procs) iter.Seq[procfs.Proc] {
+func descendants(pid int, all procfs.Procs) iter.Seq[procfs.Proc] {
 	sort.Sort(all)
 	start := sort.Search(len(all), func(i int) bool { return all[i].PID >= pid })
 	members := map[int]bool{pid: true}

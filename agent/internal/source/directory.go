@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
 
 	"refit/internal/checkout"
 	"refit/renderers"
+	"refit/spec"
 )
 
 // maxAttempts bounds how often Load starts over because a file changed under it.
@@ -144,4 +146,22 @@ func (d *Directory) publish(r *reading) {
 	case d.loaded <- struct{}{}:
 	default:
 	}
+}
+
+// SiteName reads only the name of a directory's site.
+func SiteName(dir string) (string, error) {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return "", err
+	}
+	defer root.Close()
+	return spec.SiteName(root.FS())
+}
+
+// Abandoned reports whether a site's directory is gone, or has become another's. One that only does not parse is neither.
+func Abandoned(site, dir string) bool {
+	named, err := SiteName(dir)
+	_, yaml := os.Stat(filepath.Join(dir, "refit.yaml"))
+	_, yml := os.Stat(filepath.Join(dir, "refit.yml"))
+	return err == nil && named != site || yaml != nil && yml != nil
 }

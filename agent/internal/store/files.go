@@ -39,7 +39,7 @@ func (s *Store) Verify(w *renderers.Workload, ref plan.Ref) plan.Files {
 	return condition
 }
 
-// lost is what a deletion means. A mounted file stays readable inside; a mounted folder empties.
+// lost returns the condition of files that were deleted. A mounted file stays readable inside; a mounted folder empties.
 func lost(files []spec.File) plan.Files {
 	if slices.ContainsFunc(files, mountedFolder) {
 		return plan.FilesAltered
@@ -104,7 +104,7 @@ func rendered(files []spec.File, name string) bool {
 	return i < len(files) && strings.HasPrefix(files[i].Path, name+"/")
 }
 
-// repairFiles goes through os.Root, as a process can plant symlinks in its own folder.
+// repairFiles writes the files that differ. It goes through os.Root, as a process can plant symlinks in its own folder.
 func repairFiles(dir string, files []spec.File) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
@@ -155,7 +155,7 @@ func writeFile(root *os.Root, file spec.File) error {
 	return errors.Join(err, handle.Chmod(file.Mode), handle.Sync(), handle.Close())
 }
 
-// makeParents sets their mode itself: the umask must not close a path inside a mounted folder.
+// makeParents makes the folders above a file, and sets their mode itself: the umask must not close a path inside a mounted folder.
 func makeParents(root *os.Root, name string) error {
 	parent := path.Dir(name)
 	if info, err := root.Lstat(parent); err == nil && info.IsDir() {

@@ -73,7 +73,7 @@ func (s *Store) Log(entry Entry) error {
 		entries = entries[:n-1]
 	}
 	entries = append(entries, entry)
-	return statefile.Write(s.historyPath(entry.Name), entries[max(0, len(entries)-historyLength):])
+	return s.write(s.historyPath(entry.Name), entries[max(0, len(entries)-historyLength):])
 }
 
 // Conclude gives the latest start of a hash its outcome, if it has none yet.
@@ -90,7 +90,7 @@ func (s *Store) Conclude(name, hash, outcome, problem string) error {
 			break
 		}
 		entries[i].Outcome, entries[i].Error = outcome, problem
-		return statefile.Write(s.historyPath(name), entries)
+		return s.write(s.historyPath(name), entries)
 	}
 	return nil
 }

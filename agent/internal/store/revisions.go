@@ -9,6 +9,7 @@ import (
 	"refit/agent/internal/plan"
 	"refit/internal/statefile"
 	"refit/renderers"
+	"refit/runtime"
 )
 
 func (s *Store) revisionsDir(name string) string { return filepath.Join(s.dir, "revisions", name) }
@@ -22,6 +23,16 @@ func (s *Store) FilesDir(name string, ref plan.Ref) string {
 	return filepath.Join(s.revisionsDir(name), ref.ID(), "files")
 }
 
+// ForDriver returns a workload as its driver sees it.
+func (s *Store) ForDriver(w *renderers.Workload, facts runtime.Facts) runtime.Revision {
+	return runtime.Revision{
+		Tag:        runtime.Tag{Name: w.Name, Hash: w.Hash, Facts: facts, Claims: w.Definition.Claims(w.Rules.Ready)},
+		Definition: w.Definition,
+		Files:      w.Files,
+		Dir:        s.FilesDir(w.Name, plan.Ref{Hash: w.Hash, Facts: facts}),
+	}
+}
+
 // Revision returns a stored revision, or nil if there is none.
 func (s *Store) Revision(name string, ref plan.Ref) (*renderers.Workload, error) {
 	return statefile.Read[*renderers.Workload](s.manifestPath(name, ref))
@@ -30,10 +41,10 @@ func (s *Store) Revision(name string, ref plan.Ref) (*renderers.Workload, error)
 // SaveRevision stores a revision whole, so that it can be restored or repaired without the
 // directory, and writes those of its files that are missing or altered.
 func (s *Store) SaveRevision(w *renderers.Workload, ref plan.Ref) error {
-	if err := statefile.Write(s.manifestPath(w.Name, ref), w); err != nil {
+	if err := s.write(s.manifestPath(w.Name, ref), w); err != nil {
 		return err
 	}
-	return repairFiles(s.FilesDir(w.Name, ref), w.Files)
+	return s.change(func() error { return repairFiles(s.FilesDir(w.Name, ref), w.Files) })
 }
 
 // Collect deletes a workload's revisions other than keep.
@@ -42,7 +53,7 @@ func (s *Store) Collect(name string, keep []plan.Ref) error {
 	errs := []error{statefile.IgnoreMissing(err)}
 	for _, entry := range entries {
 		if !slices.ContainsFunc(keep, func(ref plan.Ref) bool { return ref.ID() == entry.Name() }) {
-			errs = append(errs, os.RemoveAll(filepath.Join(s.revisionsDir(name), entry.Name())))
+			errs = append(errs, s.remove(filepath.Join(s.revisionsDir(name), entry.Name())))
 		}
 	}
 	return errors.Join(errs...)

@@ -1,8 +1,10 @@
 package store
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"refit/internal/statefile"
 )
@@ -29,7 +31,7 @@ func (s *Store) Bind(directory string) error {
 	if err != nil || site.Directory == directory {
 		return err
 	}
-	return statefile.Write(s.sitePath(), siteFile{directory})
+	return s.write(s.sitePath(), siteFile{directory})
 }
 
 // Directory is the one that the site was last deployed from, or "" if that is not known.
@@ -46,7 +48,7 @@ func (s *Store) Paused() (bool, error) {
 
 // SetPaused sets or lifts the site's pause.
 func (s *Store) SetPaused(paused bool) error {
-	return statefile.Write(filepath.Join(s.RecordsDir(), pauseFile), pause{paused})
+	return s.write(filepath.Join(s.RecordsDir(), pauseFile), pause{paused})
 }
 
 func (s *Store) digestKeyPath() string { return filepath.Join(s.dir, "digest-key.json") }
@@ -54,10 +56,39 @@ func (s *Store) digestKeyPath() string { return filepath.Join(s.dir, "digest-key
 // DigestKey returns the key for digests of secrets, or "" if none has been kept.
 func (s *Store) DigestKey() (string, error) { return statefile.Read[string](s.digestKeyPath()) }
 
-// KeepDigestKey never replaces one.
+// KeepDigestKey stores the key, unless there is one already.
 func (s *Store) KeepDigestKey(key string) error {
 	if kept, err := s.DigestKey(); kept != "" || err != nil {
 		return err
 	}
-	return statefile.Write(s.digestKeyPath(), key)
+	return s.write(s.digestKeyPath(), key)
+}
+
+// Sites maps each site of a state folder to the directory that it was last deployed from.
+func Sites(stateDir string) (map[string]string, error) {
+	entries, err := os.ReadDir(stateDir)
+	sites := map[string]string{}
+	for _, entry := range entries {
+		if dir := Open(stateDir, entry.Name()).Directory(); dir != "" {
+			sites[entry.Name()] = dir
+		}
+	}
+	return sites, statefile.IgnoreMissing(err)
+}
+
+// SiteOf names the site that was last deployed from a directory, or "". It lets refit answer for
+// a directory that no longer parses.
+func SiteOf(stateDir, directory string) string {
+	sites, _ := Sites(stateDir) // an unreadable folder names no site
+	var found string
+	var newest int64
+	for _, name := range slices.Sorted(maps.Keys(sites)) {
+		if sites[name] != directory {
+			continue
+		}
+		if info, err := os.Stat(Open(stateDir, name).sitePath()); err == nil && info.ModTime().UnixNano() >= newest {
+			found, newest = name, info.ModTime().UnixNano()
+		}
+	}
+	return found
 }

@@ -2,19 +2,44 @@
 package store
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/fsnotify/fsnotify"
 
 	"refit/agent/internal/plan"
 	"refit/internal/statefile"
 )
 
 // Store is one site's folder. Nothing is created until something is written.
-type Store struct{ dir string }
+type Store struct {
+	dir string
+	// BeforeChange, if set, can refuse each write and deletion. Tests fill the disk with it.
+	BeforeChange func() error
+}
 
 // Open returns the site's part of the state folder.
-func Open(stateDir, site string) *Store { return &Store{filepath.Join(stateDir, site)} }
+func Open(stateDir, site string) *Store { return &Store{dir: filepath.Join(stateDir, site)} }
+
+// change makes a write or a deletion.
+func (s *Store) change(do func() error) error {
+	if s.BeforeChange != nil {
+		if err := s.BeforeChange(); err != nil {
+			return err
+		}
+	}
+	return do()
+}
+
+func (s *Store) write(path string, data any) error {
+	return s.change(func() error { return statefile.Write(path, data) })
+}
+
+func (s *Store) remove(path string) error {
+	return s.change(func() error { return os.RemoveAll(path) })
+}
 
 // EngineDir is where the driver of one kind keeps its own files.
 func (s *Store) EngineDir(kind string) string { return filepath.Join(s.dir, "engines", kind) }
@@ -52,15 +77,44 @@ func (s *Store) Record(name string) (plan.Record, error) {
 	return statefile.Read[plan.Record](s.recordPath(name))
 }
 
-// SaveRecord has reached the disk when it returns.
+// SaveRecord stores the record. It has reached the disk when this returns.
 func (s *Store) SaveRecord(name string, record plan.Record) error {
-	return statefile.Write(s.recordPath(name), record)
+	return s.write(s.recordPath(name), record)
 }
 
 // Forget deletes all that is stored of a workload but its history.
 func (s *Store) Forget(name string) error {
-	if err := os.RemoveAll(s.revisionsDir(name)); err != nil {
+	if err := s.remove(s.revisionsDir(name)); err != nil {
 		return err
 	}
-	return statefile.IgnoreMissing(os.Remove(s.recordPath(name)))
+	return s.remove(s.recordPath(name))
+}
+
+// Watch calls changed with the name of each record that is written, or with "" for the site's pause or
+// for any. Its first call is with "". It ends with the context, or when the state folder is deleted.
+func (s *Store) Watch(ctx context.Context, changed func(name string)) error {
+	watcher, err := fsnotify.NewWatcher()
+	if err != nil {
+		return err
+	}
+	defer watcher.Close()
+	if err := watcher.Add(s.RecordsDir()); err != nil {
+		return err
+	}
+	for changed(""); ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case err := <-watcher.Errors:
+			return err
+		case event := <-watcher.Events:
+			if event.Name == s.RecordsDir() {
+				return nil
+			}
+			// Files are renamed into place.
+			if name := NameOf(event.Name); event.Has(fsnotify.Create) && (name != "" || filepath.Base(event.Name) == pauseFile) {
+				changed(name)
+			}
+		}
+	}
 }

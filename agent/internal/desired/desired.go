@@ -1,0 +1,87 @@
+// Package desired knows what the directory asks for: it loads snapshots, and keeps the last one that was whole.
+package desired
+
+// State is the latest snapshot, and whether it can be trusted. It is not safe for concurrent use.
+type State struct {
+	Snapshot
+	// Blocked is why the latest load gave no snapshot: the directory was being written.
+	Blocked error
+
+	changed, loading bool
+	superseded       map[string]supersession
+}
+
+// supersession is the state of a workload that another refit has changed, perhaps to a newer edit than
+// the snapshot has. Only a load that begins afterwards, and reads the directory whole, ends it.
+type supersession int
+
+const (
+	needsLoad supersession = iota + 1
+	inLoad
+	// loadBlocked makes the workload invalid, so that what the other refit chose is kept running.
+	loadBlocked
+)
+
+// NewState starts from a first snapshot.
+func NewState(first Snapshot) *State {
+	return &State{Snapshot: first, superseded: map[string]supersession{}}
+}
+
+// Invalidate notes that the directory may have changed.
+func (s *State) Invalidate() { s.changed = true }
+
+// Supersede distrusts what the snapshot says of one workload.
+func (s *State) Supersede(name string) { s.superseded[name], s.changed = needsLoad, true }
+
+// Awaits reports whether nothing can be said of the workload until a load has ended.
+func (s *State) Awaits(name string) bool {
+	return s.superseded[name] == needsLoad || s.superseded[name] == inLoad
+}
+
+// Loading reports whether a load is under way.
+func (s *State) Loading() bool { return s.loading }
+
+// BeginLoad reports whether a load is due. If so, the caller makes it and calls EndLoad.
+func (s *State) BeginLoad() bool {
+	if !s.changed || s.loading {
+		return false
+	}
+	s.changed, s.loading = false, true
+	for name, state := range s.superseded {
+		if state == needsLoad {
+			s.superseded[name] = inLoad
+		}
+	}
+	return true
+}
+
+// EndLoad takes the result of a load. While the directory is being written, the last snapshot stays.
+func (s *State) EndLoad(next Snapshot) {
+	s.loading, s.Blocked = false, nil
+	if next.Busy && !s.Busy {
+		s.Blocked = next.Err
+	} else {
+		s.Snapshot = next
+	}
+	for name, state := range s.superseded {
+		switch {
+		case state == needsLoad: // this load may have begun too early
+		case s.Blocked != nil:
+			s.superseded[name] = loadBlocked
+		default:
+			delete(s.superseded, name)
+		}
+	}
+}
+
+// Of returns what is desired of a name. An invalid directory never makes one absent.
+func (s *State) Of(name string) Workload {
+	w := s.Workloads[name]
+	switch {
+	case s.Err != nil:
+		return Workload{Kind: w.Kind, Err: s.Err, Key: s.errKey}
+	case s.superseded[name] == loadBlocked:
+		return Workload{Kind: w.Kind, Err: s.Blocked, Busy: true, Key: s.Blocked.Error()}
+	}
+	return w
+}

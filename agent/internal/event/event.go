@@ -1,0 +1,95 @@
+// Package event tells the operator what happens to workloads and bridges, and keeps their history.
+package event
+
+import (
+	"fmt"
+	"sync"
+	"time"
+
+	"refit/agent/internal/store"
+	"refit/spec"
+)
+
+// Event tells the operator what is happening to a workload or, without a Name, to the site.
+type Event struct {
+	Phase Phase
+	Name  string
+	Kind  spec.Kind
+	// Action and Reasons describe the change that the event belongs to, if any.
+	Action  string
+	Reasons []string
+	// From and To are hashes.
+	From, To string
+	// Condition is what is amiss with the instance being changed, such as "crash-looping, 10 restarts".
+	Condition string
+	Text      string
+	// Output is the workload's last output, with a failure.
+	Output []string
+}
+
+// Phase is a kind of event.
+type Phase int
+
+// The phases.
+const (
+	// Working is progress, which the workload's next event outdates.
+	Working Phase = iota
+	// Changing announces an action.
+	Changing
+	Succeeded
+	Failed
+	// Held says why nothing is being done.
+	Held
+)
+
+// Log is where one site's events go.
+type Log struct {
+	Store *store.Store
+	// Command is the refit command that runs, for the history.
+	Command string
+	Now     func() time.Time
+	// Report may be nil. It is never called concurrently.
+	Report func(Event)
+	mu     sync.Mutex
+}
+
+// Emit reports an event.
+func (l *Log) Emit(e Event) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.Report != nil {
+		l.Report(e)
+	}
+}
+
+// Emitf reports an event about the whole site.
+func (l *Log) Emitf(phase Phase, format string, args ...any) {
+	l.Emit(Event{Phase: phase, Text: fmt.Sprintf(format, args...)})
+}
+
+// Record adds the event's change to the history. The caller holds the lock of the workload or bridge.
+func (l *Log) Record(e Event, commit, outcome string) {
+	l.warn(e, l.Store.Log(store.Entry{
+		Time: l.Now(), Name: e.Name, Action: e.Action, By: l.Command, Commit: commit,
+		From: e.From, To: e.To, Reasons: e.Reasons, Outcome: outcome, Error: e.problem(),
+	}))
+}
+
+// Conclude gives the change that started e.To its outcome in the history.
+func (l *Log) Conclude(e Event, outcome string) {
+	l.warn(e, l.Store.Conclude(e.Name, e.To, outcome, e.problem()))
+}
+
+func (e Event) problem() string {
+	if e.Phase == Failed {
+		return e.Text
+	}
+	return ""
+}
+
+// warn reports a history that cannot be written, which is no reason to leave a change half done.
+func (l *Log) warn(e Event, err error) {
+	if err != nil {
+		l.Emit(Event{Phase: Held, Name: e.Name, Kind: e.Kind, Text: "the history was not written: " + err.Error()})
+	}
+}

@@ -1,0 +1,90 @@
+package execute
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"refit/agent/internal/event"
+	"refit/agent/internal/probe"
+	"refit/agent/internal/store"
+	"refit/runtime"
+)
+
+// await waits for the instance to prove ready, and records the verdict. It holds no lock while it waits.
+func (r *run) await(ctx context.Context) error {
+	goal, outcome := "be ready", store.Ready
+	if r.Goal.Rules.Job != "" {
+		goal, outcome = "complete", store.Completed
+	}
+	r.progress("waiting for it to %s", goal)
+	subject := probe.Subject{Driver: r.driver(), Rules: r.Goal.Rules, Restarts: r.Restarts, Waited: r.Waited, Redact: r.redact}
+	// What was decided on may be the middle of another refit's switch, so observe again under the lock.
+	err := r.locked(ctx, func(context.Context) error {
+		i := slices.IndexFunc(r.Workload.Instances, func(inst runtime.Instance) bool { return inst.ID == r.Instance.ID })
+		subject.Instance = r.Workload.Instances[i]
+		if r.Instance.StartedAt.IsZero() { // long up, and listed without its count
+			subject.Restarts = subject.Instance.Restarts
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	inst, err := probe.Await(ctx, subject, r.Changed)
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+
+	// If another refit or the operator stopped the instance, the record has changed and says so.
+	return r.recordLocked(ctx, func(context.Context) error {
+		var verdict *probe.Failure
+		switch {
+		case errors.As(err, &verdict):
+			return r.fail(ctx, true, verdict)
+		case err != nil:
+			return err
+		}
+		return r.pass(ctx, inst, outcome)
+	})
+}
+
+func (r *run) pass(ctx context.Context, inst runtime.Instance, outcome string) error {
+	if err := r.dropOriginal(ctx); err != nil {
+		return err
+	}
+	if err := r.save(r.Workload.Passed(r.Goal, inst)); err != nil {
+		return err
+	}
+	r.succeeded(r.event(event.Succeeded), outcome)
+	r.Log.Conclude(r.event(event.Succeeded), outcome)
+	r.warn("its addresses were not noted", r.Leases.Note(ctx, r.revision()))
+	r.freeAddresses(ctx)
+	r.collect()
+	return nil
+}
+
+// fail records the verdict on a start. A revision that was good before only has a retryable error: there
+// is nothing better to go back to.
+func (r *run) fail(ctx context.Context, ran bool, verdict *probe.Failure) error {
+	r.redactVerdict(verdict)
+	verdict.Reason += r.putBack(ctx)
+	record := r.Workload.Record
+	if record.OnTrial(r.Goal) {
+		record = r.Workload.Failed(r.Goal, ran, verdict.Reason, verdict.Output, r.Now())
+		verdict.Reason = record.FailureOf(r.Goal).Reason
+	} else {
+		record.Attempt, record.LastError = time.Time{}, verdict.Reason
+	}
+	if err := r.save(record); err != nil {
+		return errors.Join(verdict, err)
+	}
+	if ran {
+		r.Log.Conclude(r.failure(verdict), store.Failed)
+	} else {
+		r.log(r.failure(verdict), store.Failed)
+	}
+	r.collect()
+	return verdict
+}

@@ -1,0 +1,345 @@
+// Package execute carries out the planner's tasks, in the same way for every engine.
+package execute
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"refit/agent/internal/event"
+	"refit/agent/internal/lock"
+	"refit/agent/internal/network"
+	"refit/agent/internal/plan"
+	"refit/agent/internal/probe"
+	"refit/agent/internal/store"
+	"refit/renderers"
+	"refit/runtime"
+	"refit/spec"
+)
+
+// callTimeout bounds an engine call that has no deadline of its own.
+const callTimeout = 2 * time.Minute
+
+// ErrOutdated means that the workload changed after the task was decided. Nothing was done.
+var ErrOutdated = errors.New("the workload changed meanwhile")
+
+// Executor carries out tasks for one site.
+type Executor struct {
+	Store   *store.Store
+	Locks   *lock.Locks
+	Drivers map[spec.Kind]runtime.Driver
+	Leases  *network.Leases
+	Log     *event.Log
+	Now     func() time.Time
+	Policy  plan.Policy
+	Limiter Limiter
+}
+
+// Request is a task with all that it needs.
+type Request struct {
+	plan.Task
+	// Workload is what the task was decided on.
+	Workload plan.Workload
+	// Content is Task.Goal in full, and Kept is Workload.Kept in full.
+	Content, Kept *renderers.Workload
+	// Pools and Reserved are those of a network.LeaseRequest.
+	Pools    map[string]spec.Pool
+	Reserved map[netip.Addr]string
+	// Commit is the directory's, if it is a checkout.
+	Commit string
+	// Waited is how long this start has been awaited already.
+	Waited time.Duration
+	// Changed receives a value when the engine reports something about the workload.
+	Changed <-chan struct{}
+}
+
+// run is one request under way. Its Workload follows what the request does.
+type run struct {
+	*Executor
+	Request
+	name string
+}
+
+// Run carries out a request, and returns the workload's record as it left it.
+func (x *Executor) Run(ctx context.Context, request Request) (plan.Record, error) {
+	r := &run{Executor: x, Request: request, name: request.Workload.Name}
+	var err error
+	switch request.Op {
+	case plan.Fetch:
+		err = r.fetch(ctx)
+	case plan.Check:
+		err = r.locked(ctx, r.check)
+	case plan.Switch:
+		err = r.switchOver(ctx)
+	case plan.Await:
+		err = r.await(ctx)
+	case plan.Cleanup:
+		err = r.locked(ctx, r.cleanup)
+	case plan.Shutdown:
+		err = r.locked(ctx, r.shutdown)
+	case plan.Guard:
+		err = r.locked(ctx, r.guard)
+	case plan.Delete:
+		err = r.locked(ctx, r.delete)
+	case plan.Idle:
+	}
+	if err = r.redactError(err); err != nil && ctx.Err() == nil && !errors.Is(err, ErrOutdated) {
+		r.reportFailure(ctx, err)
+	}
+	return r.Workload.Record, err
+}
+
+const lockHeld = "waiting for %s, which holds its lock"
+
+// Amend changes a workload's record under its lock.
+func (x *Executor) Amend(ctx context.Context, name string, change func(*plan.Record) error) error {
+	unlock, err := x.Locks.Workload(ctx, name, func(holder lock.Holder) {
+		x.Log.Emit(event.Event{Phase: event.Working, Name: name, Text: fmt.Sprintf(lockHeld, holder)})
+	})
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	before, err := x.Store.Record(name)
+	if err != nil {
+		return err
+	}
+	after := before
+	if err := change(&after); err != nil || before.Equal(after) {
+		return err
+	}
+	return x.Store.SaveRecord(name, after)
+}
+
+// locked runs act under the workload's lock, if the record and instances are still as decided on.
+func (r *run) locked(ctx context.Context, act func(context.Context) error) error {
+	return r.recordLocked(ctx, func(ctx context.Context) error {
+		instances, err := r.list(ctx)
+		if err != nil {
+			return err
+		}
+		altered := r.Goal != nil && r.Goal.Files != plan.FilesIntact
+		if !sameInstances(instances, r.Workload.Instances) || altered && r.Store.Verify(r.Content, r.Goal.Ref) != r.Goal.Files {
+			return ErrOutdated
+		}
+		r.Workload.Instances = instances
+		return act(ctx)
+	})
+}
+
+// recordLocked runs act under the workload's lock, if the record is still as decided on.
+func (r *run) recordLocked(ctx context.Context, act func(context.Context) error) error {
+	unlock, err := r.Locks.Workload(ctx, r.name, func(holder lock.Holder) { r.progress(lockHeld, holder) })
+	if err != nil {
+		return err
+	}
+	defer unlock()
+
+	record, err := r.Store.Record(r.name)
+	if err != nil {
+		return err
+	}
+	if !record.Equal(r.Workload.Record) {
+		return ErrOutdated
+	}
+	if r.Policy.Agent {
+		if paused, err := r.Store.Paused(); err != nil {
+			return err
+		} else if paused && r.Op != plan.Shutdown {
+			return ErrOutdated
+		}
+	}
+	return act(ctx)
+}
+
+// sameInstances compares IDs and whether they are active, so a crash loop may go round between the decision and the act.
+func sameInstances(a, b []runtime.Instance) bool {
+	return len(a) == len(b) && !slices.ContainsFunc(a, func(x runtime.Instance) bool {
+		return !slices.ContainsFunc(b, func(y runtime.Instance) bool {
+			return x.ID == y.ID && plan.Active(x) == plan.Active(y)
+		})
+	})
+}
+
+// list asks every engine that the workload is on or is going to.
+func (r *run) list(ctx context.Context) ([]runtime.Instance, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	var all []runtime.Instance
+	for kind, driver := range r.Drivers {
+		if !r.Workload.Involves(kind) {
+			continue
+		}
+		instances, err := driver.List(ctx, r.name)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, instances...)
+	}
+	return all, nil
+}
+
+// save stores the record and keeps it as it reads back, so that it compares equal later.
+func (r *run) save(record plan.Record) (err error) {
+	if err := r.Store.SaveRecord(r.name, record); err != nil {
+		return err
+	}
+	r.Workload.Record, err = r.Store.Record(r.name)
+	return err
+}
+
+func (r *run) driver() runtime.Driver { return r.Drivers[r.Goal.Kind] }
+
+func (r *run) revision() runtime.Revision {
+	rev := r.Store.ForDriver(r.Content, r.Goal.Facts)
+	rev.Restoring = r.Fallback
+	return rev
+}
+
+const (
+	// stageTimeout leaves time to copy a disk image.
+	stageTimeout = 15 * time.Minute
+	// creditTimeout is the most that a change waits to learn whether what it replaces was good.
+	creditTimeout = 300 * time.Millisecond
+)
+
+// switchOver makes the goal the only instance, and starts it.
+func (r *run) switchOver(ctx context.Context) error {
+	release, err := r.Limiter.acquire(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	return r.locked(ctx, func(ctx context.Context) error {
+		err := r.switchLocked(ctx)
+		if err != nil {
+			err = fmt.Errorf("%w%s", err, r.putBack(ctx))
+			r.freeAddresses(ctx)
+		}
+		return err
+	})
+}
+
+func (r *run) switchLocked(ctx context.Context) error {
+	change := r.event(event.Changing)
+	r.Log.Emit(change)
+	r.creditUnproved(ctx)
+	if err := r.displace(ctx); err != nil {
+		return err
+	}
+	if err := r.takeAddresses(ctx); err != nil {
+		return err
+	}
+	if err := r.Store.SaveRevision(r.Content, r.Goal.Ref); err != nil {
+		return err
+	}
+	err := r.stopThenStart(ctx, change, r.Instance)
+	var refused *refusal
+	if errors.As(err, &refused) && r.Instance != nil {
+		err = r.stopThenStart(ctx, change, nil) // its network or its files' folder may be gone
+	}
+	switch {
+	case r.Workload.Record.Original != nil: // which the caller puts back
+	case errors.As(err, &refused) && r.canRestore():
+		return r.fail(ctx, false, &probe.Failure{Reason: err.Error()})
+	case errors.Is(err, runtime.ErrRefused) && !r.Fallback:
+		return r.reject(&probe.Failure{Reason: err.Error()})
+	}
+	return err
+}
+
+// creditUnproved lets a revision that nobody waited for become the last good one before it goes.
+func (r *run) creditUnproved(ctx context.Context) {
+	w := &r.Workload
+	inst := w.Current()
+	if inst == nil || inst.State != runtime.Running || inst.Restarts > 0 || w.Record.Original != nil {
+		return
+	}
+	rev := w.RevisionOf(*inst)
+	if rev == nil || rev != w.Kept || !w.Record.OnTrial(rev) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, creditTimeout)
+	defer cancel()
+	if probe.Once(ctx, probe.Subject{Driver: r.Drivers[inst.Kind], Instance: *inst, Rules: rev.Rules, Redact: r.redact}) == nil {
+		r.warn("the record was not written", r.save(w.Passed(rev, *inst)))
+		r.Log.Conclude(event.Event{Name: r.name, Kind: w.Kind, To: rev.Hash}, store.Ready)
+	}
+}
+
+// refusal is an engine's answer that an instance cannot start.
+type refusal struct{ cause error }
+
+func (r *refusal) Error() string { return "it could not be started: " + r.cause.Error() }
+
+// stopThenStart is the way to switch: it records the attempt, stops every instance, and starts inst, or a new one if that is nil.
+func (r *run) stopThenStart(ctx context.Context, change event.Event, inst *runtime.Instance) error {
+	if inst == nil {
+		staged, err := r.stage(ctx)
+		if err != nil {
+			return err
+		}
+		inst = &staged
+	}
+	err := ctx.Err()
+	if err == nil {
+		err = r.save(r.Workload.Attempt(r.Task, r.Now()))
+	}
+	// From here on nothing cancels the change: it would leave the workload stopped.
+	ctx = context.WithoutCancel(ctx)
+	if err == nil {
+		err = r.stop(ctx, r.Workload.Instances)
+	}
+	if err != nil {
+		if inst.State == runtime.Created {
+			r.warn("a staged instance was left behind", r.remove(ctx, []runtime.Instance{*inst}))
+		}
+		return err
+	}
+
+	if err := r.activate(ctx, *inst); err != nil {
+		return err
+	}
+	r.log(change, store.Started)
+	// The next pass sees what is left, and tries again.
+	r.warn("the old instance was left behind", r.remove(ctx, others(r.Workload.Instances, inst.ID)))
+	return nil
+}
+
+func (r *run) stage(ctx context.Context) (runtime.Instance, error) {
+	// Failed starts must not pile up.
+	var unused []runtime.Instance
+	for _, inst := range r.Workload.Instances {
+		if inst.State == runtime.Created {
+			unused = append(unused, inst)
+		}
+	}
+	r.warn("an unused instance was left behind", r.remove(ctx, unused))
+
+	ctx, cancel := context.WithTimeout(ctx, stageTimeout)
+	defer cancel()
+	return r.driver().Stage(ctx, r.revision())
+}
+
+func (r *run) activate(ctx context.Context, inst runtime.Instance) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	switch err := r.driver().Activate(ctx, inst); {
+	case err == nil:
+		return nil
+	case errors.Is(err, runtime.ErrUnavailable) || ctx.Err() != nil:
+		return fmt.Errorf("starting it: %w", err)
+	default:
+		return &refusal{err}
+	}
+}
+
+// canRestore reports whether a refused start has displaced a good revision. If not, trying again
+// later costs nothing.
+func (r *run) canRestore() bool {
+	record, rules := r.Workload.Record, r.Goal.Rules
+	return record.OnTrial(r.Goal) && len(record.Good) > 0 && rules.Job == "" && rules.OnFailure != spec.OnFailureKeep
+}

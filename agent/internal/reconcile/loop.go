@@ -1,0 +1,385 @@
+// Package reconcile is the loop that brings a host in line with a directory. Events say what may have
+// changed; each turn then asks for what is not known, has the planner decide, and starts the tasks.
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"refit/agent/internal/desired"
+	"refit/agent/internal/event"
+	"refit/agent/internal/execute"
+	"refit/agent/internal/network"
+	"refit/agent/internal/observed"
+	"refit/agent/internal/plan"
+	"refit/agent/internal/probe"
+	"refit/agent/internal/report"
+	"refit/agent/internal/view"
+	"refit/spec"
+)
+
+// Config is all that a loop works with. Its clock is the view's.
+type Config struct {
+	View     *view.Site
+	Executor *execute.Executor
+	Log      *event.Log
+	// Source is watched for edits, unless it is nil.
+	Source desired.Source
+
+	// The rest is for the agent only.
+	Rescan time.Duration
+	// WatchRecords is the store's Watch.
+	WatchRecords func(ctx context.Context, changed func(name string)) error
+	// Fleet and Monitor may be nil.
+	Fleet   Fleet
+	Monitor *report.Monitor
+}
+
+// Fleet is the host's side of a fleet. The loop calls Update and Report from its own goroutine.
+type Fleet interface {
+	// Run keeps in touch until the context ends, and calls changed when Update has news. An error ends the agent.
+	Run(ctx context.Context, changed func()) error
+	// Update puts the latest assignment into the view.
+	Update(v *view.Site)
+	// Report tells the fleet what the view says. It returns slow work, for the loop to run beside it.
+	Report(v *view.Site) []func(context.Context)
+}
+
+// message is an event for the loop: one of the types below.
+type message interface{ isMessage() }
+
+type (
+	// Something may have changed.
+	directoryChanged struct{}
+	engineChanged    struct {
+		kind spec.Kind
+		// name is "" for any workload, and for the pause in recordChanged.
+		name string
+	}
+	recordChanged struct{ name string }
+	linksChanged  struct{}
+	fleetChanged  struct{}
+	rescanDue     struct{}
+	retryDue      struct{ kind spec.Kind }
+
+	// Work beside the loop has ended.
+	loaded     struct{ snapshot desired.Snapshot }
+	answered   struct{ query *observed.Query }
+	passed     struct{ pass *network.Pass }
+	fleetEnded struct{ err error }
+	taskEnded  struct {
+		workload *view.Workload
+		record   plan.Record
+		err      error
+		// cancelled is set if the loop had cancelled the task.
+		cancelled bool
+	}
+)
+
+func (directoryChanged) isMessage() {}
+func (engineChanged) isMessage()    {}
+func (recordChanged) isMessage()    {}
+func (linksChanged) isMessage()     {}
+func (fleetChanged) isMessage()     {}
+func (rescanDue) isMessage()        {}
+func (retryDue) isMessage()         {}
+func (loaded) isMessage()           {}
+func (answered) isMessage()         {}
+func (passed) isMessage()           {}
+func (fleetEnded) isMessage()       {}
+func (taskEnded) isMessage()        {}
+
+// loop belongs to one goroutine. Whatever can block runs beside it, and sends a message when it ends.
+type loop struct {
+	Config
+	ctx     context.Context
+	stop    context.CancelCauseFunc
+	inbox   chan message
+	helpers sync.WaitGroup
+
+	workers   map[string]*worker
+	announcer *report.Announcer
+	// watching has what is being watched, and retrying the engines that are to be asked again.
+	watching map[spec.Kind]bool
+	retrying map[spec.Kind]bool
+}
+
+// worker controls one task under way.
+type worker struct {
+	cancel context.CancelFunc
+	began  time.Time
+	// changed tells a wait to ask the engine now.
+	changed chan struct{}
+}
+
+// Run turns until nothing is left to do, which for the agent is never. A switch that has begun ends before it returns.
+func Run(ctx context.Context, config Config) error {
+	l := &loop{
+		Config: config, inbox: make(chan message, 128), workers: map[string]*worker{},
+		announcer: report.NewAnnouncer(config.Log), watching: map[spec.Kind]bool{}, retrying: map[spec.Kind]bool{},
+	}
+	l.ctx, l.stop = context.WithCancelCause(ctx)
+	defer l.helpers.Wait()
+	defer l.stop(nil)
+	if l.View.Policy.Agent {
+		l.announcer.Directory(l.View, l.View.Desired.Snapshot)
+		l.startAgent()
+	}
+	for {
+		recheck := l.turn()
+		if !l.View.Policy.Agent && len(l.workers) == 0 && !l.View.Busy() {
+			return nil
+		}
+		if !l.wait(recheck) {
+			if ctx.Err() != nil {
+				return ctx.Err()
+			}
+			return context.Cause(l.ctx)
+		}
+	}
+}
+
+// turn does all that can be done now, and returns when time alone calls for another, or zero.
+func (l *loop) turn() time.Time {
+	v := l.View
+	if l.Fleet != nil {
+		l.Fleet.Update(v)
+	}
+	v.Refresh()
+	l.observe()
+	recheck := v.Decide()
+
+	l.storeDigestKey()
+	for _, w := range v.Workloads() {
+		l.dispatch(w)
+	}
+	// A command with nothing to do is over before it needs events.
+	if v.Policy.Agent || len(l.workers) > 0 {
+		l.watch()
+	}
+
+	if l.Monitor != nil {
+		l.Monitor.TurnEnded(l.ctx, v)
+	}
+	if l.Fleet != nil {
+		for _, work := range l.Fleet.Report(v) {
+			l.spawn(func() message { work(l.ctx); return fleetChanged{} })
+		}
+	}
+	return plan.Earliest(recheck, v.Bridges.RetryAt())
+}
+
+// observe starts the load, the queries and the pass over the bridges that are due.
+func (l *loop) observe() {
+	v := l.View
+	if v.Desired.BeginLoad() {
+		l.spawn(func() message { return loaded{v.Load(l.ctx)} })
+	}
+	for _, q := range v.Queries() {
+		l.spawn(func() message { q.Run(l.ctx); return answered{q} })
+	}
+	if pass := v.BridgePass(); pass != nil {
+		l.spawn(func() message {
+			pass.Apply(l.ctx, func() ([]spec.Bridge, bool) {
+				now := v.Load(l.ctx)
+				// The source's watch now takes this load for the loop's.
+				l.send(directoryChanged{})
+				return now.Site.Bridges, now.Err == nil
+			})
+			return passed{pass}
+		})
+	}
+}
+
+// dispatch starts the task that the planner has for a workload, or cancels one that has become pointless.
+func (l *loop) dispatch(w *view.Workload) {
+	switch {
+	case w.Running != nil && w.Obsolete():
+		l.workers[w.Name].cancel() // which does not end a switch that has begun to stop something
+	case w.Running == nil && !w.Observing:
+		if l.View.Policy.Agent {
+			l.announcer.Workload(l.View, w)
+		}
+		if w.Step.Task.Op != plan.Idle {
+			l.start(w, w.Step.Task)
+		}
+	}
+}
+
+func (l *loop) start(w *view.Workload, task plan.Task) {
+	ctx, cancel := context.WithCancel(l.ctx)
+	worker := &worker{cancel: cancel, began: l.View.Now(), changed: make(chan struct{}, 1)}
+	request := execute.Request{
+		Task: task, Workload: w.Workload, Content: w.Spec.Content, Kept: w.KeptContent,
+		Commit: l.View.Desired.Site.Commit, Waited: w.Waited.For(task), Changed: worker.changed,
+	}
+	if task.Fallback {
+		request.Content = w.KeptContent
+	}
+	if task.Op == plan.Switch && len(w.Spec.Pools) > 0 {
+		request.Pools, request.Reserved = w.Spec.Pools, l.View.ReservedFrom(w)
+	}
+	w.Running, l.workers[w.Name] = &view.Task{Task: task}, worker
+	l.spawn(func() message {
+		defer cancel()
+		record, err := l.Executor.Run(ctx, request)
+		return taskEnded{w, record, err, ctx.Err() != nil}
+	})
+}
+
+// wait handles messages until another turn is due, and then all that are waiting. It reports false if the loop is over.
+func (l *loop) wait(recheck time.Time) bool {
+	var due <-chan time.Time
+	if !recheck.IsZero() {
+		due = time.After(recheck.Sub(l.View.Now()))
+	}
+	for needsTurn := false; !needsTurn; {
+		select {
+		case <-l.ctx.Done():
+			return false
+		case <-due:
+			needsTurn = true
+		case <-l.Monitor.Asked():
+			needsTurn = true
+		case m := <-l.inbox:
+			needsTurn = l.handle(m)
+		}
+	}
+	for range len(l.inbox) {
+		l.handle(<-l.inbox)
+	}
+	return l.ctx.Err() == nil
+}
+
+// handle updates the view. A turn goes over every workload, so it reports whether one is needed.
+func (l *loop) handle(m message) (needsTurn bool) {
+	v := l.View
+	switch m := m.(type) {
+	case directoryChanged:
+		v.Desired.Invalidate()
+	case engineChanged:
+		return l.engineChanged(m)
+	case recordChanged:
+		return v.CheckRecord(m.name)
+	case linksChanged:
+		v.Bridges.Invalidate()
+	case rescanDue:
+		v.InvalidateAll()
+	case retryDue:
+		delete(l.retrying, m.kind)
+		v.Observed.InvalidateEngine(m.kind)
+	case loaded:
+		l.announcer.Directory(v, m.snapshot)
+		if v.Desired.EndLoad(m.snapshot); v.Bridges.Outdated() && !m.snapshot.Busy {
+			v.Bridges.Invalidate()
+		}
+	case answered:
+		v.Accept(m.query)
+		if kind := m.query.Kind; m.query.Err != nil && v.Policy.Agent && v.Observed.Uses(kind) && !l.retrying[kind] {
+			l.retrying[kind] = true
+			l.after(retryDelay, retryDue{kind})
+		}
+	case passed:
+		if v.Bridges.Accept(m.pass, v.Now()); m.pass.Outdated {
+			v.Desired.Invalidate()
+		}
+		if v.Policy.Agent {
+			l.announcer.Bridges(v)
+		}
+	case taskEnded:
+		l.taskEnded(m)
+	case fleetEnded:
+		l.stop(m.err)
+	case fleetChanged: // the turn asks the fleet
+	}
+	return true
+}
+
+// engineChanged wakes the waits. Beyond that, it concerns only the agent, and not for its own tasks.
+func (l *loop) engineChanged(m engineChanged) (needsTurn bool) {
+	for name, worker := range l.workers {
+		if m.name == "" || m.name == name {
+			select {
+			case worker.changed <- struct{}{}:
+			default:
+			}
+		}
+	}
+	switch w := l.View.Workload(m.name); {
+	case !l.View.Policy.Agent || w != nil && w.Running != nil:
+		return false
+	case w == nil:
+		l.View.Observed.InvalidateEngine(m.kind)
+	default:
+		l.View.Invalidate(w)
+		l.View.InvalidateFollowers(w.Name)
+	}
+	return true
+}
+
+// taskEnded remembers how a task went, and has all that it may have changed observed again.
+func (l *loop) taskEnded(m taskEnded) {
+	v, w, task := l.View, m.workload, m.workload.Running
+	outdated := errors.Is(m.err, execute.ErrOutdated)
+	interrupted := outdated || m.cancelled && m.err != nil
+	switch verdict, isVerdict := errors.AsType[*probe.Failure](m.err); {
+	case outdated:
+		v.CheckRecord("")
+	case interrupted || task.Edited:
+	case m.err == nil:
+		w.Memo.Succeeded(task.Task, v.Now())
+	case isVerdict:
+		w.Memo.Failed(task.Task, m.err.Error(), verdict.Output, v.Now())
+	default:
+		w.Memo.Failed(task.Task, m.err.Error(), nil, v.Now())
+	}
+	if m.err == nil && task.Action != "" && task.Op != plan.Fetch && task.Op != plan.Check && !v.Policy.Agent {
+		w.Done = append(w.Done, task.Task)
+	}
+	began := l.workers[w.Name].began
+	delete(l.workers, w.Name)
+	w.Running, w.Record = nil, m.record
+	if l.Monitor != nil && !outdated {
+		l.Monitor.TaskEnded(w, task.Task, m.err)
+	}
+
+	v.Invalidate(w)
+	switch task.Op {
+	case plan.Fetch:
+		v.Observed.InvalidateEngine(task.Goal.Kind) // others may use the image
+	case plan.Switch:
+		w.Leased = w.Leased || len(task.Goal.Bridges) > 0
+		v.InvalidateFollowers(w.Name)
+	case plan.Await:
+		if w.Waited = w.Waited.Add(task.Task, v.Now().Sub(began)); !interrupted {
+			w.Waited = plan.Waited{}
+		}
+	case plan.Delete:
+		w.Leased = w.Leased && m.err != nil
+		v.Bridges.Invalidate() // it may have been a bridge's last guest
+	default:
+	}
+}
+
+// storeDigestKey stores the key for digests of secrets, once for each snapshot. Commands that only read skip it.
+func (l *loop) storeDigestKey() {
+	if key := l.View.Desired.DigestKey; key != "" {
+		l.View.Desired.DigestKey = ""
+		if err := l.View.Store.KeepDigestKey(key); err != nil {
+			l.Log.Emitf(event.Held, "the key for secrets' digests was not stored: %v", err)
+		}
+	}
+}
+
+// spawn runs work beside the loop, and sends what it returns.
+func (l *loop) spawn(work func() message) { l.helpers.Go(func() { l.send(work()) }) }
+
+// send delivers a message, unless the loop is over.
+func (l *loop) send(m message) {
+	select {
+	case l.inbox <- m:
+	case <-l.ctx.Done():
+	}
+}

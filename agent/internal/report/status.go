@@ -1,0 +1,176 @@
+// Package report says what a view holds: as status, plan, outcome, log lines and metrics. It decides nothing.
+package report
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"refit/agent/internal/network"
+	"refit/agent/internal/plan"
+	"refit/agent/internal/probe"
+	"refit/agent/internal/source"
+	"refit/agent/internal/view"
+	"refit/runtime"
+	"refit/spec"
+)
+
+// statusTimeout is how long a status waits for a probe, or for an engine's notes.
+const statusTimeout = time.Second
+
+// Status is what is true now.
+type Status struct {
+	Site string `json:"site"`
+	// AgentPID is 0 when no agent runs the site.
+	AgentPID int `json:"agent_pid,omitempty"`
+	// Commit is the directory's if it follows a repository, and SourceError says why it may be behind.
+	Commit      string `json:"commit,omitempty"`
+	SourceError string `json:"source_error,omitempty"`
+	// Revision is the directory's if it follows a fleet.
+	Revision  int              `json:"revision,omitempty"`
+	Paused    bool             `json:"paused,omitempty"`
+	Workloads []WorkloadStatus `json:"workloads"`
+	// Errors are the directory's.
+	Errors []*spec.Problem `json:"errors,omitempty"`
+}
+
+// WorkloadStatus is one line of a Status: a workload, or a bridge.
+type WorkloadStatus struct {
+	Name  string    `json:"name"`
+	Kind  spec.Kind `json:"kind"`
+	State string    `json:"state"`
+	// InSync is set when it is ready or completed, and there is nothing to change.
+	InSync bool `json:"in_sync"`
+	// Desired, Running and LastGood are hashes, or empty.
+	Desired  string `json:"desired"`
+	Running  string `json:"running"`
+	LastGood string `json:"last_good"`
+	// Reason says why they differ, or why the state is not a good one.
+	Reason    string   `json:"reason"`
+	Addresses []string `json:"addresses"`
+	// VirtType is empty for anything but a VM.
+	VirtType string `json:"virt_type"`
+	// Output is the last output of the start or check that failed.
+	Output []string `json:"output,omitempty"`
+}
+
+// StatusOf reports on a view that has decided. It probes the instances that nobody has waited for.
+func StatusOf(ctx context.Context, v *view.Site, agentPID int) Status {
+	status, workloads := overview(v, agentPID)
+	lines := make([]WorkloadStatus, len(workloads))
+	var probes sync.WaitGroup
+	for i, w := range workloads {
+		probes.Go(func() {
+			state, awaited := probeUnproved(ctx, v, w)
+			lines[i] = workloadStatus(v, w, state, awaited, engineNotes(ctx, v, w, statusTimeout, false))
+		})
+	}
+	probes.Wait()
+	status.Workloads = append(status.Workloads, lines...)
+	return status
+}
+
+// overview returns a Status with only the bridges' lines, and the workloads that need one.
+func overview(v *view.Site, agentPID int) (Status, []*view.Workload) {
+	status := Status{
+		Site: v.Name, AgentPID: agentPID, Paused: v.Paused, Errors: v.Problems(),
+		Commit: v.Desired.Site.Commit, SourceError: source.GitTrouble(v.Dir), Workloads: []WorkloadStatus{},
+	}
+	if v.Fleet != nil {
+		status.Commit, status.Revision, status.SourceError = "", v.Fleet.Revision, v.Fleet.Trouble
+	}
+	for _, b := range v.Bridges.List() {
+		status.Workloads = append(status.Workloads, BridgeStatus(b))
+	}
+	return status, slices.DeleteFunc(slices.Clone(v.Workloads()), func(w *view.Workload) bool {
+		return w.Absent() && len(w.Instances) == 0 && w.Known()
+	})
+}
+
+func workloadStatus(v *view.Site, w *view.Workload, state plan.State, awaited string, notes []string) WorkloadStatus {
+	step := w.Step
+	status := WorkloadStatus{
+		Name: w.Name, Kind: w.Kind, State: string(state), InSync: state.Good() && w.Desired != nil && step.Action == "",
+		LastGood: w.Record.LastGood().Hash, Addresses: []string{}, Output: step.Hold.Output,
+	}
+	status.Running, status.Desired = w.Hashes()
+	if current := w.Current(); current != nil {
+		status.Addresses, status.VirtType = append(status.Addresses, current.Addresses...), current.Facts[runtime.FactVirtType]
+	}
+	reasons := []string{w.Condition(v.Now()), awaited, step.Hold.Text}
+	if step.Hold.Cause == plan.Invalid && v.Desired.Err != nil {
+		reasons[2] = "the directory cannot be used"
+	}
+	if step.Action != "" && step.Action != plan.Start && step.Hold.Cause != plan.Failed {
+		reasons = append(reasons, "to "+string(step.Action)+": "+strings.Join(step.Reasons.Texts(), ", "))
+	}
+	if step.Action != "" || !state.Good() {
+		reasons = append(reasons, w.Record.LastError)
+	}
+	status.Reason = JoinReasons(append(reasons, notes...)...)
+	return status
+}
+
+// BridgeStatus is a bridge's line of a Status.
+func BridgeStatus(b network.Bridge) WorkloadStatus {
+	status := WorkloadStatus{
+		Name: b.Name, Kind: b.Kind(), State: string(b.State), InSync: b.Sound && b.Action == "",
+		Desired: b.Desired, Running: b.Running, LastGood: b.LastGood, Addresses: []string{},
+	}
+	for _, cidr := range b.Addresses {
+		address, _, _ := strings.Cut(cidr, "/")
+		status.Addresses = append(status.Addresses, address)
+	}
+	reasons := []string{b.Note, b.Held, b.Fault}
+	if b.Action != "" && b.Fault == "" {
+		reasons = append(reasons, "to "+b.Action+": "+strings.Join(b.Reasons, ", "))
+	}
+	status.Reason = JoinReasons(reasons...)
+	return status
+}
+
+// probeUnproved asks an instance that nobody has waited for, as after `deploy --no-wait` or a reboot.
+func probeUnproved(ctx context.Context, v *view.Site, w *view.Workload) (state plan.State, awaited string) {
+	state, inst := w.Step.State, w.Current()
+	if state != plan.StateStarting && state != plan.StateUnready || w.Condition(v.Now()) != "" {
+		return state, ""
+	}
+	subject := probe.Subject{Driver: v.Drivers[inst.Kind], Instance: *inst, Redact: w.Redact}
+	if rev := w.RevisionOf(*inst); rev != nil {
+		subject.Rules = rev.Rules
+	}
+	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
+	defer cancel()
+	if inst.StartedAt.IsZero() { // listed without the details that a probe needs
+		instances, _ := subject.Driver.List(ctx, w.Name) // the probe then says what it lacks
+		for _, detailed := range instances {
+			if detailed.ID == inst.ID {
+				subject.Instance = detailed
+			}
+		}
+	}
+	err := probe.Once(ctx, subject)
+	switch rules := subject.Rules; {
+	case err == nil:
+		return plan.StateReady, ""
+	case state == plan.StateUnready:
+		return state, ""
+	case rules.Job == "" && rules.Ready.Timeout > 0 && v.Now().Sub(subject.Instance.StartedAt) > rules.Ready.Timeout:
+		state = plan.StateUnready
+	}
+	return state, "waiting for " + w.Redact(err.Error())
+}
+
+// JoinReasons makes one line of them, and leaves out those that are empty or part of another.
+func JoinReasons(reasons ...string) string {
+	var kept []string
+	for i, reason := range reasons {
+		within := func(other string) bool { return strings.Contains(other, reason) }
+		if reason != "" && !slices.ContainsFunc(kept, within) && !slices.ContainsFunc(reasons[i+1:], within) {
+			kept = append(kept, reason)
+		}
+	}
+	return strings.Join(kept, "; ")
+}

@@ -1,0 +1,202 @@
+package view
+
+import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"slices"
+
+	"refit/agent/internal/desired"
+	"refit/agent/internal/network"
+	"refit/agent/internal/observed"
+	"refit/agent/internal/plan"
+	"refit/renderers"
+	"refit/runtime"
+	"refit/spec"
+)
+
+// Workload is all that is known of one name.
+type Workload struct {
+	plan.Workload
+	// Spec is Desired in full, KeptContent is Kept in full, and Diff is Changes with their lines.
+	Spec        desired.Workload
+	KeptContent *renderers.Workload
+	Diff        []renderers.Change
+	Step        plan.Step
+	// Running is its one task under way, or nil. Until that ends, the rest is what the task was decided on.
+	Running *Task
+	// Done lists the changes that a command other than the agent has made.
+	Done []plan.Task
+
+	// edit is the Key of the last valid Spec. It is nil until there has been a Spec.
+	edit *string
+}
+
+// Task is a task under way.
+type Task struct {
+	plan.Task
+	// Edited is set once the directory asks for something else.
+	Edited       bool
+	factsChanged bool
+}
+
+// Obsolete reports whether the running task is to be cancelled. The newest edit wins, and a wait gives way
+// to any change that has become possible.
+func (w *Workload) Obsolete() bool {
+	return w.Running.Edited || w.Running.factsChanged || w.Running.Op == plan.Await && w.Step.Task.Preempts()
+}
+
+// Hashes returns that of the current instance and the desired one. Either may be empty.
+func (w *Workload) Hashes() (running, desired string) {
+	if current := w.Current(); current != nil {
+		running = current.Hash
+	}
+	if w.Desired != nil {
+		desired = w.Desired.Hash
+	}
+	return running, desired
+}
+
+// Redact masks the workload's secrets.
+func (w *Workload) Redact(text string) string {
+	return renderers.Redactor(w.Spec.Content, w.KeptContent)(text)
+}
+
+// setDesired takes what the directory says now. An error is no edit: the task under way goes on, and
+// back-offs are kept. Only a removal ends with it, since invalid is never absent.
+func (s *Site) setDesired(w *Workload, d desired.Workload) {
+	first := w.edit == nil
+	// A task that began while the workload was invalid was decided without what is desired.
+	mended := w.Running != nil && w.Spec.Err != nil && d.Err == nil
+	edited := first || mended || d.Key != *w.edit && (d.Err == nil || w.Absent())
+	if !edited && (d.Key == w.Spec.Key || w.Running != nil) {
+		return
+	}
+	w.Spec, w.Kind, w.Invalid, w.Desired = d, cmp.Or(d.Kind, w.Kind, w.Record.Kind), "", nil
+	if d.Err != nil {
+		w.Invalid = d.Key
+	} else if d.Content != nil {
+		w.Desired = desired.Revision(d.Content, nil) // for its claims, until its facts are known
+	}
+	if edited {
+		w.edit, w.Memo = new(d.Key), plan.Memo{Since: s.Now(), Vanished: !first && w.Absent()}
+		if w.Running != nil {
+			w.Running.Edited = true
+		}
+	}
+	s.Invalidate(w)
+}
+
+// assess turns a fresh observation into what the planner needs. It reads the record afterwards: if another
+// refit has changed that, neither the observation nor the snapshot of the directory can be trusted.
+func (s *Site) assess(w *Workload) {
+	o := s.Observed.Of(w.Name)
+	if o.Freshness != observed.Fresh {
+		return
+	}
+	record, err := s.Store.Record(w.Name)
+	if err == nil && !record.Equal(w.Record) {
+		w.Record = record
+		s.Desired.Supersede(w.Name)
+		s.Invalidate(w)
+		return
+	}
+	if w.Observing, w.Err = false, cmp.Or(err, o.Err); w.Err == nil {
+		w.Instances = o.Instances
+		w.Err = s.loadRevisions(w, o)
+	}
+	if w.Err == nil && w.Spec.Kind == "" && len(w.Instances) == 0 && record.Empty() && !w.Leased && len(w.Done) == 0 {
+		delete(s.workloads, w.Name)
+		s.sorted = nil
+		s.Observed.Invalidate(w.Name, nil)
+	}
+}
+
+// loadRevisions completes the desired revision with its facts, and finds the one that the record targets.
+func (s *Site) loadRevisions(w *Workload, o observed.Observation) (err error) {
+	w.Kept, w.KeptContent, w.Changes, w.Diff = nil, nil, nil, nil
+	current := w.Current()
+	if current != nil {
+		w.Kind = cmp.Or(w.Spec.Kind, current.Kind)
+	}
+	if content := w.Spec.Content; content != nil {
+		w.Desired = s.revision(w, content, w.facts(o.Facts))
+		w.Desired.Refreshes = o.Refreshes
+		if current != nil && !w.Desired.Equal(plan.RefOf(*current)) {
+			w.Diff = s.explain(content, w.Desired.Ref, plan.RefOf(*current))
+		}
+		for _, change := range w.Diff {
+			w.Changes = append(w.Changes, plan.Reason{Code: plan.Differs, Detail: change.Summary})
+		}
+	}
+	switch target := w.Record.Target; {
+	case w.Desired != nil && w.Desired.Equal(target):
+		w.Kept, w.KeptContent = w.Desired, w.Spec.Content
+	case target.Hash != "":
+		if w.KeptContent, err = s.Store.Revision(w.Name, target); w.KeptContent != nil {
+			w.Kept = s.revision(w, w.KeptContent, target.Facts)
+		}
+	}
+	return err
+}
+
+func (s *Site) revision(w *Workload, content *renderers.Workload, facts runtime.Facts) *plan.Revision {
+	rev := desired.Revision(content, facts)
+	if slices.ContainsFunc(w.Instances, func(inst runtime.Instance) bool { return rev.Equal(plan.RefOf(inst)) }) {
+		rev.Files = s.Store.Verify(content, rev.Ref)
+	}
+	return rev
+}
+
+// facts joins the engine's, those of watched files, and addresses. What the engine no longer knows, such
+// as a deleted tag, is taken from an instance of the same hash: it is no reason for a restart.
+func (w *Workload) facts(engine runtime.Facts) runtime.Facts {
+	facts := maps.Clone(w.Spec.Facts)
+	for name, value := range engine {
+		if current := w.Current(); value == "" && current != nil && current.Hash == w.Spec.Content.Hash {
+			value = current.Facts[name]
+		}
+		facts[name] = value
+	}
+	for name, pool := range w.Spec.Pools {
+		facts[name] = w.address(name, pool)
+	}
+	return facts
+}
+
+// address is the one that the workload has from the pool, or "". It keeps it for as long as the subnet stays.
+func (w *Workload) address(fact string, pool spec.Pool) string {
+	had := []string{w.Record.Target.Facts[fact]}
+	if current := w.Current(); current != nil {
+		had = slices.Insert(had, 0, current.Facts[fact])
+	}
+	for _, text := range had {
+		if cidr, err := netip.ParsePrefix(text); err == nil && cidr.Masked() == pool.Subnet {
+			return text
+		}
+	}
+	return ""
+}
+
+// ReservedFrom lists the addresses that workloads other than taker have or ask for. It holds also
+// when the leases have been lost.
+func (s *Site) ReservedFrom(taker *Workload) map[netip.Addr]string {
+	reserved := map[netip.Addr]string{}
+	for _, w := range s.workloads {
+		var tags []runtime.Tag
+		if w.Desired != nil {
+			tags = append(tags, runtime.Tag{Claims: w.Desired.Claims})
+		}
+		if w != taker {
+			for _, inst := range s.Observed.Of(w.Name).Instances {
+				tags = append(tags, inst.Tag)
+			}
+		}
+		for _, tag := range tags {
+			for _, address := range network.Addresses(tag) {
+				reserved[address] = w.Name
+			}
+		}
+	}
+	return reserved
+}

@@ -1,0 +1,135 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"refit/agent/internal/desired"
+	"refit/agent/internal/plan"
+	"refit/agent/internal/reconcile"
+	"refit/agent/internal/source"
+	"refit/agent/internal/store"
+	"refit/internal/checkout"
+	"refit/internal/fleet"
+	"refit/internal/wait"
+)
+
+// Run deploys continuously until the context ends, reading everything again at each interval.
+func (s *Site) Run(ctx context.Context, rescan time.Duration) error {
+	unlock, err := s.locks.Agent(ctx)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	v, n, err := s.newView(ctx, plan.Policy{Agent: true}, func(context.Context) desired.Snapshot { return s.loader().Load() })
+	if err != nil {
+		return err
+	}
+	s.log.Emitf(Succeeded, "watching %s for site %s", s.config.Dir, s.name)
+	for _, warning := range s.warnings {
+		s.log.Emitf(Held, "%s", warning)
+	}
+	config := reconcile.Config{View: v, Executor: s.executor(v.Policy), Log: s.log, Source: s.source, Rescan: rescan}
+	config.WatchRecords = func(ctx context.Context, changed func(string)) error {
+		if err := s.store.Bind(s.config.Dir); err != nil {
+			return err
+		}
+		return s.watchRecords(ctx, changed)
+	}
+	if s.member != nil {
+		config.Fleet = n
+	}
+	if s.config.Monitor != nil {
+		config.Monitor = s.config.Monitor.monitor
+	}
+	var following sync.WaitGroup
+	defer following.Wait()
+	if s.followGit != nil {
+		following.Go(func() { s.followGit(ctx) })
+	}
+	if err := reconcile.Run(ctx, config); !errors.Is(err, context.Canceled) {
+		return err
+	}
+	return nil
+}
+
+// Repository is a source of the directory for the agent.
+type Repository struct {
+	URL, Ref, Path string
+	Interval       time.Duration
+}
+
+// Follow opens the site of a repository. It needs the remote only if no usable checkout is left from before.
+func Follow(ctx context.Context, config Config, repository Repository) (*Site, error) {
+	git := source.FollowGit(config.StateDir, repository.URL, repository.Ref, repository.Path)
+	config.Dir = git.Dir()
+	s, err := Open(config)
+	if _, missing := os.Stat(config.Dir); err != nil || missing != nil {
+		if _, err = git.Sync(ctx); err == nil {
+			s, err = Open(config)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.followGit = func(ctx context.Context) { s.syncGit(ctx, git, repository.Interval) }
+	return s, nil
+}
+
+// FollowedDirectories lists those of repositories and fleets that a site in the state folder runs from.
+func FollowedDirectories(stateDir string) []string {
+	var dirs []string
+	for _, home := range slices.Concat(checkout.Homes(stateDir, checkout.Git), checkout.Homes(stateDir, checkout.Fleet)) {
+		if store.SiteOf(stateDir, home.Dir()) != "" {
+			dirs = append(dirs, home.Dir())
+		}
+	}
+	return dirs
+}
+
+// syncGit keeps the directory at the repository's latest commit. The loop notices that as it does any edit.
+func (s *Site) syncGit(ctx context.Context, git *source.Git, interval time.Duration) {
+	for said, going := "", true; going; going = wait.Sleep(ctx, interval) {
+		switch commit, err := git.Sync(ctx); {
+		case ctx.Err() != nil:
+		case err != nil && err.Error() != said:
+			said = err.Error()
+			s.log.Emitf(Held, "%s; running on from the last checkout", said)
+		case err == nil && commit != "":
+			said = ""
+			s.log.Emitf(Succeeded, "checked out commit %s", commit)
+		case err == nil && said != "":
+			said = ""
+			s.log.Emitf(Succeeded, "the repository answers again")
+		}
+	}
+}
+
+// Etcd says how to reach a fleet.
+type Etcd = fleet.Options
+
+// Join opens the site of a fleet. It needs etcd only if no revision is left from before, and then waits for one.
+func Join(ctx context.Context, config Config, etcd Etcd) (*Site, error) {
+	member, err := fleet.Join(ctx, etcd, config.StateDir, config.Host, func(why error) {
+		if config.Monitor != nil {
+			config.Monitor.monitor.AwaitFleet(why)
+		}
+		if config.Report != nil {
+			config.Report(Event{Phase: Held, Text: "waiting for the fleet: " + why.Error()})
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	config.Dir = member.Dir()
+	s, err := Open(config)
+	if err != nil {
+		return nil, err
+	}
+	s.member, s.leases.Fleet, s.etcd = member, member, etcd.Addresses()
+	return s, nil
+}
