@@ -44,7 +44,8 @@ func (s *Store) SaveRevision(w *renderers.Workload, ref plan.Ref) error {
 	if err := s.write(s.manifestPath(w.Name, ref), w); err != nil {
 		return err
 	}
-	return s.change(func() error { return repairFiles(s.FilesDir(w.Name, ref), w.Files) })
+	dir := s.FilesDir(w.Name, ref)
+	return s.change(dir, func() error { return repairFiles(dir, w.Files) })
 }
 
 // Collect deletes a workload's revisions other than keep.

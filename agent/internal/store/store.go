@@ -17,16 +17,16 @@ import (
 type Store struct {
 	dir string
 	// BeforeChange, if set, can refuse each write and deletion. Tests fill the disk with it.
-	BeforeChange func() error
+	BeforeChange func(path string) error
 }
 
 // Open returns the site's part of the state folder.
 func Open(stateDir, site string) *Store { return &Store{dir: filepath.Join(stateDir, site)} }
 
 // change makes a write or a deletion.
-func (s *Store) change(do func() error) error {
+func (s *Store) change(path string, do func() error) error {
 	if s.BeforeChange != nil {
-		if err := s.BeforeChange(); err != nil {
+		if err := s.BeforeChange(path); err != nil {
 			return err
 		}
 	}
@@ -34,11 +34,11 @@ func (s *Store) change(do func() error) error {
 }
 
 func (s *Store) write(path string, data any) error {
-	return s.change(func() error { return statefile.Write(path, data) })
+	return s.change(path, func() error { return statefile.Write(path, data) })
 }
 
 func (s *Store) remove(path string) error {
-	return s.change(func() error { return os.RemoveAll(path) })
+	return s.change(path, func() error { return os.RemoveAll(path) })
 }
 
 // EngineDir is where the driver of one kind keeps its own files.

@@ -1,0 +1,627 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"testing/fstest"
+	"testing/synctest"
+	"time"
+
+	"refit/agent/internal/plan"
+	"refit/agent/internal/source"
+	"refit/agent/internal/store"
+	"refit/internal/memengine"
+	"refit/internal/wait"
+	"refit/renderers"
+	"refit/runtime"
+	"refit/spec"
+)
+
+// The simulator runs refit's real commands, loop, planner, executor, probes, store and locks in a
+// synctest bubble, where time passes only when all are waiting. This file is the host that they run on:
+// a directory and two engines in memory, and a state folder on disk.
+
+const siteName = "sim"
+
+func TestMain(m *testing.M) {
+	// The store syncs every write, which costs nothing in memory.
+	dir, err := os.MkdirTemp("/dev/shm", "refit-test")
+	if err != nil {
+		dir, err = os.MkdirTemp("", "refit-test")
+	}
+	if err = errors.Join(err, os.Setenv("TMPDIR", dir), os.Setenv("REFIT_RUN", dir)); err != nil {
+		panic(err)
+	}
+	code := m.Run()
+	if err := os.RemoveAll(dir); err != nil {
+		panic(err)
+	}
+	os.Exit(code)
+}
+
+// config is the one file of a simulated workload, such as "good12". Its word says how the workload
+// behaves, and its number how new it is.
+type config string
+
+const (
+	good     = "good"
+	crash    = "crash"    // exits at once
+	hang     = "hang"     // never becomes ready
+	rejected = "rejected" // fails its check
+	slow     = "slow"     // becomes ready after slowStart
+
+	slowStart = 20 * time.Minute
+)
+
+func (c config) is(behaviour string) bool { return strings.HasPrefix(string(c), behaviour) }
+
+func (c config) version() int {
+	version, _ := strconv.Atoi(strings.TrimLeft(string(c), "abcdefghijklmnopqrstuvwxyz")) // 0 for none
+	return version
+}
+
+func configOf(rev runtime.Revision) config { return config(rev.Files[0].Content) }
+
+// entry is a workload in the directory.
+type entry struct {
+	kind   spec.Kind
+	config config
+	// keys are more of its YAML, and replace the defaults of the same name.
+	keys []string
+	// file is the spec file that has it, if not refit.yaml.
+	file string
+}
+
+func (e entry) yaml() string {
+	keys := slices.Clone(e.keys)
+	defaults := []string{"command: [serve]", "check: [check]", "ready: {log: serving, timeout: 6s}", "files: {app.conf: {content: " + string(e.config) + "}}"}
+	if e.kind == spec.KindContainer {
+		defaults = append(defaults[:3], "image: app", "files: {/app.conf: {content: "+string(e.config)+"}}")
+	}
+	for _, line := range defaults {
+		key, _, _ := strings.Cut(line, " ")
+		isJob := slices.ContainsFunc(e.keys, func(k string) bool { return strings.HasPrefix(k, "job:") })
+		if !slices.ContainsFunc(e.keys, func(k string) bool { return strings.HasPrefix(k, key) }) && (key != "ready:" || !isJob) {
+			keys = append(keys, line)
+		}
+	}
+	return "{" + strings.Join(keys, ", ") + "}"
+}
+
+// sim is one simulated host. Its methods are for the test's own goroutine, unless they say otherwise.
+type sim struct {
+	*testing.T
+	root, dir string
+	began     time.Time
+	engines   map[spec.Kind]*memengine.Engine
+	bridges   *fakeBridges
+	fleet     *fakeFleet
+	// entries and bridgeSpec are what the next save writes.
+	entries    map[string]entry
+	bridgeSpec string
+	agent      *process
+	running    sync.WaitGroup
+	// beforeActivate, if set, sees each start that refit asks for.
+	beforeActivate func(name string, c config)
+
+	mu sync.Mutex
+	// files are the directory's, saves counts its versions, and busy is set while it is being written.
+	files     fstest.MapFS
+	saves     int
+	rendered  func() (*renderers.Site, error)
+	busy      string
+	processes map[*process]bool
+	trouble   trouble
+	// noise decides which calls and events the trouble hits.
+	noise *rand.Rand
+	// configs are by hash. actions is what refit did to the engines, such as "start web good2".
+	configs map[string]config
+	actions []string
+	// volumes has the one that each workload last ran with, and starts counts its runs.
+	volumes map[string]string
+	starts  map[string]int
+	trace   []string
+}
+
+// trouble is what is wrong with the host for the time being.
+type trouble struct {
+	// Events of the channels in lost never arrive, and all others come late by up to so long.
+	lost []channel
+	late time.Duration
+	// These are the shares of the engines' calls, and of the writes to the state folder.
+	slowCalls, failedCalls, hungCalls, failedWrites float64
+}
+
+// channel is a source of events.
+type channel int
+
+const (
+	directoryEvents channel = iota
+	engineEvents
+	recordEvents
+	linkEvents
+)
+
+// simulate runs a test on a new host. A failure prints all that happened.
+func simulate(t *testing.T, test func(*sim)) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &sim{
+			T: t, root: t.TempDir(), began: time.Now(), entries: map[string]entry{}, processes: map[*process]bool{},
+			noise: rand.New(rand.NewPCG(1, 1)), configs: map[string]config{}, volumes: map[string]string{}, starts: map[string]int{},
+		}
+		s.dir, s.bridges = filepath.Join(s.root, "directory"), &fakeBridges{sim: s}
+		s.engines = map[spec.Kind]*memengine.Engine{
+			spec.KindContainer: memengine.New(spec.KindContainer, s.program), spec.KindProcess: memengine.New(spec.KindProcess, s.program),
+		}
+		s.engines[spec.KindContainer].Publish("app:latest", "first")
+		s.save()
+		defer func() {
+			s.powerOff()
+			if t.Failed() {
+				t.Log("what happened:\n" + strings.Join(s.trace[max(0, len(s.trace)-*traceLines):], "\n"))
+			}
+		}()
+		test(s)
+	})
+}
+
+// locked runs change under the mutex.
+func (s *sim) locked(change func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change()
+}
+
+// note adds a line to the trace. Any goroutine may call it.
+func (s *sim) note(format string, args ...any) {
+	line := fmt.Sprintf("%9.3fs  ", time.Since(s.began).Seconds()) + fmt.Sprintf(format, args...)
+	s.locked(func() { s.trace = append(s.trace, line) })
+}
+
+// program is what instances, checks and probes do.
+func (s *sim) program(ctx context.Context, p memengine.Process) int {
+	c := configOf(p.Revision)
+	switch {
+	case p.Command != nil && p.Command[0] == "check" && c.is(rejected), p.Command != nil && p.Command[0] == "probe" && !c.is(good):
+		fmt.Fprintln(p.Output, "no")
+		return 1
+	case p.Command != nil:
+		return 0
+	}
+	key := p.Site + " " + p.Name + " " + string(p.Definition.Kind())
+	s.locked(func() {
+		if last := s.volumes[key]; last != "" && last != p.Volume {
+			s.Errorf("%s lost its data", key)
+		}
+		s.volumes[key] = p.Volume
+		s.starts[p.Site+" "+p.Name]++
+	})
+	boot := 50 * time.Millisecond
+	if c.is(slow) {
+		boot = slowStart
+	}
+	switch job, _ := p.Definition.(*spec.Process); {
+	case !wait.Sleep(ctx, boot):
+		return 137
+	case c.is(crash):
+		fmt.Fprintln(p.Output, "bad config", c)
+		return 1
+	case job != nil && job.Restart == "no":
+		return 0
+	case !c.is(hang):
+		fmt.Fprintln(p.Output, "serving", c)
+	}
+	<-ctx.Done()
+	return 137
+}
+
+// set saves a container with that config, and setProcess a process.
+func (s *sim) set(name string, c config, keys ...string) {
+	s.entries[name] = entry{kind: spec.KindContainer, config: c, keys: keys}
+	s.save()
+}
+
+func (s *sim) setProcess(name string, c config, keys ...string) {
+	s.entries[name] = entry{kind: spec.KindProcess, config: c, keys: keys}
+	s.save()
+}
+
+func (s *sim) drop(names ...string) {
+	for _, name := range names {
+		delete(s.entries, name)
+	}
+	s.save()
+}
+
+// save writes the directory from the entries.
+func (s *sim) save() { s.write(s.specFiles()) }
+
+func (s *sim) specFiles() map[string]string {
+	files := map[string]string{"refit.yaml": "site: " + siteName + "\n" + s.bridgeSpec}
+	for _, section := range []struct {
+		kind spec.Kind
+		key  string
+	}{{spec.KindContainer, "containers:\n"}, {spec.KindProcess, "processes:\n"}} {
+		for _, name := range slices.Sorted(maps.Keys(s.entries)) {
+			if e := s.entries[name]; e.kind == section.kind {
+				file := cmp.Or(e.file, "refit.yaml")
+				if !strings.Contains(files[file], section.key) {
+					files[file] += section.key
+				}
+				files[file] += "  " + name + ": " + e.yaml() + "\n"
+			}
+		}
+	}
+	return files
+}
+
+// breakSpec makes the directory invalid, until the next save.
+func (s *sim) breakSpec() {
+	files := s.specFiles()
+	files["refit.d/broken.yaml"] = "containers: {"
+	s.write(files)
+}
+
+func (s *sim) write(texts map[string]string) {
+	files := fstest.MapFS{}
+	for name, text := range texts {
+		files[name] = &fstest.MapFile{Data: []byte(text)}
+	}
+	s.locked(func() {
+		s.saves++
+		commit := strconv.Itoa(s.saves)
+		s.files, s.rendered = files, sync.OnceValues(func() (*renderers.Site, error) {
+			site, err := renderers.Render(files, "host")
+			if s.fleet != nil {
+				site.Commit = commit
+			}
+			return site, err
+		})
+	})
+	if s.fleet != nil {
+		s.fleet.wake()
+	}
+	s.signal(directoryEvents, "")
+}
+
+// setBusy says why the directory cannot be read whole, or with "" that it can.
+func (s *sim) setBusy(reason string) {
+	s.locked(func() { s.busy = reason })
+	s.signal(directoryEvents, "")
+}
+
+// signal gives every process an event. Any goroutine may call it.
+func (s *sim) signal(from channel, name string) {
+	var calls []func(string)
+	s.locked(func() {
+		for p := range s.processes {
+			if changed := p.watches[from]; changed != nil {
+				calls = append(calls, changed)
+			}
+		}
+	})
+	for _, changed := range calls {
+		s.deliver(from, func() { changed(name) })
+	}
+}
+
+// deliver passes an event on, unless it is lost.
+func (s *sim) deliver(from channel, event func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !slices.Contains(s.trouble.lost, from) {
+		time.AfterFunc(time.Millisecond+time.Duration(s.noise.Float64()*float64(s.trouble.late)), event)
+	}
+}
+
+func (s *sim) driver(kind spec.Kind) *memengine.Driver {
+	return s.engines[kind].Driver(runtime.Site{Name: siteName})
+}
+
+// instances lists a workload's, without asking refit. Any goroutine may call it.
+func (s *sim) instances(name string) []runtime.Instance {
+	containers, _ := s.driver(spec.KindContainer).List(s.Context(), name) // which cannot fail
+	processes, _ := s.driver(spec.KindProcess).List(s.Context(), name)
+	return append(containers, processes...)
+}
+
+func (s *sim) configOf(inst runtime.Instance) (c config) {
+	s.locked(func() { c = s.configs[inst.Hash] })
+	return c
+}
+
+// stopByHand stops a workload behind refit's back, and with remove deletes it too.
+func (s *sim) stopByHand(name string, remove bool) {
+	for _, inst := range s.instances(name) {
+		s.must(s.driver(inst.Kind).Stop(s.Context(), inst))
+		if remove {
+			s.must(s.driver(inst.Kind).Remove(s.Context(), inst))
+		}
+	}
+}
+
+func (s *sim) store() *store.Store { return store.Open(filepath.Join(s.root, "state"), siteName) }
+
+// powerOff kills every refit and every instance, and returns the boot.
+func (s *sim) powerOff() (boot func()) {
+	var all []*process
+	s.locked(func() { all = slices.Collect(maps.Keys(s.processes)) })
+	for _, p := range all {
+		p.kill()
+	}
+	s.running.Wait()
+	containers, processes := s.engines[spec.KindContainer].PowerOff(), s.engines[spec.KindProcess].PowerOff()
+	return func() { containers(); processes() }
+}
+
+func (s *sim) must(err error) {
+	s.Helper()
+	if err != nil {
+		s.Fatal(err)
+	}
+}
+
+// process is one run of refit. Once it has been killed, nothing that it does has an effect.
+type process struct {
+	*Site
+	sim  *sim
+	ctx  context.Context
+	stop context.CancelFunc
+	// ended is closed when it has returned.
+	ended chan struct{}
+
+	// These are under the sim's mutex. If stepsLeft is positive, it is killed at that step from now.
+	stepsLeft int
+	watches   map[channel]func(name string)
+	events    []Event
+}
+
+var errKilled = errors.New("killed")
+
+// start runs a command in the background.
+func (s *sim) start(command string, run func(*process)) *process {
+	p := &process{sim: s, ended: make(chan struct{}), watches: map[channel]func(string){}}
+	p.ctx, p.stop = context.WithCancel(context.Background())
+	engine := func(kind spec.Kind) func(runtime.Site) runtime.Driver {
+		return func(site runtime.Site) runtime.Driver { return faultyDriver{s.engines[kind].Driver(site), p} }
+	}
+	site, err := open(Config{
+		Dir: s.dir, StateDir: filepath.Join(s.root, "state"), Host: "host", Command: command, Report: p.report,
+		Engines: map[spec.Kind]func(runtime.Site) runtime.Driver{spec.KindContainer: engine(spec.KindContainer), spec.KindProcess: engine(spec.KindProcess)},
+		Bridges: func(runtime.Site) runtime.Bridges { return processBridges{s.bridges, p} },
+	}, siteName, p)
+	s.must(err)
+	p.Site, site.locks.Dir, site.store.BeforeChange = site, filepath.Join(s.root, "run"), p.beforeWrite
+	site.leases.Path, site.leases.LockPath, site.leases.Fleet = filepath.Join(s.root, "leases.json"), filepath.Join(s.root, "leases.lock"), nil
+	site.watchRecords = func(ctx context.Context, changed func(string)) error {
+		changed("")
+		return p.watch(ctx, recordEvents, changed)
+	}
+	s.locked(func() { s.processes[p] = true })
+	s.running.Go(func() {
+		defer close(p.ended)
+		defer s.locked(func() { delete(s.processes, p) })
+		defer p.stop()
+		run(p)
+	})
+	return p
+}
+
+// startAgent starts one, unless it runs. It rescans as often as the real one does by default.
+func (s *sim) startAgent() {
+	if s.agent != nil && s.agent.ctx.Err() == nil {
+		return
+	} else if s.agent != nil {
+		<-s.agent.ended
+	}
+	monitor := NewMonitor(func(string, time.Duration) {})
+	s.agent = s.start("agent", func(p *process) {
+		if p.config.Monitor = monitor; s.fleet != nil {
+			p.member = s.fleet
+		}
+		if err := p.Run(p.ctx, 30*time.Second); err != nil && p.ctx.Err() == nil {
+			s.Errorf("the agent ended: %v", err)
+		}
+	})
+	synctest.Wait()
+}
+
+func (p *process) kill() {
+	if p.ctx.Err() == nil {
+		p.sim.note("%s is killed", p.config.Command)
+		p.stop()
+	}
+}
+
+// step is a point at which the process can be killed: before and after each effect.
+func (p *process) step() error {
+	last := false
+	p.sim.locked(func() { p.stepsLeft--; last = p.stepsLeft == 0 })
+	if last {
+		p.kill()
+	}
+	if p.ctx.Err() != nil {
+		return errKilled
+	}
+	return nil
+}
+
+func (p *process) report(e Event) {
+	p.sim.locked(func() { p.events = append(p.events, e) })
+	if p.ctx.Err() == nil {
+		p.sim.note("    %s: %s %s %v %s", p.config.Command, e.Name, e.Action, e.Reasons, e.Text)
+	}
+}
+
+// beforeWrite fails some writes to the state folder, and tells the watchers of the others.
+func (p *process) beforeWrite(path string) error {
+	s, failed := p.sim, false
+	if s.locked(func() { failed = s.noise.Float64() < s.trouble.failedWrites }); failed {
+		return errors.New("no space left on device")
+	}
+	if err := p.step(); err != nil {
+		return err
+	}
+	if filepath.Dir(path) == p.store.RecordsDir() {
+		s.signal(recordEvents, store.NameOf(path))
+	}
+	return nil
+}
+
+// Load implements desired.Source.
+func (p *process) Load() (*renderers.Site, error) {
+	var busy string
+	var rendered func() (*renderers.Site, error)
+	if p.sim.locked(func() { busy, rendered = p.sim.busy, p.sim.rendered }); busy != "" {
+		return &renderers.Site{}, &source.BusyError{Reason: busy}
+	}
+	return rendered()
+}
+
+// Watch implements desired.Source.
+func (p *process) Watch(ctx context.Context, changed func()) error {
+	p.sim.deliver(directoryEvents, changed) // as the real one covers the time since the last load
+	return p.watch(ctx, directoryEvents, func(string) { changed() })
+}
+
+func (p *process) watch(ctx context.Context, from channel, changed func(string)) error {
+	p.sim.locked(func() { p.watches[from] = changed })
+	<-ctx.Done()
+	return ctx.Err()
+}
+
+// faultyDriver is a process's access to an engine, with the host's trouble in between.
+type faultyDriver struct {
+	*memengine.Driver
+	process *process
+}
+
+// call makes one of the engine's calls, which takes a moment. If it fails, it may have had its effect all the same.
+func (d faultyDriver) call(ctx context.Context, effect func() error) error {
+	s, took, failsBefore, failsAfter := d.process.sim, 2*time.Millisecond, false, false
+	s.locked(func() {
+		switch t, roll := s.trouble, s.noise.Float64(); {
+		case roll < t.hungCalls:
+			took = 24 * time.Hour
+		case roll < t.failedCalls:
+			failsBefore = roll < t.failedCalls/2 || t.failedCalls == 1
+			failsAfter = !failsBefore
+		case roll < t.slowCalls:
+			took = time.Duration(s.noise.Int64N(int64(time.Second)))
+		}
+	})
+	pause := func() error {
+		timer := time.NewTimer(took / 2)
+		defer timer.Stop()
+		select {
+		case <-timer.C:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-d.process.ctx.Done():
+			return errKilled
+		}
+	}
+	unavailable := fmt.Errorf("%w: connection reset", runtime.ErrUnavailable)
+	if err := cmp.Or(pause(), d.process.ctx.Err()); err != nil || failsBefore {
+		return cmp.Or(err, unavailable)
+	}
+	if err := cmp.Or(effect(), pause()); err != nil || !failsAfter {
+		return err
+	}
+	return unavailable
+}
+
+// change is a call with an effect on an instance. A stop or removal counts as an action only if it does something.
+func (d faultyDriver) change(ctx context.Context, verb string, inst runtime.Instance, effect func(context.Context, runtime.Instance) error) error {
+	s := d.process.sim
+	return d.call(ctx, func() error {
+		if err := d.process.step(); err != nil {
+			return err
+		}
+		c, all := s.configOf(inst), s.instances(inst.Name)
+		active := slices.DeleteFunc(slices.Clone(all), func(other runtime.Instance) bool { return !plan.Active(other) })
+		itself := func(other runtime.Instance) bool { return other.ID == inst.ID }
+		if verb == "start" && slices.ContainsFunc(all, itself) {
+			if len(slices.DeleteFunc(active, itself)) > 0 {
+				s.Errorf("%s is started with %s while another instance of it runs", inst.Name, c)
+			}
+			if s.beforeActivate != nil {
+				s.beforeActivate(inst.Name, c)
+			}
+		}
+		err := effect(ctx, inst)
+		if verb == "start" || verb == "stop" && slices.ContainsFunc(active, itself) || verb == "remove" && len(all) == 1 {
+			action := fmt.Sprint(verb, " ", inst.Name, " ", c)
+			if err != nil {
+				action = "cannot " + action
+			}
+			s.locked(func() { s.actions = append(s.actions, action) })
+			s.note("  %s (%s, by %s)", action, inst.ID, d.process.config.Command)
+		}
+		return cmp.Or(err, d.process.step())
+	})
+}
+
+func (d faultyDriver) List(ctx context.Context, name string) (instances []runtime.Instance, err error) {
+	err = d.call(ctx, func() (err error) { instances, err = d.Driver.List(ctx, name); return err })
+	return instances, err
+}
+
+func (d faultyDriver) Stage(ctx context.Context, rev runtime.Revision) (inst runtime.Instance, err error) {
+	s := d.process.sim
+	s.locked(func() { s.configs[rev.Hash] = configOf(rev) })
+	err = d.call(ctx, func() (err error) {
+		if err = d.process.step(); err == nil {
+			inst, err = d.Driver.Stage(ctx, rev)
+		}
+		return cmp.Or(err, d.process.step())
+	})
+	return inst, err
+}
+
+func (d faultyDriver) Activate(ctx context.Context, inst runtime.Instance) error {
+	err := d.change(ctx, "start", inst, d.Driver.Activate)
+	if err != nil && d.process.ctx.Err() != nil {
+		return fmt.Errorf("%w: %w", runtime.ErrUnavailable, err)
+	}
+	return err
+}
+
+func (d faultyDriver) Stop(ctx context.Context, inst runtime.Instance) error {
+	return d.change(ctx, "stop", inst, d.Driver.Stop)
+}
+
+func (d faultyDriver) Remove(ctx context.Context, inst runtime.Instance) error {
+	return d.change(ctx, "remove", inst, d.Driver.Remove)
+}
+
+func (d faultyDriver) Check(ctx context.Context, rev runtime.Revision, command []string, limit time.Duration) (result runtime.Result, err error) {
+	err = d.call(ctx, func() (err error) { result, err = d.Driver.Check(ctx, rev, command, limit); return err })
+	return result, err
+}
+
+func (d faultyDriver) Exec(ctx context.Context, inst runtime.Instance, command []string) (result runtime.Result, err error) {
+	err = d.call(ctx, func() (err error) { result, err = d.Driver.Exec(ctx, inst, command); return err })
+	return result, err
+}
+
+func (d faultyDriver) Logs(ctx context.Context, inst runtime.Instance, opts runtime.LogOptions, w io.Writer) error {
+	return d.call(ctx, func() error { return d.Driver.Logs(ctx, inst, opts, w) })
+}
+
+func (d faultyDriver) Watch(ctx context.Context, changed func(name string)) error {
+	return d.Driver.Watch(ctx, func(name string) { d.process.sim.deliver(engineEvents, func() { changed(name) }) })
+}

@@ -1,0 +1,247 @@
+package memengine
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"refit/runtime"
+	"refit/spec"
+)
+
+var errNoInstance = errors.New("no such instance")
+
+// Driver is one site's access to an Engine. Beside runtime.Driver it is a Resolver, Fetcher, Checker,
+// Executor, Logger, Watcher and Purger.
+type Driver struct {
+	engine *Engine
+	site   string
+}
+
+// Driver returns the driver of a site.
+func (e *Engine) Driver(site runtime.Site) *Driver { return &Driver{e, site.Name} }
+
+// own finds an instance of this site, or returns nil.
+func (d *Driver) own(id string) *instance {
+	d.engine.mu.Lock()
+	defer d.engine.mu.Unlock()
+	if inst := d.engine.find(id); inst != nil && inst.site == d.site {
+		return inst
+	}
+	return nil
+}
+
+// List leaves the details out of a listing of the whole site, where the contract allows that.
+func (d *Driver) List(_ context.Context, name string) ([]runtime.Instance, error) {
+	d.engine.mu.Lock()
+	defer d.engine.mu.Unlock()
+	var instances []runtime.Instance
+	for _, inst := range d.engine.instances {
+		if listed := inst.Instance; inst.site == d.site && (name == "" || name == inst.Name) {
+			if name == "" && inst.State == runtime.Running && time.Since(inst.StartedAt) >= time.Minute {
+				listed.StartedAt, listed.Restarts = time.Time{}, 0
+			}
+			instances = append(instances, listed)
+		}
+	}
+	return instances, nil
+}
+
+// Stage implements runtime.Driver.
+func (d *Driver) Stage(_ context.Context, rev runtime.Revision) (runtime.Instance, error) {
+	e := d.engine
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.serial++
+	inst := &instance{site: d.site, revision: rev, grew: make(chan struct{})}
+	inst.Tag, inst.Kind, inst.ID = rev.Tag, e.kind, fmt.Sprint(e.kind, "-", e.serial)
+	e.instances = append(e.instances, inst)
+	e.setState(inst, runtime.Created)
+	return inst.Instance, nil
+}
+
+// Activate refuses an instance whose port another one has.
+func (d *Driver) Activate(_ context.Context, target runtime.Instance) error {
+	e, inst := d.engine, d.own(target.ID)
+	if inst == nil {
+		return errNoInstance
+	}
+	e.stop(inst)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, other := range e.instances {
+		for _, claim := range other.Claims {
+			if other.active() && strings.HasPrefix(claim, "port ") && slices.Contains(inst.Claims, claim) {
+				return fmt.Errorf("%s is in use", claim)
+			}
+		}
+	}
+	e.start(inst)
+	return nil
+}
+
+// Stop implements runtime.Driver.
+func (d *Driver) Stop(_ context.Context, target runtime.Instance) error {
+	if inst := d.own(target.ID); inst != nil {
+		d.engine.stop(inst)
+	}
+	return nil
+}
+
+// Remove refuses an instance that has not been stopped.
+func (d *Driver) Remove(_ context.Context, target runtime.Instance) error {
+	e, inst := d.engine, d.own(target.ID)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	switch {
+	case inst == nil:
+	case inst.active():
+		return errors.New("it is running")
+	default:
+		e.instances, inst.removed = slices.DeleteFunc(e.instances, func(other *instance) bool { return other == inst }), true
+		inst.wakeReaders()
+		e.notify(inst)
+	}
+	return nil
+}
+
+// Facts gives a container the ID of its image.
+func (d *Driver) Facts(_ context.Context, revs []runtime.Revision) ([]runtime.Facts, error) {
+	d.engine.mu.Lock()
+	defer d.engine.mu.Unlock()
+	facts := make([]runtime.Facts, len(revs))
+	for i, rev := range revs {
+		if container, ok := rev.Definition.(*spec.Container); ok {
+			facts[i] = runtime.Facts{runtime.FactImage: d.engine.images[container.Image]}
+		}
+	}
+	return facts, nil
+}
+
+// Fetch pulls an image that has been published.
+func (d *Driver) Fetch(_ context.Context, rev runtime.Revision, refresh bool, progress func(string)) error {
+	container, ok := rev.Definition.(*spec.Container)
+	if !ok {
+		return nil
+	}
+	progress("pulling " + container.Image)
+	e := d.engine
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.images[container.Image] == "" || refresh {
+		if e.registry[container.Image] == "" {
+			return fmt.Errorf("no such image: %s", container.Image)
+		}
+		e.images[container.Image] = e.registry[container.Image]
+	}
+	return nil
+}
+
+// Refreshes implements runtime.Fetcher.
+func (*Driver) Refreshes(runtime.Revision) bool { return false }
+
+// Check implements runtime.Checker.
+func (d *Driver) Check(ctx context.Context, rev runtime.Revision, command []string, limit time.Duration) (runtime.Result, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, runtime.ErrOverdue)
+	defer cancel()
+	return d.run(ctx, Process{Revision: rev, Command: command})
+}
+
+// Exec implements runtime.Executor.
+func (d *Driver) Exec(ctx context.Context, target runtime.Instance, command []string) (runtime.Result, error) {
+	var process Process
+	if d.own(target.ID) != nil {
+		d.engine.ifRunning(target.ID, func(inst *instance) {
+			process = Process{Revision: inst.revision, Command: command, Volume: d.engine.volume(inst)}
+		})
+	}
+	if process.Command == nil {
+		return runtime.Result{}, errors.New("it is not running")
+	}
+	return d.run(ctx, process)
+}
+
+func (d *Driver) run(ctx context.Context, process Process) (runtime.Result, error) {
+	const longestOutput = 64 << 10
+	var output bytes.Buffer
+	process.Site, process.Output = d.site, &output
+	code := d.engine.program(ctx, process)
+	return runtime.Result{ExitCode: code, Output: string(output.Bytes()[max(0, output.Len()-longestOutput):])}, context.Cause(ctx)
+}
+
+// Logs implements runtime.Logger.
+func (d *Driver) Logs(ctx context.Context, target runtime.Instance, opts runtime.LogOptions, w io.Writer) error {
+	inst := d.own(target.ID)
+	if inst == nil {
+		return errNoInstance
+	}
+	for next, first := 0, true; ; first = false {
+		d.engine.mu.Lock()
+		if first && opts.ThisStart {
+			next = inst.thisStart
+		}
+		unread, grew, removed := inst.log[next:], inst.grew, inst.removed
+		next = len(inst.log)
+		d.engine.mu.Unlock()
+		if lines := slices.Collect(bytes.Lines(unread)); first && opts.Tail > 0 {
+			unread = bytes.Join(lines[max(0, len(lines)-opts.Tail):], nil)
+		}
+		if len(unread) > 0 {
+			if _, err := w.Write(unread); err != nil {
+				return err
+			}
+		}
+		if removed || !opts.Follow {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-grew:
+		}
+	}
+}
+
+// Watch implements runtime.Watcher.
+func (d *Driver) Watch(ctx context.Context, changed func(name string)) error {
+	e, w := d.engine, &watcher{site: d.site, wake: make(chan struct{}, 1)}
+	e.mu.Lock()
+	e.watchers[w] = true
+	e.mu.Unlock()
+	for names := []string{""}; ; {
+		for _, name := range names {
+			changed(name)
+		}
+		select {
+		case <-ctx.Done():
+		case <-w.wake:
+		}
+		e.mu.Lock()
+		if names, w.names = w.names, nil; ctx.Err() != nil {
+			delete(e.watchers, w)
+			e.mu.Unlock()
+			return ctx.Err()
+		}
+		e.mu.Unlock()
+	}
+}
+
+// Purge implements runtime.Purger.
+func (d *Driver) Purge(_ context.Context, data bool) ([]string, error) {
+	d.engine.mu.Lock()
+	defer d.engine.mu.Unlock()
+	var removed []string
+	for key := range d.engine.volumes {
+		if data && key.site == d.site {
+			delete(d.engine.volumes, key)
+			removed = append(removed, "volume "+key.workload)
+		}
+	}
+	slices.Sort(removed)
+	return removed, nil
+}

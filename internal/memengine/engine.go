@@ -1,0 +1,246 @@
+// Package memengine is an engine that lives in memory, for tests of all that lies above the drivers. It
+// restarts, logs and reports as Docker does, and passes the contract suite. What an instance does is a Go function.
+package memengine
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+	"time"
+
+	"refit/internal/wait"
+	"refit/runtime"
+	"refit/spec"
+)
+
+// Program is an instance's main process, or a command beside it. It must return its exit code soon after the context ends.
+type Program func(ctx context.Context, p Process) int
+
+// Process is one run of a Program.
+type Process struct {
+	runtime.Revision
+	Site string
+	// Command is nil for the main process.
+	Command []string
+	// Volume names the workload's lasting storage until that is purged. A check has none.
+	Volume string
+	Output io.Writer
+}
+
+// restartDelay is the pause before a crashed instance runs again. It begins anew after a run of goodRun.
+var restartDelay = wait.Backoff{First: 100 * time.Millisecond, Max: time.Minute}
+
+const goodRun = 10 * time.Second
+
+// Engine runs the containers or the processes of any number of sites.
+type Engine struct {
+	kind    spec.Kind
+	program Program
+
+	mu        sync.Mutex
+	serial    int
+	instances []*instance
+	volumes   map[owner]string
+	// images and registry map names to IDs: those on the host, and those that can be pulled.
+	images, registry map[string]string
+	watchers         map[*watcher]bool
+}
+
+type owner struct{ site, workload string }
+
+type instance struct {
+	runtime.Instance
+	site     string
+	revision runtime.Revision
+	// log has the output of all runs, and that of the latest begins at thisStart.
+	log       []byte
+	thisStart int
+	// grew is closed, and made anew, when the log grows or the instance is removed.
+	grew    chan struct{}
+	removed bool
+	// stop ends all runs and kill the present one. ended is closed after the last.
+	stop, kill context.CancelFunc
+	ended      chan struct{}
+}
+
+type watcher struct {
+	site  string
+	names []string
+	wake  chan struct{}
+}
+
+// New returns an engine for containers or for processes.
+func New(kind spec.Kind, program Program) *Engine {
+	return &Engine{
+		kind: kind, program: program, volumes: map[owner]string{},
+		images: map[string]string{}, registry: map[string]string{}, watchers: map[*watcher]bool{},
+	}
+}
+
+// Publish makes an image available for a pull.
+func (e *Engine) Publish(image, id string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.registry[image] = id
+}
+
+// Pause freezes a running instance.
+func (e *Engine) Pause(id string) {
+	e.ifRunning(id, func(inst *instance) { e.setState(inst, runtime.Paused) })
+}
+
+// Crash kills the main process of a running instance.
+func (e *Engine) Crash(id string) { e.ifRunning(id, func(inst *instance) { inst.kill() }) }
+
+func (e *Engine) ifRunning(id string, act func(*instance)) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if inst := e.find(id); inst != nil && inst.State == runtime.Running {
+		act(inst)
+	}
+}
+
+// PowerOff stops every instance. It returns the boot, which starts those again that have a restart policy.
+func (e *Engine) PowerOff() (boot func()) {
+	e.mu.Lock()
+	var wereActive []*instance
+	for _, inst := range e.instances {
+		if inst.active() {
+			wereActive = append(wereActive, inst)
+		}
+	}
+	e.mu.Unlock()
+	for _, inst := range wereActive {
+		e.stop(inst)
+	}
+	return func() {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		for _, inst := range wereActive {
+			if inst.restarts() && !inst.removed && !inst.active() {
+				e.start(inst)
+			}
+		}
+	}
+}
+
+func (inst *instance) active() bool {
+	return inst.State == runtime.Running || inst.State == runtime.Restarting || inst.State == runtime.Paused
+}
+
+func (inst *instance) restarts() bool {
+	if container, ok := inst.revision.Definition.(*spec.Container); ok {
+		return container.Restart != "no"
+	}
+	return inst.revision.Definition.(*spec.Process).Restart != "no"
+}
+
+// find, setState, notify, volume and start need the mutex.
+func (e *Engine) find(id string) *instance {
+	if i := slices.IndexFunc(e.instances, func(inst *instance) bool { return inst.ID == id }); i >= 0 {
+		return e.instances[i]
+	}
+	return nil
+}
+
+func (e *Engine) setState(inst *instance, state runtime.State) {
+	inst.State = state
+	e.notify(inst)
+}
+
+func (e *Engine) notify(inst *instance) {
+	for w := range e.watchers {
+		if w.site == inst.site {
+			w.names = append(w.names, inst.Name)
+			select {
+			case w.wake <- struct{}{}:
+			default:
+			}
+		}
+	}
+}
+
+func (e *Engine) volume(inst *instance) string {
+	key := owner{inst.site, inst.Name}
+	if e.volumes[key] == "" {
+		e.serial++
+		e.volumes[key] = fmt.Sprint(e.kind, "-volume-", e.serial)
+	}
+	return e.volumes[key]
+}
+
+// start runs the instance, and again after each exit if its policy says so.
+func (e *Engine) start(inst *instance) {
+	all, stop := context.WithCancel(context.Background())
+	ended := make(chan struct{})
+	inst.stop, inst.ended, inst.Restarts, inst.ExitCode = stop, ended, 0, 0
+	begin := func() context.Context {
+		run, kill := context.WithCancel(all)
+		inst.kill, inst.StartedAt, inst.thisStart = kill, time.Now().UTC(), len(inst.log)
+		e.setState(inst, runtime.Running)
+		return run
+	}
+	process := Process{Revision: inst.revision, Site: inst.site, Volume: e.volume(inst), Output: logWriter{e, inst}}
+	go func(run context.Context) {
+		defer close(ended)
+		for crashes := 0; ; crashes++ {
+			began, code := time.Now(), e.program(run, process)
+			if time.Since(began) >= goodRun {
+				crashes = 0
+			}
+			e.mu.Lock()
+			inst.kill()
+			if all.Err() == nil && !inst.restarts() {
+				inst.ExitCode = code
+				e.setState(inst, runtime.Exited)
+				e.mu.Unlock()
+				return
+			} else if all.Err() == nil {
+				inst.ExitCode, inst.Restarts = code, inst.Restarts+1
+				e.setState(inst, runtime.Restarting)
+			}
+			e.mu.Unlock()
+
+			wait.Sleep(all, restartDelay.Delay(crashes))
+			e.mu.Lock()
+			if all.Err() != nil {
+				e.setState(inst, runtime.Stopped)
+				e.mu.Unlock()
+				return
+			}
+			run = begin()
+			e.mu.Unlock()
+		}
+	}(begin())
+}
+
+// stop returns once the instance has ended.
+func (e *Engine) stop(inst *instance) {
+	e.mu.Lock()
+	stop, ended := inst.stop, inst.ended
+	e.mu.Unlock()
+	if stop != nil {
+		stop()
+		<-ended
+	}
+}
+
+type logWriter struct {
+	engine   *Engine
+	instance *instance
+}
+
+func (w logWriter) Write(data []byte) (int, error) {
+	w.engine.mu.Lock()
+	defer w.engine.mu.Unlock()
+	w.instance.log = append(w.instance.log, data...)
+	w.instance.wakeReaders()
+	return len(data), nil
+}
+
+func (inst *instance) wakeReaders() {
+	close(inst.grew)
+	inst.grew = make(chan struct{})
+}

@@ -1,0 +1,44 @@
+package contract_test
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"refit/internal/memengine"
+	"refit/runtime"
+	"refit/runtime/internal/contract"
+	"refit/spec"
+)
+
+// The suite says what an instance does in shell scripts, so here the engine's program is a real shell.
+func TestTheEngineInMemory(t *testing.T) {
+	volumes := t.TempDir()
+	engine := memengine.New(spec.KindProcess, func(ctx context.Context, p memengine.Process) int {
+		command, data := p.Command, filepath.Join(volumes, p.Volume)
+		if command == nil {
+			command = p.Definition.(*spec.Process).Command
+		}
+		if err := os.MkdirAll(data, 0o700); err != nil {
+			t.Error(err)
+		}
+		shell := exec.CommandContext(ctx, command[0], command[1:]...)
+		shell.Dir, shell.Env, shell.Stdout, shell.Stderr = p.Dir, append(os.Environ(), "DATA="+data), p.Output, p.Output
+		shell.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+		shell.Cancel = func() error { return syscall.Kill(-shell.Process.Pid, syscall.SIGKILL) }
+		_ = shell.Run() // the exit code says how it went
+		return shell.ProcessState.ExitCode()
+	})
+	contract.Run(t, contract.Harness{
+		NewDriver: func(_ *testing.T, site runtime.Site) runtime.Driver { return engine.Driver(site) },
+		Define: func(_ runtime.Site, _ string, b contract.Behaviour) spec.Definition {
+			return &spec.Process{Command: []string{"sh", "-c", b.Script}, Lifecycle: b.Lifecycle}
+		},
+		FilesDir: "conf",
+		DataDir:  "$DATA",
+		Pause:    func(_ *testing.T, inst runtime.Instance) { engine.Pause(inst.ID) },
+	})
+}
