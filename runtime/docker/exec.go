@@ -9,6 +9,7 @@ import (
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/pkg/stdcopy"
 
+	"refit/internal/wait"
 	"refit/runtime"
 )
 
@@ -43,8 +44,8 @@ func (e *engine) exitCode(ctx context.Context, execID string) (int, error) {
 		if err != nil || !exec.Running {
 			return exec.ExitCode, err
 		}
-		if err := pause(ctx, 20*time.Millisecond); err != nil {
-			return 0, err
+		if !wait.Sleep(ctx, 20*time.Millisecond) {
+			return 0, ctx.Err()
 		}
 	}
 }
@@ -67,13 +68,4 @@ func (t *tail) Write(p []byte) (int, error) {
 	all := append(*t, p...)
 	*t = all[max(0, len(all)-outputLimit):]
 	return len(p), nil
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

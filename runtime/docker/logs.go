@@ -14,6 +14,7 @@ import (
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/pkg/stdcopy"
 
+	"refit/internal/wait"
 	"refit/runtime"
 )
 
@@ -88,8 +89,8 @@ func (e *engine) copyLogs(ctx context.Context, c container.InspectResponse, opts
 // awaitRun waits until the container runs, or has run again.
 func (e *engine) awaitRun(ctx context.Context, before container.InspectResponse) (container.InspectResponse, error) {
 	for {
-		if err := pause(ctx, shortestBackOff); err != nil {
-			return before, err
+		if !wait.Sleep(ctx, shortestBackOff) {
+			return before, ctx.Err()
 		}
 		now, err := e.ContainerInspect(ctx, before.ID)
 		if err != nil || state(now) == runtime.Running || now.State.StartedAt != before.State.StartedAt {

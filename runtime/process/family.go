@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
+
+	"refit/internal/wait"
 )
 
 // family is one run of a command: its main process and all that descend from it. It is for a
@@ -96,12 +98,13 @@ func (f *family) stop(p policy) {
 func (f *family) kill() {
 	defer signal.Stop(f.changed)
 	f.signalGroup(syscall.SIGKILL)
+	backoff := wait.Backoff{First: 10 * time.Millisecond, Max: time.Second}
 	// Each round catches those that were forked during the one before.
-	for pause := 10 * time.Millisecond; !f.extinct; pause = min(2*pause, time.Second) {
+	for round := 0; !f.extinct; round++ {
 		for _, stat := range descendants() {
 			identityOf(stat).signal(syscall.SIGKILL)
 		}
-		f.await(&f.extinct, time.After(pause))
+		f.await(&f.extinct, time.After(backoff.Delay(round)))
 	}
 }
 

@@ -12,6 +12,8 @@ import (
 
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
+
+	"refit/internal/wait"
 )
 
 // identity names one process for good. A pid alone comes round again.
@@ -114,14 +116,13 @@ func (p identity) sleepOnPidfd(ctx context.Context) {
 
 // poll asks until done says yes or fails, quickly at first.
 func poll(ctx context.Context, done func() (bool, error)) error {
-	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
+	backoff := wait.Backoff{First: time.Millisecond, Max: 100 * time.Millisecond}
+	for round := 0; ; round++ {
 		if ok, err := done(); ok || err != nil {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !wait.Sleep(ctx, backoff.Delay(round)) {
 			return context.Cause(ctx)
-		case <-time.After(pause):
 		}
 	}
 }

@@ -13,15 +13,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"refit/internal/wait"
 	"refit/spec"
 )
 
-const (
-	firstBackoff = 100 * time.Millisecond
-	maxBackoff   = 30 * time.Second
-	// goodRun is how long a run must last for the back-off to begin anew.
-	goodRun = 10 * time.Second
-)
+var restartBackoff = wait.Backoff{First: 100 * time.Millisecond, Max: 30 * time.Second}
+
+// goodRun is how long a run must last for the back-off to begin anew.
+const goodRun = 10 * time.Second
 
 // policy is a spec.Lifecycle, parsed.
 type policy struct {
@@ -67,10 +66,14 @@ func (p policy) restartsAfter(exitCode, restarts int) bool {
 	return restarts < p.maxRestarts && (exitCode != 0 || !p.onlyOnFailure)
 }
 
-// nextBackoff is the wait after a run that lasted so long. The first has a previous of 0.
-func nextBackoff(previous, lasted time.Duration) time.Duration {
-	if previous == 0 || lasted >= goodRun {
-		return firstBackoff
+// restartDelays is one supervisor's position in restartBackoff.
+type restartDelays struct{ doublings int }
+
+// next returns the delay after a run that lasted so long.
+func (r *restartDelays) next(lasted time.Duration) time.Duration {
+	if lasted >= goodRun {
+		r.doublings = 0
 	}
-	return min(2*previous, maxBackoff)
+	r.doublings++
+	return restartBackoff.Delay(r.doublings - 1)
 }

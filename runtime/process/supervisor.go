@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"refit/internal/wait"
 	"refit/runtime"
 )
 
@@ -81,7 +82,7 @@ func answerOnce(control io.Writer) func(error) {
 }
 
 func (s *supervisor) run(stopping context.Context) {
-	var backoff time.Duration
+	var delays restartDelays
 	for restarts := 0; ; restarts++ {
 		began := time.Now()
 		exitCode, stopped, startErr := s.runOnce(stopping, restarts)
@@ -98,10 +99,7 @@ func (s *supervisor) run(stopping context.Context) {
 		if state != runtime.Restarting {
 			return
 		}
-		backoff = nextBackoff(backoff, time.Since(began))
-		select {
-		case <-time.After(backoff):
-		case <-stopping.Done():
+		if !wait.Sleep(stopping, delays.next(time.Since(began))) {
 			s.update(func(r *record) { r.State = runtime.Stopped })
 			return
 		}
