@@ -11,9 +11,8 @@ import (
 
 	"refit/internal/wait"
 	"refit/runtime"
+	"refit/runtime/internal/tail"
 )
-
-const outputLimit = 64 << 10
 
 func (d *driver) Exec(ctx context.Context, inst runtime.Instance, command []string) (runtime.Result, error) {
 	return ask(ctx, d, func(e *engine) (result runtime.Result, err error) {
@@ -53,19 +52,10 @@ func (e *engine) exitCode(ctx context.Context, execID string) (int, error) {
 // collect reads both streams to their end, and returns the last of it.
 func collect(ctx context.Context, streams types.HijackedResponse) (string, error) {
 	defer context.AfterFunc(ctx, streams.Close)() // a hijacked connection ignores its context
-	var output tail
+	var output tail.Buffer
 	_, err := stdcopy.StdCopy(&output, &output, streams.Reader)
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
 	return string(output), err
-}
-
-// tail keeps the last outputLimit bytes written to it.
-type tail []byte
-
-func (t *tail) Write(p []byte) (int, error) {
-	all := append(*t, p...)
-	*t = all[max(0, len(all)-outputLimit):]
-	return len(p), nil
 }

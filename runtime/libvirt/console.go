@@ -6,10 +6,9 @@ import (
 	"io"
 	"os"
 	"regexp"
-	"slices"
 
-	"refit/internal/wait"
 	"refit/runtime"
+	"refit/runtime/internal/tail"
 )
 
 // libvirt begins a new console file at each start, and virtlogd rotates it: by default at 2 MiB.
@@ -52,23 +51,13 @@ func (*driver) Logs(ctx context.Context, inst runtime.Instance, opts runtime.Log
 	}
 
 	out := withoutReturns{w}
-	_, err := out.Write(lastLines(past.Bytes(), opts.Tail))
-	for removed := !opts.Follow; err == nil && !removed; {
-		if !wait.Sleep(ctx, 2*pollEvery) {
-			return ctx.Err()
-		}
-		removed = !exists(seedFile(inst.ID))
-		err = current.copyTo(out)
+	if _, err := out.Write(tail.Lines(past.Bytes(), opts.Tail)); err != nil || !opts.Follow {
+		return err
 	}
-	return err
-}
-
-func lastLines(text []byte, n int) []byte {
-	if n == 0 {
-		return text
-	}
-	lines := slices.Collect(bytes.Lines(text))
-	return bytes.Join(lines[max(0, len(lines)-n):], nil)
+	return tail.Follow(ctx, 2*pollEvery, func() (bool, error) {
+		removed := !exists(seedFile(inst.ID))
+		return removed, current.copyTo(out)
+	})
 }
 
 // follower reads a path on, through the files that take each other's place there.

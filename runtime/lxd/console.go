@@ -8,11 +8,10 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"slices"
 
 	"refit/internal/statefile"
-	"refit/internal/wait"
 	"refit/runtime"
+	"refit/runtime/internal/tail"
 	"refit/runtime/lxd/internal/api"
 )
 
@@ -57,25 +56,24 @@ func (d *driver) Logs(ctx context.Context, inst runtime.Instance, opts runtime.L
 		}
 	}
 	text, err := f.next()
-	lines := slices.Collect(bytes.Lines(append(earlier, text...)))
-	if opts.Tail > 0 {
-		lines = lines[max(0, len(lines)-opts.Tail):]
+	if err != nil {
+		return err
 	}
-	for text = bytes.Join(lines, nil); err == nil; {
-		if _, err := w.Write(text); err != nil || !opts.Follow {
-			return err
-		}
-		if !wait.Sleep(ctx, 3*pollEvery) {
-			return ctx.Err()
+	if _, err := w.Write(tail.Lines(append(earlier, text...), opts.Tail)); err != nil || !opts.Follow {
+		return err
+	}
+	return tail.Follow(ctx, 3*pollEvery, func() (bool, error) {
+		text, err := f.next()
+		if err != nil {
+			return false, err
 		}
 		// What was read is this instance's only if the container holds it afterwards.
-		if text, err = f.next(); err == nil {
-			if c, err = d.containerOf(ctx, inst); c == nil {
-				break
-			}
+		if c, err := d.containerOf(ctx, inst); c == nil {
+			return true, err
 		}
-	}
-	return err
+		_, err = w.Write(text)
+		return false, err
+	})
 }
 
 // follower reads a console on. LXC does not only append to it: it writes the file again at a stop,

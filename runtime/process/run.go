@@ -14,9 +14,8 @@ import (
 	"time"
 
 	"refit/runtime"
+	"refit/runtime/internal/tail"
 )
-
-const maxOutput = 64 << 10
 
 func (d *driver) Check(ctx context.Context, rev runtime.Revision, command []string, limit time.Duration) (runtime.Result, error) {
 	rec, err := newRecord(rev)
@@ -49,7 +48,7 @@ func (t task) run(ctx context.Context) (runtime.Result, error) {
 	if len(t.Command) == 0 {
 		return runtime.Result{}, errors.New("the command is empty")
 	}
-	var output tailBuffer
+	var output tail.Buffer
 	cmd, control, err := spawn(&output, runnerName)
 	if err != nil {
 		return runtime.Result{}, err
@@ -109,13 +108,4 @@ func (t task) runUntil(abandoned context.Context, output *os.File) (exitCode int
 	}
 	f.kill()
 	return f.exitCode
-}
-
-// tailBuffer keeps the last maxOutput bytes.
-type tailBuffer []byte
-
-func (b *tailBuffer) Write(p []byte) (int, error) {
-	*b = append(*b, p...)
-	*b = (*b)[max(0, len(*b)-maxOutput):]
-	return len(p), nil
 }

@@ -7,9 +7,8 @@ import (
 	"net/http"
 
 	"refit/runtime"
+	"refit/runtime/internal/tail"
 )
-
-const mostOutput = 64 << 10
 
 // Exec runs a command as root in a running container.
 func Exec(ctx context.Context, name string, command []string) (runtime.Result, error) {
@@ -25,34 +24,26 @@ func Exec(ctx context.Context, name string, command []string) (runtime.Result, e
 	if err := json.Unmarshal(metadata, &ended); err != nil && runErr == nil {
 		return runtime.Result{}, err
 	}
-	var output []byte
+	var output tail.Buffer
 	for _, stream := range []string{"1", "2"} {
 		if path := ended.Output[stream]; path != "" {
-			record, err := takeRecord(ctx, path)
-			if err != nil {
+			if err := takeRecord(ctx, path, &output); err != nil {
 				return runtime.Result{}, err
 			}
-			output = append(output, record...)
 		}
 	}
-	return runtime.Result{ExitCode: ended.Return, Output: string(endOf(output))}, runErr
+	return runtime.Result{ExitCode: ended.Return, Output: string(output)}, runErr
 }
 
-// takeRecord deletes it too, or each probe would leave two files on the host.
-func takeRecord(ctx context.Context, path string) (end []byte, err error) {
+// takeRecord copies a stream's record to output and deletes it, or each probe would leave two files on the host.
+func takeRecord(ctx context.Context, path string, output *tail.Buffer) error {
 	body, err := open(ctx, http.MethodGet, path, nil, nil)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer body.Close()
-	for more := true; more; {
-		piece, err := io.ReadAll(io.LimitReader(body, mostOutput))
-		if err != nil {
-			return nil, unavailable(ctx, err)
-		}
-		end, more = endOf(append(end, piece...)), len(piece) > 0
+	if _, err := io.Copy(output, body); err != nil {
+		return unavailable(ctx, err)
 	}
-	return end, do(ctx, http.MethodDelete, path, nil)
+	return do(ctx, http.MethodDelete, path, nil)
 }
-
-func endOf(output []byte) []byte { return output[max(0, len(output)-mostOutput):] }
