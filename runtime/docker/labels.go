@@ -15,6 +15,7 @@ import (
 	"github.com/docker/docker/api/types/filters"
 
 	"refit/runtime"
+	"refit/runtime/internal/ownership"
 	"refit/spec"
 )
 
@@ -93,13 +94,11 @@ func (e *engine) inspectOurs(ctx context.Context, id string) (container.InspectR
 
 // belongsTo completes a sentence about an object that is not ours.
 func (e *engine) belongsTo(labels map[string]string) string {
-	if site := labels[labelSite]; site != "" && site != e.site.Name {
-		return fmt.Sprintf("belongs to site %q", site)
-	}
-	if project := labels["com.docker.compose.project"]; project != "" {
+	site, project := labels[labelSite], labels["com.docker.compose.project"]
+	if project != "" && (site == "" || site == e.site.Name) {
 		return fmt.Sprintf("belongs to the Compose project %q", project)
 	}
-	return "was not made by refit"
+	return ownership.Foreign(e.site.Name, site)
 }
 
 func (e *engine) siteFilter() filters.Args {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"refit/runtime/internal/ownership"
 	"refit/spec"
 )
 
@@ -25,7 +26,7 @@ func originSuffix(base spec.Base) string {
 	if base.Path == "" {
 		return "-url.img"
 	}
-	return "-" + shortDigest(base.Path) + ".img"
+	return "-" + ownership.Digest(base.Path) + ".img"
 }
 
 // isCopyOf reports whether the copy came from the base's path, whatever that holds now, or has its content.

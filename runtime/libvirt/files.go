@@ -1,10 +1,7 @@
 package libvirt
 
 import (
-	"crypto/rand"
-	"crypto/sha256"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -12,6 +9,7 @@ import (
 	"strings"
 
 	"refit/runtime"
+	"refit/runtime/internal/ownership"
 	"refit/spec"
 )
 
@@ -21,22 +19,6 @@ const (
 	consoleFolder  = "/var/log/libvirt/qemu"
 	nvramFolder    = "/var/lib/libvirt/qemu/nvram"
 )
-
-// idPrefix starts the IDs of a workload's instances, or for "" the site's. Digests keep a socket's
-// path within the kernel's 107 bytes.
-func idPrefix(site runtime.Site, workload string) string {
-	prefix := "refit-" + shortDigest(site.Name) + "-"
-	if workload == "" {
-		return prefix
-	}
-	return prefix + shortDigest(workload) + "-"
-}
-
-func shortDigest(text string) string { return fmt.Sprintf("%.5x", sha256.Sum256([]byte(text))) }
-
-func newID(site runtime.Site, workload string) string {
-	return idPrefix(site, workload) + strings.ToLower(rand.Text()[:10])
-}
 
 func seedFile(id string) string    { return filepath.Join(instanceFolder, id+".iso") }
 func socketFile(id string) string  { return filepath.Join(instanceFolder, id+".sock") }
@@ -57,7 +39,7 @@ func (e *engine) sweep(workload string) error {
 	}
 	var errs []error
 	for _, folder := range []string{consoleFolder, instanceFolder} {
-		files, err := filesIn(folder, idPrefix(e.site, workload))
+		files, err := filesIn(folder, ownership.IDPrefix(e.site.Name, workload))
 		errs = append(errs, err)
 		for _, file := range files {
 			id, _, _ := strings.Cut(filepath.Base(file), ".")

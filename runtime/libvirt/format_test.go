@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"refit/runtime"
+	"refit/runtime/internal/ownership"
 	"refit/spec"
 )
 
@@ -18,7 +19,7 @@ func TestWhatIsDerivedFromAVMsNameNeverChanges(t *testing.T) {
 		{Bridge: "br0", Address: "10.0.0.7/24", Gateway: "10.0.0.1", DNS: []string{"10.0.0.2"}}, {Bridge: "br0"},
 	}}})
 	got := strings.Join([]string{
-		m.uuid(), m.interfaces()[0].MAC, m.interfaces()[1].MAC, m.guest().InstanceID(), idPrefix(site, "db"), nvramFile(site, "db"),
+		m.uuid(), m.interfaces()[0].MAC, m.interfaces()[1].MAC, m.guest().InstanceID(), ownership.IDPrefix(site.Name, "db"), nvramFile(site, "db"),
 		m.volumeName(spec.Disk{}), m.volumeName(spec.Disk{Name: "logs"}), originSuffix(spec.Base{Path: "/srv/a.qcow2"}),
 	}, "\n")
 	const want = `c75b0154-01ab-5fd4-b3fc-a1cb405a5e75

@@ -10,6 +10,7 @@ import (
 	virt "github.com/digitalocean/go-libvirt"
 
 	"refit/runtime"
+	"refit/runtime/internal/ownership"
 )
 
 const (
@@ -86,13 +87,10 @@ func (e *engine) owns(d domain) bool {
 
 // belongsTo completes a sentence about a domain that is in a workload's way.
 func (e *engine) belongsTo(d domain) string {
-	switch {
-	case e.owns(d):
+	if e.owns(d) {
 		return "is the VM " + d.label.Name
-	case d.label.Site != "" && d.label.Site != e.site.Name:
-		return fmt.Sprintf("belongs to site %q", d.label.Site)
 	}
-	return "was not made by refit"
+	return ownership.Foreign(e.site.Name, d.label.Site)
 }
 
 // domains returns the site's own: those of one workload, or for "" all.

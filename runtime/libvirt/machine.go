@@ -10,6 +10,7 @@ import (
 
 	"refit/runtime"
 	"refit/runtime/internal/cloudinit"
+	"refit/runtime/internal/ownership"
 	"refit/spec"
 )
 
@@ -26,7 +27,7 @@ type machine struct {
 }
 
 func newMachine(site runtime.Site, rev runtime.Revision) machine {
-	return machine{VM: rev.Definition.(*spec.VM), site: site, rev: rev, id: newID(site, rev.Name), poolFolders: map[string]string{}, mtus: map[string]int{}}
+	return machine{VM: rev.Definition.(*spec.VM), site: site, rev: rev, id: ownership.NewID(site.Name, rev.Name), poolFolders: map[string]string{}, mtus: map[string]int{}}
 }
 
 func (m machine) uuid() string {

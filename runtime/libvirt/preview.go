@@ -7,13 +7,14 @@ import (
 	"slices"
 
 	"refit/runtime"
+	"refit/runtime/internal/ownership"
 	"refit/spec"
 )
 
 // Preview shows `virt_type: auto` as kvm, and names disks by pool: only the host knows better.
 func (d *driver) Preview(rev runtime.Revision) ([]spec.File, error) {
 	m := newMachine(d.site, rev)
-	m.id = idPrefix(d.site, rev.Name) + "preview"
+	m.id = ownership.IDPrefix(d.site.Name, rev.Name) + "preview"
 	m.rev.Facts = runtime.Facts{runtime.FactVirtType: cmp.Or(m.VirtType, kvm)}
 	text, err := m.domainXML(domainName(d.site, rev.Name), m.uuid())
 	if err = cmp.Or(err, m.guest().Check()); err != nil {

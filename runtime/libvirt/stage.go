@@ -13,6 +13,7 @@ import (
 	"github.com/google/uuid"
 
 	"refit/runtime"
+	"refit/runtime/internal/ownership"
 )
 
 func (d *driver) Stage(ctx context.Context, rev runtime.Revision) (runtime.Instance, error) {
@@ -70,7 +71,7 @@ func (e *engine) stage(ctx context.Context, m machine) (err error) {
 }
 
 func (e *engine) defineSpare(m machine) error {
-	spare := domainName(e.site, m.rev.Name) + spareMark + strings.TrimPrefix(m.id, idPrefix(e.site, m.rev.Name))
+	spare := domainName(e.site, m.rev.Name) + spareMark + strings.TrimPrefix(m.id, ownership.IDPrefix(e.site.Name, m.rev.Name))
 	text, err := m.domainXML(spare, uuid.NewString())
 	if err != nil {
 		return err

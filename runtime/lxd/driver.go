@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"refit/runtime"
+	"refit/runtime/internal/ownership"
 	"refit/runtime/lxd/internal/api"
 )
 
@@ -49,7 +50,7 @@ func (d *driver) Exec(ctx context.Context, inst runtime.Instance, command []stri
 
 func (d *driver) Watch(ctx context.Context, changed func(name string)) error {
 	return api.Watch(ctx, func(container string) {
-		if container == "" || strings.HasPrefix(container, d.madeUpPrefix()) {
+		if container == "" || strings.HasPrefix(container, ownership.IDPrefix(d.site.Name, "")) {
 			changed("")
 		} else if workload, ours := strings.CutPrefix(container, d.site.Name+"-"); ours {
 			changed(workload)

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"refit/runtime"
+	"refit/runtime/internal/ownership"
 	"refit/spec"
 )
 
@@ -26,7 +27,7 @@ func TestWhatIsStoredKeepsItsFormat(t *testing.T) {
 	for _, c := range [][2]string{
 		{d.containerName("web"), "lab-web"},
 		{d.containerName("my_app.1"), "refit-a51146d380-my-app-1-804567d98f"},
-		{d.idPrefix("web"), "refit-a51146d380-4b5e57f6eb-"},
+		{ownership.IDPrefix(d.site.Name, "web"), "refit-a51146d380-4b5e57f6eb-"},
 		{encoded(d.tags(m, "id")), `{"user.refit.format":"1","user.refit.hash":"abc","user.refit.instance":"{\"id\":\"id\",` +
 			`\"facts\":{\"address on br0\":\"10.0.0.7/24\"},\"claims\":[\"mac a\"],\"grace\":60000000000,\"addresses\":[\"10.0.0.7\"],` +
 			`\"learns\":true,\"profiles\":[\"default\"]}","user.refit.name":"web","user.refit.site":"lab"}`},

@@ -10,6 +10,7 @@ import (
 
 	"refit/internal/wait"
 	"refit/runtime"
+	"refit/runtime/internal/ownership"
 	"refit/runtime/lxd/internal/api"
 	"refit/spec"
 )
@@ -52,7 +53,7 @@ func (d *driver) List(ctx context.Context, name string) ([]runtime.Instance, err
 func (d *driver) staged(ctx context.Context, workload string) (instances []runtime.Instance, _ error) {
 	names, err := api.ProfileNames(ctx)
 	for _, name := range names {
-		if !strings.HasPrefix(name, d.idPrefix(workload)) {
+		if !strings.HasPrefix(name, ownership.IDPrefix(d.site.Name, workload)) {
 			continue
 		}
 		if p, err := d.profile(ctx, name); err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"refit/internal/statefile"
 	"refit/runtime"
+	"refit/runtime/internal/ownership"
 	"refit/runtime/lxd/internal/api"
 )
 
@@ -34,7 +35,7 @@ func (d *driver) sweep(ctx context.Context, workload string) error {
 	err = statefile.IgnoreMissing(err)
 	for _, entry := range entries {
 		id := strings.TrimSuffix(entry.Name(), ".json")
-		if strings.HasPrefix(id, d.idPrefix(workload)) && !slices.ContainsFunc(instances, func(inst runtime.Instance) bool { return inst.ID == id }) {
+		if strings.HasPrefix(id, ownership.IDPrefix(d.site.Name, workload)) && !slices.ContainsFunc(instances, func(inst runtime.Instance) bool { return inst.ID == id }) {
 			err = errors.Join(err, d.forget(id))
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"refit/internal/statefile"
 	"refit/runtime"
+	"refit/runtime/internal/ownership"
 	"refit/runtime/lxd/internal/api"
 )
 
@@ -19,7 +20,7 @@ func (d *driver) Stage(ctx context.Context, rev runtime.Revision) (runtime.Insta
 	if err != nil {
 		return runtime.Instance{}, err
 	}
-	id := d.newID(rev.Name)
+	id := ownership.NewID(d.site.Name, rev.Name) // which also names the profile
 	staged := api.Profile{Name: id, Description: "refit's next revision of " + d.containerName(rev.Name), Config: m.config(), Devices: f.devices}
 	maps.Copy(staged.Config, d.tags(m, id))
 	staged.Config[keyImage] = m.Image

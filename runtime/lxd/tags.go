@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"refit/runtime"
+	"refit/runtime/internal/ownership"
 	"refit/runtime/lxd/internal/api"
 )
 
@@ -76,10 +77,7 @@ func (d *driver) container(ctx context.Context, workload string) (*api.Container
 	if c == nil || d.owns(c) {
 		return c, err
 	}
-	owner := "was not made by refit"
-	if site := c.Config[keySite]; site != "" && site != d.site.Name {
-		owner = fmt.Sprintf("belongs to site %q", site)
-	}
+	owner := ownership.Foreign(d.site.Name, c.Config[keySite])
 	return nil, fmt.Errorf("LXD instance %s exists and %s; remove or rename it, or rename this workload", c.Name, owner)
 }
 
