@@ -12,6 +12,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"refit/runtime/internal/engineerr"
 	"refit/runtime/internal/ownership"
 	"refit/spec"
 )
@@ -87,7 +88,7 @@ func (e *engine) base(ctx context.Context, p pool, base spec.Base) (volume, erro
 	}
 	vol, err := e.volume(ctx, p, name)
 	if err == nil && vol.backing != "" {
-		err = errors.Join(refuse("its base lies over another image, %s; flatten it with `qemu-img convert`", vol.backing), os.Remove(vol.path))
+		err = errors.Join(engineerr.Refused("its base lies over another image, %s; flatten it with `qemu-img convert`", vol.backing), os.Remove(vol.path))
 	}
 	return vol, err
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"regexp"
 
+	"refit/internal/statefile"
 	"refit/runtime"
 	"refit/runtime/internal/tail"
 )
@@ -16,7 +17,7 @@ const earlierStart, rotated = ".earlier", ".0"
 
 // setConsoleAside keeps one start's output through the next.
 func setConsoleAside(id string) error {
-	return unlessMissing(os.Rename(consoleFile(id), consoleFile(id)+earlierStart))
+	return statefile.IgnoreMissing(os.Rename(consoleFile(id), consoleFile(id)+earlierStart))
 }
 
 var panics = regexp.MustCompile(`Kernel panic - [[:print:]]{1,200}`)
@@ -39,7 +40,7 @@ func (*driver) Logs(ctx context.Context, inst runtime.Instance, opts runtime.Log
 	var past bytes.Buffer
 	for _, part := range parts {
 		content, err := os.ReadFile(part)
-		if unlessMissing(err) != nil {
+		if statefile.IgnoreMissing(err) != nil {
 			return err
 		}
 		past.Write(content)
@@ -68,7 +69,7 @@ type follower struct {
 
 func (f *follower) copyTo(w io.Writer) error {
 	next, err := os.Open(f.path)
-	if unlessMissing(err) != nil {
+	if statefile.IgnoreMissing(err) != nil {
 		return err
 	}
 	if f.file != nil {
@@ -81,7 +82,7 @@ func (f *follower) copyTo(w io.Writer) error {
 		f.file = next
 		_, err = io.Copy(w, next)
 	}
-	return unlessMissing(err)
+	return statefile.IgnoreMissing(err)
 }
 
 func (f *follower) close() { _ = f.file.Close() }

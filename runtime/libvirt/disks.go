@@ -11,6 +11,7 @@ import (
 	"github.com/docker/go-units"
 	"libvirt.org/go/libvirtxml"
 
+	"refit/runtime/internal/engineerr"
 	"refit/spec"
 )
 
@@ -28,7 +29,7 @@ func (e *engine) createVolume(ctx context.Context, p pool, m machine, disk spec.
 			return err
 		}
 		if disk.Size != 0 && disk.Size < base.size {
-			return refuse("a disk of %s would cut off its base of %s; write that size or more, or none", size(disk.Size), size(base.size))
+			return engineerr.Refused("a disk of %s would cut off its base of %s; write that size or more, or none", size(disk.Size), size(base.size))
 		}
 		wanted.Capacity.Value = uint64(cmp.Or(disk.Size, base.size))
 		wanted.BackingStore = &libvirtxml.StorageVolumeBackingStore{Path: base.path, Format: &libvirtxml.StorageVolumeTargetFormat{Type: base.format}}

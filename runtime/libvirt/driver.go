@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"net/url"
 	"os"
@@ -18,6 +17,7 @@ import (
 	"github.com/digitalocean/go-libvirt/socket/dialers"
 
 	"refit/runtime"
+	"refit/runtime/internal/engineerr"
 )
 
 var _ interface {
@@ -96,17 +96,7 @@ func socketPath() (string, error) {
 
 func unavailable(socket string, cause error) error {
 	_, dialing := errors.AsType[*os.SyscallError](cause)
-	switch {
-	case errors.Is(cause, context.Canceled):
-		return cause
-	case errors.Is(cause, context.DeadlineExceeded):
-		return fmt.Errorf("%w: libvirt at %s did not answer in time", runtime.ErrUnavailable, socket)
-	case errors.Is(cause, fs.ErrPermission):
-		return fmt.Errorf("%w: no permission to use libvirt at %s; run as root", runtime.ErrUnavailable, socket)
-	case dialing:
-		return fmt.Errorf("%w: libvirt is not running at %s; start libvirtd, or set LIBVIRT_DEFAULT_URI", runtime.ErrUnavailable, socket)
-	}
-	return fmt.Errorf("%w: libvirt at %s does not answer: %w", runtime.ErrUnavailable, socket, cause)
+	return engineerr.Unavailable("libvirt", socket, cause, dialing, "start libvirtd, or set LIBVIRT_DEFAULT_URI")
 }
 
 func hasCode(err error, code virt.ErrorNumber) bool {
@@ -119,8 +109,4 @@ func unlessGone(err error) error {
 		return nil
 	}
 	return err
-}
-
-func refuse(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", runtime.ErrRefused, fmt.Sprintf(format, args...))
 }

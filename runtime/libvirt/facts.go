@@ -12,6 +12,7 @@ import (
 	"libvirt.org/go/libvirtxml"
 
 	"refit/runtime"
+	"refit/runtime/internal/engineerr"
 )
 
 const kvm, qemu = "kvm", "qemu"
@@ -75,9 +76,9 @@ func (e *engine) checkVirtType(m machine) error {
 	case err != nil || obstacle == "":
 		return err
 	case m.rev.Facts[runtime.FactVirtType] == kvm:
-		return refuse("virt_type kvm cannot work, as %s; write `virt_type: qemu` or `auto`, or enable (nested) virtualisation", obstacle)
+		return engineerr.Refused("virt_type kvm cannot work, as %s; write `virt_type: qemu` or `auto`, or enable (nested) virtualisation", obstacle)
 	case m.CPUMode == "host-passthrough":
-		return refuse("cpu_mode host-passthrough needs KVM, and %s; remove cpu_mode", obstacle)
+		return engineerr.Refused("cpu_mode host-passthrough needs KVM, and %s; remove cpu_mode", obstacle)
 	}
 	return nil
 }

@@ -2,12 +2,12 @@ package libvirt
 
 import (
 	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"refit/internal/statefile"
 	"refit/runtime"
 	"refit/runtime/internal/ownership"
 	"refit/spec"
@@ -59,17 +59,10 @@ func filesIn(folder, prefix string) ([]string, error) {
 			files = append(files, filepath.Join(folder, entry.Name()))
 		}
 	}
-	return files, unlessMissing(err)
+	return files, statefile.IgnoreMissing(err)
 }
 
 func exists(path string) bool {
 	_, err := os.Stat(path)
 	return err == nil
-}
-
-func unlessMissing(err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return err
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"refit/runtime/internal/engineerr"
 	"refit/spec"
 )
 
@@ -50,12 +51,12 @@ func (e *engine) checkCarriedOver(m machine, d domain) error {
 		}
 		switch disk := m.disks()[i]; {
 		case !slices.Contains(inUse, path):
-			return refuse("domain %s no longer writes to %s; attach it again or, after an external snapshot, `virsh blockcommit %[1]s DISK --active --pivot`",
+			return engineerr.Refused("domain %s no longer writes to %s; attach it again or, after an external snapshot, `virsh blockcommit %[1]s DISK --active --pivot`",
 				d.Name, path)
 		case active != 0 && !exists(path):
-			return refuse("%s was moved or deleted, and the running guest may hold the last copy; put it back, or save the data from inside", path)
+			return engineerr.Refused("%s was moved or deleted, and the running guest may hold the last copy; put it back, or save the data from inside", path)
 		case disk.Path == "" && exists(path) && !e.liesIn(path, poolOf(disk)):
-			return refuse("its data is in %s, not in an active pool %q; start that file's pool and name it with `pool`, or `refit stop %s` and move the file",
+			return engineerr.Refused("its data is in %s, not in an active pool %q; start that file's pool and name it with `pool`, or `refit stop %s` and move the file",
 				path, poolOf(disk), m.rev.Name)
 		}
 	}
@@ -70,7 +71,7 @@ func (e *engine) liesIn(path, pool string) bool {
 func checkIndependent(path string) error {
 	for _, under := range imagesUnder(path) {
 		if strings.HasPrefix(filepath.Base(under), spec.VolumePrefix) {
-			return refuse("%s lies over %s, which `destroy --data` deletes; use a copy made with `qemu-img convert -O qcow2`", path, under)
+			return engineerr.Refused("%s lies over %s, which `destroy --data` deletes; use a copy made with `qemu-img convert -O qcow2`", path, under)
 		}
 	}
 	return nil
@@ -88,7 +89,7 @@ func (e *engine) checkVolume(ctx context.Context, m machine, disk spec.Disk) err
 	}
 	i := slices.IndexFunc(pools, func(p pool) bool { return p.Name == poolOf(disk) })
 	if i < 0 {
-		return refuse("its data is in %s, not in the pool %q; write `pool: %s`, or `refit stop %s` and move that file",
+		return engineerr.Refused("its data is in %s, not in the pool %q; write `pool: %s`, or `refit stop %s` and move that file",
 			pools[0].path(name), poolOf(disk), pools[0].Name, m.rev.Name)
 	}
 	vol, err := e.volume(ctx, pools[i], name)
@@ -98,17 +99,17 @@ func (e *engine) checkVolume(ctx context.Context, m machine, disk spec.Disk) err
 	afresh := fmt.Sprintf("To start over with no data: `refit stop %s`, delete that file, and `refit deploy %[1]s`", m.rev.Name)
 	switch overlay := overlayOf(vol.path); {
 	case overlay != "":
-		return refuse("the snapshot %s lies over %s, and writing to that would spoil it; merge it with `qemu-img commit` if it holds newer data, and delete it",
+		return engineerr.Refused("the snapshot %s lies over %s, and writing to that would spoil it; merge it with `qemu-img commit` if it holds newer data, and delete it",
 			overlay, vol.path)
 	case vol.backing != "" && !exists(vol.backing):
 		return fmt.Errorf("%s lies over %s, which is gone; put it back, or copy the base that has that SHA-256 there", vol.path, vol.backing)
 	case disk.Size != 0 && disk.Size < vol.size && !m.rev.Restoring:
-		return refuse("%s has %s, and shrinking it to %s would lose data; write a size of %[2]s or more. %[4]s",
+		return engineerr.Refused("%s has %s, and shrinking it to %s would lose data; write a size of %[2]s or more. %[4]s",
 			vol.path, size(vol.size), size(disk.Size), afresh)
 	}
 	same, err := isCopyOf(ctx, vol.backing, disk.Base)
 	if err == nil && !same {
-		return refuse("%s was made from another base, and its data makes sense only on that; put the earlier base back. %s", vol.path, afresh)
+		return engineerr.Refused("%s was made from another base, and its data makes sense only on that; put the earlier base back. %s", vol.path, afresh)
 	}
 	return err
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/google/uuid"
 
 	"refit/runtime"
+	"refit/runtime/internal/engineerr"
 	"refit/runtime/internal/ownership"
 )
 
@@ -82,7 +83,7 @@ func (e *engine) defineSpare(m machine) error {
 	}
 	_, err = e.DomainDefineXMLFlags(text, flags)
 	if answer, rejected := errors.AsType[virt.Error](err); rejected && !hasCode(err, virt.ErrSystemError) {
-		return refuse("libvirt rejects its domain: %s; check `machine` and `xml`, or see it with `refit render --out DIR`", strings.Join(strings.Fields(answer.Message), " "))
+		return engineerr.Refused("libvirt rejects its domain: %s; check `machine` and `xml`, or see it with `refit render --out DIR`", strings.Join(strings.Fields(answer.Message), " "))
 	}
 	return err
 }
@@ -93,7 +94,7 @@ func (e *engine) check(ctx context.Context, m machine) error {
 		return err
 	}
 	if err := m.guest().Check(); err != nil {
-		return refuse("%v", err)
+		return engineerr.Refused("%v", err)
 	}
 	predecessor, err := e.predecessor(m.rev.Name)
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"refit/runtime/internal/engineerr"
 	"refit/runtime/lxd/internal/api"
 	"refit/spec"
 )
@@ -34,7 +35,7 @@ func (d *driver) check(ctx context.Context, m machine) (f footing, err error) {
 		return f, err
 	}
 	if err := m.guest(f.config).Check(); err != nil {
-		return f, refuse("%v", err)
+		return f, engineerr.Refused("%v", err)
 	}
 	if err := cmp.Or(m.checkHostPaths(), d.checkMACs(ctx, m)); err != nil {
 		return f, err
@@ -133,7 +134,7 @@ func (m machine) findImage(ctx context.Context) (*api.Image, error) {
 	case image == nil:
 		return nil, cmp.Or(err, fmt.Errorf("LXD has no image %q; import it, or copy it with `lxc image copy REMOTE:IMAGE local: --alias NAME`", m.Image))
 	case image.Type != "container":
-		return nil, refuse("image %q is for a virtual machine; name one for a container, or declare this under vms", m.Image)
+		return nil, engineerr.Refused("image %q is for a virtual machine; name one for a container, or declare this under vms", m.Image)
 	default:
 		return image, nil
 	}
@@ -142,7 +143,7 @@ func (m machine) findImage(ctx context.Context) (*api.Image, error) {
 // checkDisk lets an alias move on, and the image go, as the disk no longer needs either.
 func (m machine) checkDisk(ctx context.Context, c *api.Container, pool string) error {
 	if _, root := rootDisk(c.ExpandedDevices); root["pool"] != pool {
-		return refuse("its root disk is in the pool %q, not %q; undo that change, or move the disk: %s",
+		return engineerr.Refused("its root disk is in the pool %q, not %q; undo that change, or move the disk: %s",
 			root["pool"], pool, m.byHand(fmt.Sprintf("lxc stop %s; lxc move %[1]s --storage %s", c.Name, pool)))
 	}
 	if slices.Contains(imageNames(c), m.Image) {
@@ -152,7 +153,7 @@ func (m machine) checkDisk(ctx context.Context, c *api.Container, pool string) e
 	if err != nil || image != nil && image.Fingerprint == c.Config["volatile.base_image"] {
 		return err
 	}
-	return refuse("its root disk was made from the image %q, and a change to %q would lose that disk; undo the change, "+
+	return engineerr.Refused("its root disk was made from the image %q, and a change to %q would lose that disk; undo the change, "+
 		"rename the workload to start on a new disk, or delete this one: %s", imageNames(c)[0], m.Image, m.byHand("lxc delete --force "+c.Name))
 }
 

@@ -7,7 +7,6 @@ package lxd
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 
 	"refit/runtime"
@@ -33,10 +32,6 @@ type driver struct{ site runtime.Site }
 func New(site runtime.Site) runtime.Driver { return &driver{site} }
 
 var errGone = errors.New("its LXD instance no longer exists")
-
-func refuse(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", runtime.ErrRefused, fmt.Sprintf(format, args...))
-}
 
 func (d *driver) Exec(ctx context.Context, inst runtime.Instance, command []string) (runtime.Result, error) {
 	c, err := d.containerOf(ctx, inst)

@@ -7,6 +7,7 @@ import (
 
 	"refit/internal/statefile"
 	"refit/runtime"
+	"refit/runtime/internal/engineerr"
 	"refit/runtime/internal/ownership"
 	"refit/runtime/lxd/internal/api"
 )
@@ -27,7 +28,7 @@ func (d *driver) Stage(ctx context.Context, rev runtime.Revision) (runtime.Insta
 
 	if err := api.CreateProfile(ctx, staged); err != nil {
 		if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.IsAboutTheRequest() {
-			err = refuse("LXD rejects its config or devices: %s", refusal.Message)
+			err = engineerr.Refused("LXD rejects its config or devices: %s", refusal.Message)
 		}
 		return runtime.Instance{}, err
 	}

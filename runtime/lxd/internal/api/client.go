@@ -7,14 +7,12 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
-	"io/fs"
 	"net"
 	"net/http"
 	"os"
 
-	"refit/runtime"
+	"refit/runtime/internal/engineerr"
 )
 
 // origin stands in the place of a host name, which a Unix socket does not need.
@@ -57,19 +55,8 @@ func unlessGone(err error) error {
 
 func unavailable(ctx context.Context, cause error) error {
 	cause = cmp.Or(ctx.Err(), cause)
-	socket := locate().socket
 	failed, inSyscall := errors.AsType[*os.SyscallError](cause)
-	switch {
-	case errors.Is(cause, context.Canceled):
-		return cause
-	case errors.Is(cause, context.DeadlineExceeded):
-		return fmt.Errorf("%w: LXD at %s did not answer in time", runtime.ErrUnavailable, socket)
-	case errors.Is(cause, fs.ErrPermission):
-		return fmt.Errorf("%w: no permission to use LXD at %s; run as root", runtime.ErrUnavailable, socket)
-	case inSyscall && failed.Syscall == "connect":
-		return fmt.Errorf("%w: LXD is not running at %s; start it, or set LXD_DIR", runtime.ErrUnavailable, socket)
-	}
-	return fmt.Errorf("%w: LXD at %s does not answer: %w", runtime.ErrUnavailable, socket, cause)
+	return engineerr.Unavailable("LXD", locate().socket, cause, inSyscall && failed.Syscall == "connect", "start it, or set LXD_DIR")
 }
 
 // reply is the envelope of every answer in JSON.
