@@ -8,12 +8,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sort"
+	"strings"
 
 	"github.com/pelletier/go-toml/v2"
 	"golang.org/x/text/encoding/charmap"
 	"gopkg.in/ini.v1"
+	"gopkg.in/yaml.v3"
 
+	"refit/renderers/internal/jinja/pyyaml"
 	"refit/renderers/internal/linediff"
 	"refit/spec"
 )
@@ -112,4 +116,35 @@ func checkXML(data []byte) (int, error) {
 			return line, err
 		}
 	}
+}
+
+// checkYAML builds no values, as the library then compares each key of a map with every other.
+func checkYAML(data []byte) (int, error) {
+	documents, problem := pyyaml.Parse(string(data))
+	if problem != nil {
+		return problem.Line, errors.New(strings.TrimPrefix(problem.Message, "invalid YAML: "))
+	}
+	return checkYAMLKeys(&yaml.Node{Content: documents})
+}
+
+func checkYAMLKeys(n *yaml.Node) (int, error) {
+	if n.Kind == yaml.MappingNode {
+		lines := map[string]int{}
+		for pair := range slices.Chunk(n.Content, 2) {
+			key := pair[0]
+			switch first, repeated := lines[key.Value]; {
+			case key.Kind == yaml.MappingNode || key.Kind == yaml.SequenceNode:
+				return key.Line, errors.New("a key is a list or map")
+			case repeated:
+				return key.Line, fmt.Errorf("mapping key %q already defined at line %d", key.Value, first)
+			}
+			lines[key.Value] = key.Line
+		}
+	}
+	for _, child := range n.Content {
+		if line, err := checkYAMLKeys(child); err != nil {
+			return line, err
+		}
+	}
+	return 0, nil
 }

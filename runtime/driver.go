@@ -70,6 +70,12 @@ type Fetcher interface {
 	Refreshes(rev Revision) bool
 }
 
+// Fitter is a Driver that some hosts cannot run every revision with. A fleet places no replica on those.
+type Fitter interface {
+	// Unfit says what this host lacks for rev, whose facts are not known, or returns nil. It changes nothing.
+	Unfit(ctx context.Context, rev Revision) error
+}
+
 // Checker is a Driver that can try a revision out beside the running one.
 type Checker interface {
 	// Check runs the command with the revision's files, changing none of the workload's data.

@@ -1,22 +1,13 @@
 package spec
 
-import "maps"
-
 // keyDescriptions has what an editor shows for each key, under the schemaName of the struct that
 // declares it. A struct without a name goes by OWNER.KEY.
 type keyDescriptions map[string]map[string]string
 
 const topLevel = "top level"
 
-var descriptions = func() keyDescriptions {
-	all := keyDescriptions{}
-	for _, part := range []keyDescriptions{siteDescriptions, workloadDescriptions, containerDescriptions, vmDescriptions, lxdDescriptions, bridgeDescriptions} {
-		maps.Copy(all, part)
-	}
-	return all
-}()
-
-var siteDescriptions = keyDescriptions{
+var descriptions = keyDescriptions{
+	// The site.
 	topLevel: {
 		"site":       "The owner tag on everything refit creates: up to 63 of a-z, 0-9, - and _. One file of the directory must set it.",
 		"version":    "The version of this format: 1.",
@@ -69,9 +60,204 @@ var siteDescriptions = keyDescriptions{
 		"gateway":       "The subnet's gateway.",
 		"aux_addresses": "Addresses that no container gets, by name.",
 	},
-}
 
-var vmDescriptions = keyDescriptions{
+	// Every workload.
+	"commonKeys": {
+		"extends":    "Presets to merge under this one's keys. Later ones win.",
+		"vars":       "This workload's variables. They win over all others.",
+		"placement":  "The hosts that run it. Default: every host.",
+		"enabled":    "False leaves the workload out, which removes it from the host.",
+		"files":      "Its config, by destination: relative for a process, and otherwise absolute. A change replaces the workload.",
+		"watch":      "Absolute paths on the host. A change there replaces the workload.",
+		"ready":      "How a start proves itself. Every probe that is set must pass.",
+		"depends_on": "The workloads that must come first: a list of names, or a map from name to terms.",
+		"on_failure": "What becomes of a revision that does not become ready. Unset, it is rolled back unless the image changed.",
+		"window":     "When the agent may replace it while it is healthy, such as \"Sat 02:00-04:00 Europe/Berlin\".",
+		"rollout":    "How a fleet changes it. Default: the top-level rollout.",
+	},
+	"rollout": {
+		"max_unavailable": "How many hosts may be changing it at once: a number, or a percentage such as 25%. Default 1.",
+	},
+	"placement": {
+		"hosts":    "It runs on these hosts.",
+		"groups":   "It runs on the hosts of these groups.",
+		"replicas": "A fleet on etcd runs it on this many of those hosts, one each. Default: on all of them.",
+	},
+	"ready": {
+		"port":    "A TCP connection to this port succeeds.",
+		"host":    "Where to connect, in place of the workload's own address.",
+		"path":    "Makes the probe an HTTP GET of this path, which must answer 2xx or 3xx.",
+		"exec":    "This command exits 0 in the container, process or LXD instance.",
+		"log":     "A line of this start's output matches this Go regular expression.",
+		"proof":   "False spares a VM without cloud-init the proof that it applied its seed.",
+		"stable":  "It stays up this long. Default 2s where there is no probe.",
+		"timeout": "The deadline for becoming ready, for check and for a job. Default 60s, or 5m for a VM or LXD instance.",
+	},
+	"dependency": {
+		"condition": "What to wait for: ready (default; for a job, completed), started or completed. Compose's service_ names mean the same.",
+		"restart":   "True replaces this workload whenever the dependency is replaced.",
+		"required":  "False drops the dependency where it is disabled or placed on other hosts.",
+	},
+	"file": {
+		"enabled":      "False leaves the destination out, such as one from a preset.",
+		"source":       "A file or folder of the directory, byte for byte.",
+		"template":     "A Jinja template; of a list, the first that exists.",
+		"content":      "The text itself, a template like any string.",
+		"merge":        "Layers of INI or YAML, each a template. Later ones win.",
+		"format":       "The format of a merge. Default: yaml for a .yaml or .yml destination, else ini.",
+		"extend_lists": "True makes a YAML merge append lists.",
+		"whitespace":   "False makes an INI merge write key=value.",
+		"optional":     "True leaves the destination out if its source, templates or layers are all missing.",
+		"mode":         "Octal, up to 0777. Default 0644, or 0755 for a source that its owner may execute.",
+		"owner":        "UID:GID, or one number for both. Default: the user who runs refit.",
+		"syntax":       "The rendered file must parse as this, in validate and before a change.",
+		"delivery":     "In a container, mount (default, read-only), or copy for a writable copy.",
+	},
+	"layer": {
+		"path":     "The layer's template.",
+		"optional": "True skips the layer if it is missing.",
+	},
+	"programKeys": {
+		"environment":       "Environment variables: a map, or a list of NAME=value. They win over env_file.",
+		"env_file":          "Files of the directory with NAME=value lines. Later ones win.",
+		"check":             "A command that must exit 0 with the new files before anything stops. In a container it replaces the entrypoint.",
+		"job":               "Runs to completion: once, or on_change to run again when the hash changes.",
+		"restart":           "The engine's policy: unless-stopped (default), always, on-failure, on-failure:N or no.",
+		"stop_signal":       "The signal that stops it, as a name or number. Default: the image's, or SIGTERM.",
+		"stop_grace_period": "How long a stop waits before it kills. Default 10s.",
+	},
+	"envFile": {
+		"path":     "The file, relative to the directory.",
+		"required": "False skips the file if it is missing.",
+		"format":   "raw takes each value as it stands, without quotes or ${NAME}.",
+	},
+	"process": {
+		"command": "The program and its arguments: a list, or a string that is split as a shell would. No shell runs it.",
+	},
+
+	// Containers.
+	"container": {
+		"image":          "The image to run, such as nginx:1.27.",
+		"pull_policy":    "When to pull the image. Default: missing.",
+		"platform":       "The image's platform, such as linux/arm64.",
+		"container_name": "The engine's name for it, in place of SITE-NAME.",
+		"adopts":         "The foreign container that this one was imported from, which `refit deploy --adopt` replaces.",
+		"command":        "Replaces the image's command: a list, or a string that is split as a shell would. [] clears it.",
+		"entrypoint":     "Replaces the image's entrypoint. Written like command.",
+		"working_dir":    "The absolute path that the command starts in.",
+		"runtime":        "The OCI runtime, such as runsc.",
+		"init":           "True runs an init process that forwards signals and reaps children.",
+		"tty":            "True gives it a terminal.",
+		"stdin_open":     "True keeps its standard input open.",
+		"labels":         "A map, or a list of NAME=value. Names that start with refit. are reserved.",
+		"logging":        "Where the engine sends its output.",
+		"healthcheck":    "The engine's health check, which decides readiness where ready has no probe.",
+	},
+	"logging": {
+		"driver":  "The logging driver, such as local or journald.",
+		"options": "Options for the driver.",
+	},
+	"healthcheck": {
+		"test":           "A line for the container's shell, or [CMD, program, ...], [CMD-SHELL, line] or [NONE].",
+		"interval":       "The time between checks.",
+		"timeout":        "How long one check may take.",
+		"start_period":   "How long after a start failures do not count.",
+		"start_interval": "The time between checks during start_period.",
+		"retries":        "How many failures in a row make it unhealthy.",
+		"disable":        "True turns off the image's health check.",
+	},
+	"storageKeys": {
+		"volumes":   "Mounts: [SOURCE:]TARGET[:OPTIONS], or maps. Their content is outside the hash, so config belongs under files.",
+		"tmpfs":     "File systems in memory: PATH[:OPTIONS].",
+		"read_only": "True makes its root file system read-only.",
+	},
+	"mount": {
+		"type":        "The sort of mount.",
+		"source":      "The volume's name, or a path on the host.",
+		"target":      "The absolute path in the container.",
+		"read_only":   "True mounts it read-only.",
+		"consistency": "Accepted from Compose files; it has no effect.",
+		"bind":        "Options for a bind mount.",
+		"volume":      "Options for a volume.",
+		"tmpfs":       "Options for a tmpfs.",
+	},
+	"mount.bind": {
+		"propagation":      "Whether mounts made below it show on the other side. Default: rprivate.",
+		"create_host_path": "True makes the source as a folder if it is missing.",
+		"selinux":          "Relabels the source: z for sharing between containers, Z for this one alone.",
+	},
+	"mount.volume": {
+		"nocopy":  "True does not fill a new volume from the image.",
+		"subpath": "A path inside the volume to mount in place of its top.",
+	},
+	"mount.tmpfs": {
+		"size": "Its size, such as 64m.",
+		"mode": "Its mode in octal, such as 1777.",
+	},
+	"networkKeys": {
+		"ports":        "Ports to publish on the host: [IP:][HOST:]CONTAINER[/PROTOCOL], or maps.",
+		"expose":       "Ports to declare without publishing them: PORT[/PROTOCOL].",
+		"network_mode": "host, none, bridge, service:NAME or container:NAME. Not with networks or interfaces.",
+		"networks":     "The networks that it joins: names, or a map from name to options. Default: default.",
+		"interfaces":   "Its links to host bridges.",
+		"hostname":     "Its host name.",
+		"extra_hosts":  "Lines for /etc/hosts: HOST=ADDRESS, or a map to addresses. host-gateway is the host's.",
+		"dns":          "The addresses of its name servers.",
+		"dns_search":   "Its search domains.",
+	},
+	"port": {
+		"target":       "The port in the container.",
+		"published":    "The port or range on the host. Default: any free port.",
+		"host_ip":      "The host's address to listen on. Default: all.",
+		"protocol":     "Default: tcp.",
+		"mode":         "Accepted from Compose files; it has no effect outside a swarm.",
+		"name":         "A name for the reader; it has no effect.",
+		"app_protocol": "What the port speaks, for the reader; it has no effect.",
+	},
+	"attachment": {
+		"aliases":      "More names for it on this network.",
+		"ipv4_address": "Its fixed IPv4 address on this network.",
+		"ipv6_address": "Its fixed IPv6 address on this network.",
+	},
+	"privilegeKeys": {
+		"user":         "USER[:GROUP] to run as, by name or number.",
+		"group_add":    "More groups for that user.",
+		"privileged":   "True gives it every capability and device.",
+		"cap_add":      "Capabilities to add, such as NET_ADMIN.",
+		"cap_drop":     "Capabilities to drop, or ALL.",
+		"security_opt": "NAME=VALUE options. seccomp=PATH names a file of the directory.",
+		"devices":      "Devices of the host: HOST[:CONTAINER][:rwm], maps, or CDI names.",
+		"gpus":         "all, or a list of requests for GPUs.",
+		"pid":          "The process namespace to share: host, service:NAME or container:NAME.",
+		"ipc":          "The IPC namespace: host, private, shareable, none, service:NAME or container:NAME.",
+		"cgroup":       "The cgroup namespace.",
+	},
+	"device": {
+		"source":      "The device's path on the host.",
+		"target":      "Its path in the container. Default: the same.",
+		"permissions": "Any of r, w and m. Default: rwm.",
+	},
+	"gpu": {
+		"driver":       "The device driver, such as nvidia.",
+		"count":        "How many, or all (default). Not with device_ids.",
+		"device_ids":   "Which ones, by index or UUID.",
+		"capabilities": "What they must offer, such as compute.",
+		"options":      "Options for the driver.",
+	},
+	"limitKeys": {
+		"sysctls":    "Kernel parameters: a map, or a list of NAME=value.",
+		"ulimits":    "A map from a name such as nofile to a number or {soft, hard}. -1 is unlimited.",
+		"shm_size":   "The size of /dev/shm, such as 128m.",
+		"mem_limit":  "The most memory that it may use, such as 1g.",
+		"cpus":       "The most CPUs that it may use, such as 0.5.",
+		"pids_limit": "The most processes that it may have.",
+	},
+	"ulimit": {
+		"soft": "The limit that it starts with.",
+		"hard": "The limit that it may raise that to.",
+	},
+
+	// VMs.
 	"vm": {
 		"virt_type":         "auto (default) is kvm where the CPU and libvirt both offer it, and else qemu.",
 		"cpus":              "The number of virtual CPUs. Default 1.",
@@ -105,9 +291,8 @@ var vmDescriptions = keyDescriptions{
 		"url":    "Where to download the image, by HTTP or HTTPS.",
 		"sha256": "The image's digest, as sha256sum prints it.",
 	},
-}
 
-var lxdDescriptions = keyDescriptions{
+	// LXD instances.
 	"lxd": {
 		"image":             "An alias or fingerprint among the host's own images. The root disk is made from it once.",
 		"cpus":              "The number of CPUs that it may use. Default: no limit.",
@@ -120,9 +305,8 @@ var lxdDescriptions = keyDescriptions{
 		"user_data":         "cloud-init's user data: the text, or source, template or content as for a file.",
 		"stop_grace_period": "How long its init gets to shut down before it is killed. Default 1m.",
 	},
-}
 
-var bridgeDescriptions = keyDescriptions{
+	// Bridges.
 	"bridge": {
 		"enabled":   "False leaves the bridge out.",
 		"external":  "True if something else makes the bridge. It then takes no other key but pool.",

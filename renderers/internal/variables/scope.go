@@ -8,6 +8,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"refit/internal/budget"
 	"refit/renderers/internal/jinja"
 	"refit/renderers/internal/snapshot"
 	"refit/spec"
@@ -121,4 +122,10 @@ func locate(err error, pos spec.Pos) error {
 		}
 	}
 	return &locatedError{problem, err}
+}
+
+// pay is for handling n names. If that spends the last of the budget, the template under way stops by itself.
+func (s *Scope) pay(n int) {
+	const stepsPerName = 5
+	_ = s.site.files.Budget.Spend(budget.TemplateStep, stepsPerName*n)
 }

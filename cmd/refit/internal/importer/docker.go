@@ -5,13 +5,22 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"path"
+	"reflect"
+	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/compose-spec/compose-go/v2/types"
 	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/image"
+	"github.com/docker/docker/api/types/mount"
+	"github.com/docker/docker/api/types/network"
 	"github.com/docker/docker/api/types/system"
 	"github.com/docker/docker/client"
+	imagespec "github.com/moby/docker-image-spec/specs-go/v1"
 )
 
 // DockerOptions choose containers, and name their site.
@@ -162,4 +171,272 @@ func (s *survey) followNamespace(ctx context.Context, workload string, mode *str
 	default:
 		*mode = types.ContainerPrefix + nameOf(other)
 	}
+}
+
+// readConfig takes what the container sets beyond its image.
+func (s *survey) readConfig(ctx context.Context, service *types.ServiceConfig, existing container.InspectResponse) error {
+	from, err := s.engine.ImageInspect(ctx, existing.Image)
+	if err != nil {
+		return err
+	}
+	config, defaults := existing.Config, cmp.Or(from.Config, &imagespec.DockerOCIImageConfig{})
+	s.notes.leftovers(service.Name, "", config, `Image Cmd Entrypoint Env Labels Hostname User WorkingDir Tty OpenStdin StopSignal StopTimeout
+		Healthcheck ExposedPorts Volumes AttachStdin AttachStdout AttachStderr StdinOnce ArgsEscaped OnBuild Shell`)
+	service.Image = s.imageName(ctx, service.Name, config.Image, from)
+	// An entrypoint of its own clears the image's command.
+	if !slices.Equal(config.Entrypoint, defaults.Entrypoint) {
+		service.Entrypoint = append([]string{}, config.Entrypoint...)
+		service.Command = slices.Concat([]string(config.Cmd))
+	} else if !slices.Equal(config.Cmd, defaults.Cmd) {
+		service.Command = append([]string{}, config.Cmd...)
+	}
+	service.Environment = types.NewMappingWithEquals(slices.DeleteFunc(config.Env, func(line string) bool { return slices.Contains(defaults.Env, line) }))
+	service.Labels = maps.Clone(config.Labels)
+	maps.DeleteFunc(service.Labels, func(name, value string) bool { return has(defaults.Labels)(name) && defaults.Labels[name] == value })
+	service.User, service.WorkingDir = unless(config.User, defaults.User), unless(config.WorkingDir, defaults.WorkingDir)
+	service.Tty, service.StdinOpen, service.StopSignal = config.Tty, config.OpenStdin, unless(config.StopSignal, defaults.StopSignal)
+	if mode := existing.HostConfig.NetworkMode; !mode.IsContainer() && !strings.HasPrefix(existing.ID, config.Hostname) && (!mode.IsHost() || config.Hostname != s.info.Name) {
+		service.Hostname = config.Hostname
+	}
+	if config.StopTimeout != nil && *config.StopTimeout >= 0 {
+		service.StopGracePeriod = new(types.Duration(time.Duration(*config.StopTimeout) * time.Second))
+	} else if config.StopTimeout != nil {
+		s.notes.add(service.Name, "the endless stop timeout is left out; set stop_grace_period")
+	}
+	for _, port := range slices.Sorted(maps.Keys(config.ExposedPorts)) {
+		if _, published := existing.HostConfig.PortBindings[port]; !published && !has(defaults.ExposedPorts)(string(port)) {
+			service.Expose = append(service.Expose, strings.TrimSuffix(string(port), "/tcp"))
+		}
+		if existing.HostConfig.PublishAllPorts && len(existing.HostConfig.PortBindings[port]) == 0 {
+			service.Ports = append(service.Ports, types.ServicePortConfig{Target: uint32(port.Int()), Protocol: port.Proto()})
+		}
+	}
+	if h := config.Healthcheck; h != nil && !reflect.DeepEqual(h, defaults.Healthcheck) {
+		service.HealthCheck = &types.HealthCheckConfig{
+			Test: h.Test, Interval: setDuration(h.Interval), Timeout: setDuration(h.Timeout),
+			StartPeriod: setDuration(h.StartPeriod), StartInterval: setDuration(h.StartInterval),
+		}
+		if h.Retries > 0 {
+			service.HealthCheck.Retries = new(uint64(h.Retries))
+		}
+	}
+	return nil
+}
+
+func setDuration(d time.Duration) *types.Duration {
+	if d == 0 {
+		return nil
+	}
+	return new(types.Duration(d))
+}
+
+// imageName is the name that the container was made from, unless that means another image by now.
+func (s *survey) imageName(ctx context.Context, workload, written string, from image.InspectResponse) string {
+	if strings.HasPrefix(strings.TrimPrefix(from.ID, "sha256:"), strings.TrimPrefix(written, "sha256:")) {
+		return from.ID
+	}
+	if now, err := s.engine.ImageInspect(ctx, written); err == nil && now.ID == from.ID {
+		return written
+	}
+	s.notes.add(workload, "image is pinned to the one that it runs, as %s no longer names that", written)
+	return append(from.RepoDigests, from.ID)[0]
+}
+
+const defaultShmSize = 64 << 20
+
+// readHost takes the settings that differ from what this engine gives any container.
+func (s *survey) readHost(service *types.ServiceConfig, host container.HostConfig) {
+	service.Restart = string(host.RestartPolicy.Name)
+	if retries := host.RestartPolicy.MaximumRetryCount; retries > 0 {
+		service.Restart += fmt.Sprintf(":%d", retries)
+	}
+	service.DNS, service.DNSSearch, service.GroupAdd = host.DNS, host.DNSSearch, host.GroupAdd
+	service.Privileged, service.CapAdd, service.CapDrop = host.Privileged, host.CapAdd, host.CapDrop
+	service.ReadOnly, service.Init, service.Sysctls = host.ReadonlyRootfs, host.Init, host.Sysctls
+	service.Pid, service.Ipc = string(host.PidMode), unless(string(host.IpcMode), "private")
+	service.Runtime, service.ShmSize = unless(host.Runtime, s.info.DefaultRuntime), types.UnitBytes(unless(host.ShmSize, defaultShmSize))
+	if host.CgroupnsMode.IsHost() == (s.info.CgroupVersion == "2") {
+		service.Cgroup = string(host.CgroupnsMode)
+	}
+	if log := host.LogConfig; log.Type != s.info.LoggingDriver || len(log.Config) > 0 {
+		service.Logging = &types.LoggingConfig{Driver: log.Type, Options: log.Config}
+	}
+	service.SecurityOpt = slices.DeleteFunc(host.SecurityOpt, func(option string) bool { // which the engine adds to these
+		return option == "label=disable" && (host.Privileged || host.PidMode.IsHost() || host.IpcMode.IsHost())
+	})
+	if !host.Privileged && host.MaskedPaths != nil && len(host.MaskedPaths) == 0 {
+		service.SecurityOpt = append(service.SecurityOpt, "systempaths=unconfined")
+	}
+	var err error
+	if service.ExtraHosts, err = types.NewHostsList(host.ExtraHosts); err != nil {
+		s.notes.add(service.Name, "extra_hosts is left out: %v", err)
+	}
+	for _, port := range slices.Sorted(maps.Keys(host.PortBindings)) {
+		for _, b := range host.PortBindings[port] {
+			service.Ports = append(service.Ports, types.ServicePortConfig{HostIP: b.HostIP, Published: b.HostPort, Target: uint32(port.Int()), Protocol: port.Proto()})
+		}
+	}
+	if host.AutoRemove {
+		s.notes.add(service.Name, "its container was started with --rm: once it is stopped, Docker deletes it and its anonymous volumes, so it cannot be put back")
+	}
+	readResources(service, &host.Resources)
+	s.notes.leftovers(service.Name, "", host, `RestartPolicy DNS DNSSearch GroupAdd Privileged CapAdd CapDrop ReadonlyRootfs Init Sysctls
+		PidMode IpcMode Runtime ShmSize CgroupnsMode LogConfig SecurityOpt MaskedPaths ReadonlyPaths ExtraHosts PortBindings PublishAllPorts
+		AutoRemove NetworkMode Binds Mounts Tmpfs VolumesFrom VolumeDriver ConsoleSize ContainerIDFile
+		Memory NanoCPUs PidsLimit Ulimits Devices DeviceRequests`)
+}
+
+// readResources also clears what the engine has filled in, so that it is not reported as lost.
+func readResources(service *types.ServiceConfig, r *container.Resources) {
+	service.MemLimit, service.CPUS = types.UnitBytes(r.Memory), float32(float64(r.NanoCPUs)/1e9)
+	if r.PidsLimit != nil {
+		service.PidsLimit = *r.PidsLimit
+	}
+	service.Ulimits = map[string]*types.UlimitsConfig{}
+	for _, limit := range r.Ulimits {
+		service.Ulimits[limit.Name] = &types.UlimitsConfig{Soft: int(limit.Soft), Hard: int(limit.Hard)}
+	}
+	for _, d := range r.Devices {
+		service.Devices = append(service.Devices, types.DeviceMapping{Source: d.PathOnHost, Target: d.PathInContainer, Permissions: d.CgroupPermissions})
+	}
+	requests := &types.Resource{}
+	for _, d := range r.DeviceRequests {
+		requests.Devices = append(requests.Devices, types.DeviceRequest{
+			Driver: d.Driver, Count: types.DeviceCount(d.Count), IDs: d.DeviceIDs, Capabilities: slices.Concat(d.Capabilities...), Options: d.Options,
+		})
+	}
+	service.Deploy = &types.DeployConfig{Resources: types.Resources{Reservations: requests}}
+	r.MemorySwap = unless(r.MemorySwap, 2*r.Memory)
+	if r.OomKillDisable != nil && !*r.OomKillDisable {
+		r.OomKillDisable = nil
+	}
+	if r.MemorySwappiness != nil && *r.MemorySwappiness < 0 {
+		r.MemorySwappiness = nil
+	}
+}
+
+// readMounts goes by what is mounted, which includes the image's volumes and those of --volumes-from.
+func (s *survey) readMounts(ctx context.Context, service *types.ServiceConfig, existing container.InspectResponse) error {
+	host := existing.HostConfig
+	for _, target := range sortedKeys(host.Tmpfs) {
+		service.Tmpfs = append(service.Tmpfs, strings.TrimSuffix(target+":"+host.Tmpfs[target], ":"))
+	}
+	slices.SortFunc(existing.Mounts, func(a, b container.MountPoint) int { return cmp.Compare(a.Destination, b.Destination) })
+	for _, m := range existing.Mounts {
+		if has(host.Tmpfs)(m.Destination) {
+			continue
+		}
+		v := types.ServiceVolumeConfig{Type: string(m.Type), Target: path.Clean(m.Destination), ReadOnly: !m.RW}
+		options := strings.Split(m.Mode, ",")
+		switch m.Type {
+		case mount.TypeBind:
+			v.Source, v.Bind = path.Clean(m.Source), &types.ServiceVolumeBind{Propagation: string(m.Propagation), CreateHostPath: true}
+			if i := slices.IndexFunc(options, func(option string) bool { return option == "z" || option == "Z" }); i >= 0 {
+				v.Bind.SELinux = options[i]
+			}
+		case mount.TypeVolume:
+			found, err := s.engine.VolumeInspect(ctx, m.Name)
+			if err != nil {
+				return err
+			}
+			v.Source = s.declareVolume(types.VolumeConfig{Name: found.Name, Driver: found.Driver, DriverOpts: found.Options, Labels: found.Labels}, service.Name, v.Target)
+			v.Volume = &types.ServiceVolumeVolume{NoCopy: slices.Contains(options, "nocopy")}
+		}
+		for _, asked := range host.Mounts {
+			if path.Clean(asked.Target) == v.Target {
+				s.readMountOptions(service.Name, &v, asked)
+			}
+		}
+		service.Volumes = append(service.Volumes, v)
+	}
+	return nil
+}
+
+// readMountOptions adds what only --mount can say.
+func (s *survey) readMountOptions(workload string, v *types.ServiceVolumeConfig, asked mount.Mount) {
+	s.notes.leftovers(workload, v.Target+": ", asked.BindOptions, "Propagation CreateMountpoint")
+	s.notes.leftovers(workload, v.Target+": ", asked.TmpfsOptions, "SizeBytes Mode")
+	switch {
+	case v.Bind != nil:
+		v.Bind.CreateHostPath = types.OptOut(asked.BindOptions != nil && asked.BindOptions.CreateMountpoint)
+	case asked.VolumeOptions != nil:
+		v.Volume = &types.ServiceVolumeVolume{NoCopy: asked.VolumeOptions.NoCopy, Subpath: asked.VolumeOptions.Subpath}
+	case asked.TmpfsOptions != nil:
+		v.Tmpfs = &types.ServiceVolumeTmpfs{Size: types.UnitBytes(asked.TmpfsOptions.SizeBytes), Mode: uint32(asked.TmpfsOptions.Mode)}
+	}
+}
+
+func (s *survey) readNetworks(ctx context.Context, service *types.ServiceConfig, existing container.InspectResponse) error {
+	mode, joined := existing.HostConfig.NetworkMode, existing.NetworkSettings.Networks
+	switch {
+	case mode.IsHost() || mode.IsContainer():
+		service.NetworkMode = string(mode)
+		return nil
+	case len(joined) == 0 || has(joined)(network.NetworkNone):
+		service.NetworkMode = network.NetworkNone
+		return nil
+	case len(joined) == 1 && has(joined)(network.NetworkBridge):
+		service.NetworkMode = network.NetworkBridge
+		return nil
+	}
+	service.Networks = map[string]*types.ServiceNetworkConfig{}
+	for _, name := range sortedKeys(joined) {
+		endpoint := joined[name]
+		attachment := &types.ServiceNetworkConfig{DriverOpts: endpoint.DriverOpts, GatewayPriority: endpoint.GwPriority}
+		for _, alias := range endpoint.Aliases {
+			if !slices.Contains(append([]string{service.Name, nameOf(existing), existing.ID[:12], service.Hostname}, attachment.Aliases...), alias) {
+				attachment.Aliases = append(attachment.Aliases, alias)
+			}
+		}
+		if fixed := endpoint.IPAMConfig; fixed != nil {
+			attachment.Ipv4Address, attachment.Ipv6Address, attachment.LinkLocalIPs = fixed.IPv4Address, fixed.IPv6Address, fixed.LinkLocalIPs
+		}
+		s.readLinks(service, endpoint.Links)
+		key, err := s.declareNetwork(ctx, name, attachment.Ipv4Address+attachment.Ipv6Address != "")
+		if err != nil {
+			return err
+		}
+		service.Networks[key] = attachment
+	}
+	return nil
+}
+
+// readLinks keeps the names under which the container reaches others that are imported with it.
+func (s *survey) readLinks(service *types.ServiceConfig, links []string) {
+	for _, link := range links {
+		name, alias, _ := strings.Cut(link, ":")
+		i := slices.IndexFunc(s.found, func(other container.InspectResponse) bool { return nameOf(other) == path.Base(name) })
+		if i < 0 {
+			s.notes.add(service.Name, "the link %s is left out: that container is not imported", link)
+		} else if alias != "" {
+			service.Links = append(service.Links, s.workloads[s.found[i].ID]+":"+path.Base(alias))
+		}
+	}
+}
+
+// dockersPools are the subnets that the engine hands out by itself. On another host they may be taken.
+var dockersPools = regexp.MustCompile(`^172\.(?:1[7-9]|2\d|3[01])\.0\.0/16$|^192\.168\.\d+\.0/20$`)
+
+// declareNetwork returns the project's key for an existing network.
+func (s *survey) declareNetwork(ctx context.Context, name string, fixedAddress bool) (string, error) {
+	found, err := s.engine.NetworkInspect(ctx, name, network.InspectOptions{})
+	if err != nil {
+		return "", err
+	}
+	key := unique(validName(strings.TrimPrefix(name, s.site+"_")), "-", func(key string) bool {
+		return has(s.project.Networks)(key) && s.project.Networks[key].Name != name
+	})
+	declared := types.NetworkConfig{
+		Name: name, External: name == network.NetworkBridge || found.Scope == "swarm", Driver: found.Driver, DriverOpts: found.Options,
+		Labels: found.Labels, Internal: found.Internal, Attachable: found.Attachable, EnableIPv6: &found.EnableIPv6,
+		Ipam: types.IPAMConfig{Driver: found.IPAM.Driver, Options: found.IPAM.Options},
+	}
+	for _, pool := range found.IPAM.Config {
+		needed := fixedAddress || len(s.project.Networks[key].Ipam.Config) > 0 || found.Driver != network.NetworkBridge
+		if needed || pool.IPRange != "" || !dockersPools.MatchString(pool.Subnet) {
+			declared.Ipam.Config = append(declared.Ipam.Config, &types.IPAMPool{Subnet: pool.Subnet, IPRange: pool.IPRange, Gateway: pool.Gateway, AuxiliaryAddresses: pool.AuxAddress})
+		}
+	}
+	s.project.Networks[key] = declared
+	return key, nil
 }
