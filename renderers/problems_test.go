@@ -163,7 +163,7 @@ fine
 	equal(t, places, []string{"a.j2:2", "refit.yaml:2", "refit.yaml:3", "refit.yaml:6", "refit.yaml:7"})
 }
 
-func TestDoubtfulButValidSpecsGetAWarning(t *testing.T) {
+func TestSuspectButValidSpecsGetAWarning(t *testing.T) {
 	for _, c := range []struct{ archive, place, words string }{
 		{container("volumes: [./conf:/etc/a]"), "refit.yaml:5:15", "under files"},
 		{container("network_mode: host\nports: [80]"), "refit.yaml:6:13", "do nothing"},

@@ -38,7 +38,7 @@ func (l *loader) readBridges(dir *directory, scope Scope) []Bridge {
 		if err := new(linkName).UnmarshalText([]byte(name)); err != nil {
 			dir.fail(item.pos, "%v", err)
 		}
-		l.bridges[name] = nil // declared, but its pool is in doubt
+		l.bridges[name] = nil // declared, but its pool is not known
 		before := len(dir.problems)
 		if dir.problems = append(dir.problems, item.problems...); item.problems != nil {
 			continue

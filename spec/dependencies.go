@@ -103,7 +103,7 @@ func (w *draft) dependOn(n need, other *draft) {
 	}
 }
 
-// addDependency keeps the stricter terms where a workload is needed twice.
+// addDependency keeps the stricter settings where a workload is needed twice.
 func (w *draft) addDependency(added Dependency) {
 	for i := range w.Rules.DependsOn {
 		if known := &w.Rules.DependsOn[i]; known.Name == added.Name {
@@ -124,7 +124,7 @@ func (w *draft) shareNamespace(n need, other *draft) {
 	case other.Rules.Replicas > 0 || w.Rules.Replicas > 0:
 		w.fail(n.pos, "replicas are placed one by one, so they cannot share a namespace; place %q and %q by host or group", w.Name, n.Name)
 	case len(other.problems) > 0:
-		// The other's name on the engine is in doubt, and with it this workload's hash.
+		// The other's name on the engine is not known, and with it this workload's hash.
 		w.problems = append(w.problems, other.problems...)
 	default:
 		*n.namespace = "container:" + other.containerName()

@@ -82,23 +82,23 @@ func (s *rolloutStory) tell(status fleet.Status) {
 		for _, w := range host.Workloads {
 			key := [2]string{host.Name, w.Name}
 			present[key] = true
-			text, look := w.Reason, plain
+			text, colour := w.Reason, plain
 			switch {
 			case host.Revision != s.revision || host.Contact != fleet.Connected:
 				continue
 			case w.Progress == fleet.Done:
-				text, look = w.State+" on "+short(w.Running), green
+				text, colour = w.State+" on "+short(w.Running), green
 			case w.Progress == fleet.Failed:
-				text, look = w.Reason+"; now "+w.State, red
+				text, colour = w.Reason+"; now "+w.State, red
 			case w.Progress == fleet.Waiting:
-				look = dim
+				colour = dim
 			case w.Progress != fleet.Working:
 				continue
 			}
 			// What was done or broken all along is for the summary.
-			if ended := look == green || look == red; text != "" && text != s.said[key] && (s.said[key] != "" || !ended) {
+			if ended := colour == green || colour == red; text != "" && text != s.said[key] && (s.said[key] != "" || !ended) {
 				s.said[key] = text
-				s.log.line(look, "  %s: %s: %s", host.Name, w.Name, text)
+				s.log.line(colour, "  %s: %s: %s", host.Name, w.Name, text)
 			}
 		}
 	}
@@ -110,7 +110,7 @@ func (s *rolloutStory) tell(status fleet.Status) {
 	}
 }
 
-func (a *fleetApp) printList(look style, findings []fleet.Finding) {
+func (a *fleetApp) printList(colour style, findings []fleet.Finding) {
 	// The same is often true of many hosts.
 	type subject struct{ workload, text string }
 	hosts := map[subject][]string{}
@@ -120,7 +120,7 @@ func (a *fleetApp) printList(look style, findings []fleet.Finding) {
 	for _, f := range findings {
 		if all := hosts[subject{f.Workload, f.Text}]; all[0] == f.Host {
 			about := slices.DeleteFunc([]string{fleet.Title(f.Workload), someOf(all)}, func(s string) bool { return s == "" })
-			a.out.line(look, "%s: %s", strings.Join(about, " on "), f.Text)
+			a.out.line(colour, "%s: %s", strings.Join(about, " on "), f.Text)
 			a.out.quote(f.Output)
 		}
 	}
@@ -133,11 +133,11 @@ func (a *fleetApp) printReach(status fleet.Status) {
 			done++
 		}
 	}
-	look := yellow
+	colour := yellow
 	if len(status.Problems) > 0 {
-		look = red
+		colour = red
 	} else if done == len(status.Hosts) {
-		look = green
+		colour = green
 	}
-	a.out.line(look, "revision %d: %d of %s in sync", status.Revision.Number, done, count(len(status.Hosts), "host"))
+	a.out.line(colour, "revision %d: %d of %s in sync", status.Revision.Number, done, count(len(status.Hosts), "host"))
 }

@@ -40,9 +40,9 @@ func (a *fleetApp) printFleet(status fleet.Status) {
 	a.out.line(plain, "site %s: revision %d, pushed %s by %s", status.Site, head.Number, head.Time.Local().Format(time.DateTime), head.By)
 	var hosts, workloads []row
 	for _, host := range status.Hosts {
-		look, revision, heard, free := yellow, "-", "-", "-"
+		colour, revision, heard, free := yellow, "-", "-", "-"
 		if host.InSync {
-			look = plain
+			colour = plain
 		}
 		if !host.LastContact.IsZero() {
 			revision, free = strconv.Itoa(host.Revision), units.BytesSize(float64(host.FreeMemory))
@@ -51,7 +51,7 @@ func (a *fleetApp) printFleet(status fleet.Status) {
 		if host.Drained {
 			host.Contact += ", drained"
 		}
-		hosts = append(hosts, row{style: look, cells: []string{host.Name, host.Contact, heard, revision, free}})
+		hosts = append(hosts, row{style: colour, cells: []string{host.Name, host.Contact, heard, revision, free}})
 		for _, w := range host.Workloads {
 			workloads = append(workloads, row{style: progressStyles[w.Progress], cells: []string{
 				host.Name, w.Name, string(w.Kind), w.State, short(w.Desired), short(w.Running), cmp.Or(strings.Join(w.Addresses, ","), "-"), w.Reason,

@@ -30,8 +30,8 @@ func (w walk) stages() []func(name string) error {
 	}
 }
 
-// apply stops at the first error unless it is stubborn, as an undo must be.
-func (w walk) apply(stubborn bool) error {
+// apply stops at the first error unless it is keepGoing, as an undo must be.
+func (w walk) apply(keepGoing bool) error {
 	var failures error
 	for _, stage := range w.stages() {
 		for _, name := range w.order() {
@@ -39,7 +39,7 @@ func (w walk) apply(stubborn bool) error {
 			if guest := cmp.Or(w.to[name], w.from[name]).Guest; err == nil || guest && isGone(err) {
 				continue
 			}
-			if failures = cmp.Or(failures, fmt.Errorf("%s: %w", name, err)); !stubborn {
+			if failures = cmp.Or(failures, fmt.Errorf("%s: %w", name, err)); !keepGoing {
 				return failures
 			}
 		}

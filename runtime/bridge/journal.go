@@ -110,7 +110,7 @@ func (j *journal) attempt() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	reachable, silent := sift(all, baselinePatience)
+	reachable, silent := runChecks(all, baselineTimeout)
 	if err := w.checkPortsUnchanged(); err != nil {
 		return "", err
 	}
@@ -121,7 +121,7 @@ func (j *journal) attempt() (string, error) {
 	if err := w.checkNewAddresses(); err != nil {
 		return "", err
 	}
-	if _, lost := sift(reachable, verifyPatience); lost != nil {
+	if _, lost := runChecks(reachable, verifyTimeout); lost != nil {
 		return "", fmt.Errorf("it cut the host off from %s", and(subjects(lost)))
 	}
 	verified, outcome := subjects(reachable), ""

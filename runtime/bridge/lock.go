@@ -15,8 +15,8 @@ import (
 	"refit/runtime"
 )
 
-// lockPatience outlasts many transactions of others.
-const lockPatience = 5 * time.Minute
+// lockTimeout outlasts many transactions of others.
+const lockTimeout = 5 * time.Minute
 
 // lockHost returns a file to close. The lock lasts until every process that has the file has done so,
 // which the flock library cannot offer.
@@ -28,7 +28,7 @@ func lockHost(ctx context.Context) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, lockPatience, fmt.Errorf("another refit has held %s for over %s", lockPath, lockPatience))
+	ctx, cancel := context.WithTimeoutCause(ctx, lockTimeout, fmt.Errorf("another refit has held %s for over %s", lockPath, lockTimeout))
 	defer cancel()
 	for {
 		if err = unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB); err == nil {

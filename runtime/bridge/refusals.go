@@ -32,7 +32,7 @@ func (d *draft) checkPort(bridge, name string) error {
 	case port.Kind == kindBridge || port.MAC == "":
 		return fmt.Errorf("%s cannot be in a bridge; name a NIC, bond or VLAN link", name)
 	}
-	if conflict, fix := rival(name, port); conflict != "" {
+	if conflict, fix := otherManager(name, port); conflict != "" {
 		return fmt.Errorf("%s %s; %s, or make %s there and write `external: true`", name, conflict, fix, bridge)
 	}
 	return checkRoutes(name, port.Routes)
@@ -65,8 +65,8 @@ var (
 	managedByNetworkd = regexp.MustCompile(`(?m)^NETWORK_FILE=`)
 )
 
-// rival says what else would configure the port behind the bridge's back, and how to stop that.
-func rival(name string, port *link) (conflict, fix string) {
+// otherManager says what else would configure the port behind the bridge's back, and how to stop that.
+func otherManager(name string, port *link) (conflict, fix string) {
 	says := func(folder string, pattern *regexp.Regexp) bool {
 		state, _ := os.ReadFile(fmt.Sprint(folder, port.index)) // most hosts have none
 		return pattern.Match(state)

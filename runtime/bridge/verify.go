@@ -25,13 +25,13 @@ import (
 )
 
 const (
-	// What does not answer within baselinePatience was not reachable before the change.
-	baselinePatience = 1500 * time.Millisecond
-	// forwardPatience outlasts the 4 s for which STP keeps a new port deaf.
-	forwardPatience = 5 * time.Second
-	verifyPatience  = 8 * time.Second
-	pingPatience    = 250 * time.Millisecond
-	dialPatience    = 2 * time.Second
+	// What does not answer within baselineTimeout was not reachable before the change.
+	baselineTimeout = 1500 * time.Millisecond
+	// forwardTimeout outlasts the 4 s for which STP keeps a new port deaf.
+	forwardTimeout = 5 * time.Second
+	verifyTimeout  = 8 * time.Second
+	pingTimeout    = 250 * time.Millisecond
+	dialTimeout    = 2 * time.Second
 )
 
 // check is one way to learn that something is in reach.
@@ -53,7 +53,7 @@ func checks(endpoints []string) ([]check, error) {
 	}
 	for _, endpoint := range endpoints {
 		all = append(all, check{endpoint, func(ctx context.Context) bool {
-			conn, err := (&net.Dialer{Timeout: dialPatience}).DialContext(ctx, "tcp", endpoint)
+			conn, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", endpoint)
 			return err == nil && conn.Close() == nil
 		}})
 	}
@@ -109,7 +109,7 @@ func ping(_ context.Context, device string, gateway netip.Addr) bool {
 	nonce := []byte(rand.Text())
 	message, _ := (&icmp.Message{Type: request, Body: &icmp.Echo{Data: nonce}}).Marshal(nil) // an echo always encodes
 	_, err = conn.WriteTo(message, &net.IPAddr{IP: gateway.AsSlice(), Zone: device})
-	err = errors.Join(err, conn.SetReadDeadline(time.Now().Add(pingPatience)))
+	err = errors.Join(err, conn.SetReadDeadline(time.Now().Add(pingTimeout)))
 	for answer := make([]byte, defaultMTU); err == nil; {
 		var n int
 		n, _, err = conn.ReadFrom(answer)
@@ -120,9 +120,9 @@ func ping(_ context.Context, device string, gateway netip.Addr) bool {
 	return false
 }
 
-// sift tries each check until it passes or the time is up.
-func sift(all []check, patience time.Duration) (passed, failed []check) {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+// runChecks tries each check until it passes or the time is up.
+func runChecks(all []check, timeout time.Duration) (passed, failed []check) {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	var tries sync.WaitGroup
 	answered := make([]bool, len(all))
@@ -174,7 +174,7 @@ func (w walk) checkPortsUnchanged() error {
 // awaitForwarding waits for the ports that join or come up, as a probe before then would find nobody.
 func (w walk) awaitForwarding() {
 	const disabled, listening, learning = "0\n", "1\n", "2\n"
-	ctx, cancel := context.WithTimeout(context.Background(), forwardPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), forwardTimeout)
 	defer cancel()
 	for name, l := range w.to {
 		raised := w.from[name] != nil && !w.from[name].Up && l.Up

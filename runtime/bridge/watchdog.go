@@ -19,8 +19,8 @@ import (
 
 const (
 	watchdogName = "refit-bridge-watchdog"
-	// watchdogPatience is far beyond what a transaction takes.
-	watchdogPatience = time.Minute
+	// watchdogTimeout is far beyond what a transaction takes.
+	watchdogTimeout = time.Minute
 )
 
 // Watchdog must be called first in main. It returns at once, unless this process was started to
@@ -51,7 +51,7 @@ func transact(j *journal, lock *os.File) (string, error) {
 	if err := j.begin(); err != nil {
 		return "", err
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), watchdogPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), watchdogTimeout)
 	defer cancel()
 	var said bytes.Buffer
 	watchdog := exec.CommandContext(ctx, "/proc/self/exe")

@@ -21,11 +21,11 @@ const (
 
 func (d *driver) Original(ctx context.Context, rev runtime.Revision, importedFrom string) (*runtime.Original, error) {
 	return ask(ctx, d, func(e *engine) (*runtime.Original, error) {
-		b, err := e.draft(ctx, rev)
+		s, err := e.resolve(ctx, rev)
 		if err != nil {
 			return nil, err
 		}
-		for _, name := range slices.DeleteFunc([]string{importedFrom, e.realName(rev.Name, &b.Container)}, func(name string) bool { return name == "" }) {
+		for _, name := range slices.DeleteFunc([]string{importedFrom, e.realName(rev.Name, &s.Container)}, func(name string) bool { return name == "" }) {
 			c, err := e.ContainerInspect(ctx, name)
 			if unlessGone(err) != nil {
 				return nil, err
@@ -39,20 +39,20 @@ func (d *driver) Original(ctx context.Context, rev runtime.Revision, importedFro
 				policy += fmt.Sprint(":", retries)
 			}
 			original := &runtime.Original{Kind: spec.KindContainer, Name: originalPrefix + name, ID: c.ID, Running: c.State.Running, Restart: cmp.Or(policy, "no")}
-			return original, cmp.Or(adoptionObstacle(c, b), e.checkUnshared(ctx, c))
+			return original, cmp.Or(adoptionObstacle(c, s), e.checkUnshared(ctx, c))
 		}
 		return nil, nil
 	})
 }
 
-func adoptionObstacle(c container.InspectResponse, b *blueprint) error {
+func adoptionObstacle(c container.InspectResponse, s *resolvedSpec) error {
 	if c.HostConfig.AutoRemove {
 		return errors.New("it was started with --rm, so stopping it would delete it and its anonymous volumes; stop it yourself")
 	}
 	for _, had := range c.Mounts {
-		if string(had.Type) == typeVolume && !slices.ContainsFunc(b.Mounts, func(m spec.Mount) bool { return m.Source == had.Name }) {
+		if string(had.Type) == typeVolume && !slices.ContainsFunc(s.Mounts, func(m spec.Mount) bool { return m.Source == had.Name }) {
 			return fmt.Errorf("it has the volume %s at %s, which %s would not get; mount it there, and declare it with that `name` and `adopt: true`",
-				had.Name, had.Destination, b.rev.Name)
+				had.Name, had.Destination, s.rev.Name)
 		}
 	}
 	return nil
@@ -86,20 +86,20 @@ func (d *driver) SetAside(ctx context.Context, original runtime.Original) error 
 		if err := e.ContainerStop(ctx, original.ID, container.StopOptions{}); err != nil {
 			return err
 		}
-		return e.recast(ctx, original, markOriginal, "no")
+		return e.setNameAndPolicy(ctx, original, markOriginal, "no")
 	}))
 }
 
 func (d *driver) Restore(ctx context.Context, original runtime.Original) error {
 	return d.use(ctx, func(e *engine) error {
-		if err := e.recast(ctx, original, "", original.Restart); err != nil || !original.Running {
+		if err := e.setNameAndPolicy(ctx, original, "", original.Restart); err != nil || !original.Running {
 			return unlessGone(err)
 		}
 		return e.ContainerStart(ctx, original.ID, container.StartOptions{})
 	})
 }
 
-func (e *engine) recast(ctx context.Context, original runtime.Original, mark, restart string) error {
+func (e *engine) setNameAndPolicy(ctx context.Context, original runtime.Original, mark, restart string) error {
 	c, err := e.ContainerInspect(ctx, original.ID)
 	if err != nil {
 		return err

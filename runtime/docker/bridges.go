@@ -78,9 +78,9 @@ func (e *engine) ensureBridgeNetwork(ctx context.Context, link spec.Interface) e
 	if err != nil {
 		return fmt.Errorf("this host has no bridge %s", link.Bridge)
 	}
-	patient, cancel := outlasting(ctx)
+	detached, cancel := withCleanupTimeout(ctx)
 	defer cancel()
-	_, err = e.NetworkCreate(patient, name, network.CreateOptions{
+	_, err = e.NetworkCreate(detached, name, network.CreateOptions{
 		Driver: "bridge", Internal: link.Gateway == "", // or its made-up gateway would be the default route
 		IPAM:   &network.IPAM{Driver: "default", Config: []network.IPAMConfig{ipam}},
 		Labels: map[string]string{labelBridge: link.Bridge, labelFormat: format, labelSettings: settings},

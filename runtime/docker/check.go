@@ -17,51 +17,51 @@ import (
 
 func (d *driver) Check(ctx context.Context, rev runtime.Revision, command []string, limit time.Duration) (runtime.Result, error) {
 	return ask(ctx, d, func(e *engine) (runtime.Result, error) {
-		b, err := e.draftCheck(ctx, rev, command)
+		s, err := e.resolveCheck(ctx, rev, command)
 		if err != nil {
 			return runtime.Result{}, err
 		}
-		result, err := e.runOnce(ctx, b, limit)
+		result, err := e.runOnce(ctx, s, limit)
 		// A file cannot be mounted inside a read-only volume that has nothing at its path yet.
-		if err != nil && strings.Contains(err.Error(), "read-only file system") && b.hideMountsWithMountsInside() {
-			return e.runOnce(ctx, b, limit)
+		if err != nil && strings.Contains(err.Error(), "read-only file system") && s.hideMountsWithMountsInside() {
+			return e.runOnce(ctx, s, limit)
 		}
 		return result, err
 	})
 }
 
-// draftCheck takes from the container all that could disturb the running instance or its data.
-func (e *engine) draftCheck(ctx context.Context, rev runtime.Revision, command []string) (*blueprint, error) {
-	b, err := e.draft(ctx, rev)
+// resolveCheck takes from the container all that could disturb the running instance or its data.
+func (e *engine) resolveCheck(ctx context.Context, rev runtime.Revision, command []string) (*resolvedSpec, error) {
+	s, err := e.resolve(ctx, rev)
 	if err != nil {
 		return nil, err
 	}
-	b.Entrypoint, b.Command = command, nil
-	b.Ports, b.Restart, b.TTY, b.StdinOpen = nil, "no", false, false
-	b.Interfaces = nil // whose addresses are the running one's
-	b.Labels = nil     // a proxy that finds its backends by label must not find this one
-	b.Healthcheck = &spec.Healthcheck{Test: []string{"NONE"}}
-	b.Logging = spec.Logging{Driver: "none"}
-	if err := e.leaveAbsentNamespaces(ctx, b); err != nil {
+	s.Entrypoint, s.Command = command, nil
+	s.Ports, s.Restart, s.TTY, s.StdinOpen = nil, "no", false, false
+	s.Interfaces = nil // whose addresses are the running one's
+	s.Labels = nil     // a proxy that finds its backends by label must not find this one
+	s.Healthcheck = &spec.Healthcheck{Test: []string{"NONE"}}
+	s.Logging = spec.Logging{Driver: "none"}
+	if err := e.leaveAbsentNamespaces(ctx, s); err != nil {
 		return nil, err
 	}
-	for i, a := range b.Networks {
-		b.Networks[i] = spec.Attachment{Network: a.Network}
+	for i, a := range s.Networks {
+		s.Networks[i] = spec.Attachment{Network: a.Network}
 	}
-	for i, m := range b.Mounts {
-		if b.Mounts[i], err = e.harmless(ctx, m); err != nil {
+	for i, m := range s.Mounts {
+		if s.Mounts[i], err = e.readOnlyMount(ctx, m); err != nil {
 			return nil, err
 		}
 		if m.SELinux != "" { // relabelling would take the files from the running instance
-			b.SecurityOpt = append(slices.Clip(b.SecurityOpt), "label=disable")
+			s.SecurityOpt = append(slices.Clip(s.SecurityOpt), "label=disable")
 		}
 	}
-	return b, e.ensureNetworks(ctx, b.Networks)
+	return s, e.ensureNetworks(ctx, s.Networks)
 }
 
 // leaveAbsentNamespaces gives the check namespaces of its own where their owner is not running.
-func (e *engine) leaveAbsentNamespaces(ctx context.Context, b *blueprint) error {
-	for _, mode := range []*string{&b.NetworkMode, &b.PID, &b.IPC} {
+func (e *engine) leaveAbsentNamespaces(ctx context.Context, s *resolvedSpec) error {
+	for _, mode := range []*string{&s.NetworkMode, &s.PID, &s.IPC} {
 		for _, name := range namespaceOwners(*mode) {
 			owner, err := e.ContainerInspect(ctx, name)
 			if unlessGone(err) != nil {
@@ -72,14 +72,14 @@ func (e *engine) leaveAbsentNamespaces(ctx context.Context, b *blueprint) error 
 			}
 		}
 	}
-	if b.NetworkMode == "" && len(b.Networks) == 0 {
-		b.Networks = e.defaultNetwork()
+	if s.NetworkMode == "" && len(s.Networks) == 0 {
+		s.Networks = e.defaultNetwork()
 	}
 	return nil
 }
 
-// harmless makes a mount one that can neither write, seed nor create its source.
-func (e *engine) harmless(ctx context.Context, m spec.Mount) (spec.Mount, error) {
+// readOnlyMount makes a mount one that can neither write, seed nor create its source.
+func (e *engine) readOnlyMount(ctx context.Context, m spec.Mount) (spec.Mount, error) {
 	switch m.Type {
 	case typeVolume:
 		err := e.verifyVolume(ctx, m)
@@ -104,19 +104,19 @@ func standIn(m spec.Mount) spec.Mount {
 }
 
 // hideMountsWithMountsInside reports whether there were any.
-func (b *blueprint) hideMountsWithMountsInside() (hidden bool) {
-	targets := b.mountPoints()
-	for i, m := range b.Mounts {
+func (s *resolvedSpec) hideMountsWithMountsInside() (hidden bool) {
+	targets := s.mountPoints()
+	for i, m := range s.Mounts {
 		if m.Source != "" && slices.ContainsFunc(targets, func(target string) bool { return inside(target, m.Target) }) {
 			m.NoCopy = false
-			b.Mounts[i], hidden = standIn(m), true
+			s.Mounts[i], hidden = standIn(m), true
 		}
 	}
 	return hidden
 }
 
-func (e *engine) runOnce(ctx context.Context, b *blueprint, limit time.Duration) (result runtime.Result, err error) {
-	id, err := e.create(ctx, b, e.scratchName(b))
+func (e *engine) runOnce(ctx context.Context, s *resolvedSpec, limit time.Duration) (result runtime.Result, err error) {
+	id, err := e.create(ctx, s, e.scratchName(s))
 	if err != nil {
 		return result, err
 	}

@@ -33,7 +33,7 @@ var _ interface {
 type driver struct {
 	site      runtime.Site
 	connected atomic.Pointer[engine]
-	pulls     sync.Map // imageRef to *pullTurn
+	pulls     sync.Map // imageRef to *sharedPull
 }
 
 // engine is a client whose API version is settled, and the site that it acts for.

@@ -129,17 +129,17 @@ func TestHealthIsReportedWithItsOutput(t *testing.T) {
 	c := idle()
 	c.Healthcheck = &spec.Healthcheck{Test: []string{"CMD-SHELL", "cat /ok"}, Interval: 200 * time.Millisecond, Retries: 1}
 	inst := s.start(s.revision("web", c))
-	lab.Eventually(t, "unhealthy", func() bool { return s.look(inst).Health == runtime.Unhealthy })
+	lab.Eventually(t, "unhealthy", func() bool { return s.observe(inst).Health == runtime.Unhealthy })
 	s.sh(inst, "echo fine > /new; mv /new /ok")
-	lab.Eventually(t, "healthy", func() bool { return s.look(inst).Health == runtime.Healthy })
-	s.equal(s.look(inst).HealthOutput, "fine")
+	lab.Eventually(t, "healthy", func() bool { return s.observe(inst).Health == runtime.Healthy })
+	s.equal(s.observe(inst).HealthOutput, "fine")
 }
 
 func TestATerminalsOutputIsLogged(t *testing.T) {
 	s := newSite(t)
 	c := &spec.Container{Image: "busybox:lab", TTY: true, Command: []string{"printf", `a b\nc`}, Lifecycle: spec.Lifecycle{Restart: "no"}}
 	inst := s.start(s.revision("job", c))
-	lab.Eventually(t, "the job ends", func() bool { return s.look(inst).State == runtime.Exited })
+	lab.Eventually(t, "the job ends", func() bool { return s.observe(inst).State == runtime.Exited })
 	var out strings.Builder
 	s.must(s.Logs(t.Context(), inst, runtime.LogOptions{ThisStart: true}, &out))
 	s.equal(out.String(), "a b\r\nc")

@@ -15,8 +15,8 @@ import (
 )
 
 // outermost is the folder that the file is delivered with, or else the file itself.
-func (b *blueprint) outermost(f spec.File) spec.File {
-	for _, folder := range b.rev.Files {
+func (s *resolvedSpec) outermost(f spec.File) spec.File {
+	for _, folder := range s.rev.Files {
 		if folder.Folder && inside(f.Path, folder.Path) {
 			return folder // files are sorted, so the first is the outermost
 		}
@@ -25,23 +25,23 @@ func (b *blueprint) outermost(f spec.File) spec.File {
 }
 
 // mountedFiles has one entry for a whole folder.
-func (b *blueprint) mountedFiles() []spec.File {
-	return slices.DeleteFunc(slices.Clone(b.rev.Files), func(f spec.File) bool {
-		return f.Copy || b.outermost(f).Path != f.Path
+func (s *resolvedSpec) mountedFiles() []spec.File {
+	return slices.DeleteFunc(slices.Clone(s.rev.Files), func(f spec.File) bool {
+		return f.Copy || s.outermost(f).Path != f.Path
 	})
 }
 
-func (b *blueprint) copies() []spec.File {
-	return slices.DeleteFunc(slices.Clone(b.rev.Files), func(f spec.File) bool {
-		return !f.Copy && !b.outermost(f).Copy
+func (s *resolvedSpec) copies() []spec.File {
+	return slices.DeleteFunc(slices.Clone(s.rev.Files), func(f spec.File) bool {
+		return !f.Copy && !s.outermost(f).Copy
 	})
 }
 
 // checkCopies refuses a copy that would land on live data at once, or be hidden by a mount.
-func (b *blueprint) checkCopies() error {
-	mountPoints := b.mountPoints()
-	for _, f := range b.copies() {
-		if b.ReadOnly {
+func (s *resolvedSpec) checkCopies() error {
+	mountPoints := s.mountPoints()
+	for _, f := range s.copies() {
+		if s.ReadOnly {
 			return fmt.Errorf("cannot copy %s into a read_only container; drop `delivery: copy` to mount it", f.Path)
 		}
 		for _, target := range mountPoints {

@@ -21,7 +21,7 @@ import (
 
 type imageRef struct{ name, platform string }
 
-// imageDefaults is what a blueprint needs to know of its image.
+// imageDefaults is what a resolvedSpec needs to know of its image.
 type imageDefaults struct{ entrypoint, volumes []string }
 
 func (d *driver) Facts(ctx context.Context, revs []runtime.Revision) ([]runtime.Facts, error) {
@@ -62,7 +62,7 @@ func (e *engine) facts(ctx context.Context, revs []runtime.Revision) ([]runtime.
 func (e *engine) findImage(ctx context.Context, ref imageRef) (image.InspectResponse, error) {
 	platform := parsePlatform(ref.platform)
 	found, err := e.ImageInspect(ctx, ref.name)
-	// One ID may hold several platforms. Asked for one, the engine gives an ID that it cannot look up.
+	// One ID may hold several platforms. Asked for one, the engine gives an ID that it cannot observe up.
 	if err == nil && platform != nil && platform.Architecture != "" && versions.GreaterThanOrEqualTo(e.ClientVersion(), "1.49") {
 		id := found.ID
 		found, err = e.ImageInspect(ctx, id, client.ImageInspectWithPlatform(platform))

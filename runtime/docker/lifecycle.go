@@ -55,7 +55,7 @@ func (e *engine) takeRealName(ctx context.Context, c container.InspectResponse) 
 	return nil
 }
 
-// restoreRestartPolicy undoes keepDown.
+// restoreRestartPolicy undoes disableRestart.
 func (e *engine) restoreRestartPolicy(ctx context.Context, c container.InspectResponse) error {
 	policy, err := restartPolicy(c.Config.Labels[labelRestart])
 	if err != nil || policy == c.HostConfig.RestartPolicy {
@@ -71,7 +71,7 @@ func (d *driver) Stop(ctx context.Context, inst runtime.Instance) error {
 		if err != nil {
 			return unlessGone(err)
 		}
-		e.keepDown(ctx, c)
+		e.disableRestart(ctx, c)
 		if err := unlessGone(e.ContainerStop(ctx, c.ID, container.StopOptions{})); err != nil {
 			return fmt.Errorf("stop container: %w", err)
 		}
@@ -83,9 +83,9 @@ func (d *driver) Stop(ctx context.Context, inst runtime.Instance) error {
 	})
 }
 
-// keepDown changes a policy under which a starting engine would revive the stopped container,
+// disableRestart changes a policy under which a starting engine would revive the stopped container,
 // perhaps beside its successor.
-func (e *engine) keepDown(ctx context.Context, c container.InspectResponse) {
+func (e *engine) disableRestart(ctx context.Context, c container.InspectResponse) {
 	if policy := c.HostConfig.RestartPolicy; policy.IsAlways() || policy.IsOnFailure() && c.State.Running {
 		// This fails on a container that crashes just now, which must not block its replacement.
 		_, _ = e.ContainerUpdate(ctx, c.ID, container.UpdateConfig{

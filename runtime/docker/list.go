@@ -21,7 +21,7 @@ import (
 const (
 	// An inspection waits for the container's lock, which a hung start holds for ever.
 	// On a busy host, one turn of a crash loop holds it for seconds.
-	inspectPatience  = 15 * time.Second
+	inspectTimeout   = 15 * time.Second
 	parallelInspects = 16
 )
 
@@ -47,7 +47,7 @@ func (e *engine) list(ctx context.Context, name string) ([]runtime.Instance, err
 	for i, c := range listed {
 		instances[i] = fromSummary(c)
 		if name != "" || !settled(c) || c.Labels[labelShares] == "true" {
-			inspections.Go(func() error { return e.lookCloser(ctx, &instances[i]) })
+			inspections.Go(func() error { return e.inspect(ctx, &instances[i]) })
 		}
 	}
 	if err := inspections.Wait(); err != nil {
@@ -84,9 +84,9 @@ func fromSummary(c container.Summary) runtime.Instance {
 	return inst
 }
 
-// lookCloser adds what only an inspection tells. It clears an instance that has gone meanwhile.
-func (e *engine) lookCloser(ctx context.Context, inst *runtime.Instance) error {
-	brief, cancel := context.WithTimeout(ctx, inspectPatience)
+// inspect adds what only an inspection tells. It clears an instance that has gone meanwhile.
+func (e *engine) inspect(ctx context.Context, inst *runtime.Instance) error {
+	brief, cancel := context.WithTimeout(ctx, inspectTimeout)
 	defer cancel()
 	c, err := e.ContainerInspect(brief, inst.ID)
 	if err == nil {
@@ -94,7 +94,7 @@ func (e *engine) lookCloser(ctx context.Context, inst *runtime.Instance) error {
 		if inst.State == runtime.Running && inst.Restarts > 0 {
 			inst.ExitCode = e.lastExitCode(brief, c)
 		}
-		err = e.lookAtOwners(brief, inst, c.HostConfig)
+		err = e.inspectOwners(brief, inst, c.HostConfig)
 	}
 	switch {
 	case ctx.Err() != nil:
@@ -144,9 +144,9 @@ func state(c container.InspectResponse) runtime.State {
 	return runtime.Exited
 }
 
-// lookAtOwners adds the addresses of a shared network, and finds a container left behind in a
+// inspectOwners adds the addresses of a shared network, and finds a container left behind in a
 // namespace that its owner no longer uses.
-func (e *engine) lookAtOwners(ctx context.Context, inst *runtime.Instance, host *container.HostConfig) error {
+func (e *engine) inspectOwners(ctx context.Context, inst *runtime.Instance, host *container.HostConfig) error {
 	if inst.State == runtime.Exited {
 		return nil // a finished job needs no namespace
 	}

@@ -29,9 +29,9 @@ const (
 var notForNames = regexp.MustCompile(`[^A-Za-z0-9]+`)
 
 // resolveMounts adds the image's volumes, names the anonymous ones and makes binds absolute.
-func (e *engine) resolveMounts(b *blueprint, imageVolumes []string) []spec.Mount {
-	mounts := slices.Clone(b.Mounts)
-	taken := b.mountPoints()
+func (e *engine) resolveMounts(s *resolvedSpec, imageVolumes []string) []spec.Mount {
+	mounts := slices.Clone(s.Mounts)
+	taken := s.mountPoints()
 	for _, target := range imageVolumes {
 		if target = path.Clean("/" + target); !slices.Contains(taken, target) {
 			mounts, taken = append(mounts, spec.Mount{Type: typeVolume, Target: target}), append(taken, target)
@@ -40,7 +40,7 @@ func (e *engine) resolveMounts(b *blueprint, imageVolumes []string) []spec.Mount
 	for i, m := range mounts {
 		switch {
 		case m.Type == typeVolume && m.Source == "":
-			mounts[i].Source = e.anonymousVolume(b.rev.Name, m.Target)
+			mounts[i].Source = e.anonymousVolume(s.rev.Name, m.Target)
 		case isRelativeBind(m):
 			mounts[i].Source = filepath.Join(e.site.ConfigDir, m.Source)
 		}
@@ -58,15 +58,15 @@ func (e *engine) anonymousVolume(workload, target string) string {
 func isRelativeBind(m spec.Mount) bool { return m.Type == typeBind && !filepath.IsAbs(m.Source) }
 
 // mountPoints lists every path in the container that something is mounted on.
-func (b *blueprint) mountPoints() []string {
+func (s *resolvedSpec) mountPoints() []string {
 	var targets []string
-	for _, m := range b.Mounts {
+	for _, m := range s.Mounts {
 		targets = append(targets, path.Clean(m.Target))
 	}
-	for target := range b.Tmpfs {
+	for target := range s.Tmpfs {
 		targets = append(targets, path.Clean(target))
 	}
-	for _, f := range b.mountedFiles() {
+	for _, f := range s.mountedFiles() {
 		targets = append(targets, f.Path)
 	}
 	return targets
@@ -117,8 +117,8 @@ func volumeSettings(v spec.Resource) string {
 	return digest(toJSON(v))
 }
 
-func (e *engine) addMounts(host *container.HostConfig, b *blueprint) {
-	for _, m := range b.Mounts {
+func (e *engine) addMounts(host *container.HostConfig, s *resolvedSpec) {
+	for _, m := range s.Mounts {
 		// Only the older Binds can relabel a source, or make a missing one on every engine.
 		if m.Type == typeBind && (m.SELinux != "" || m.CreateHostPath && isMissing(m.Source)) {
 			host.Binds = append(host.Binds, bindString(m))
@@ -126,9 +126,9 @@ func (e *engine) addMounts(host *container.HostConfig, b *blueprint) {
 			host.Mounts = append(host.Mounts, e.mount(m))
 		}
 	}
-	for _, f := range b.mountedFiles() {
+	for _, f := range s.mountedFiles() {
 		host.Mounts = append(host.Mounts,
-			mount.Mount{Type: mount.TypeBind, Source: filepath.Join(b.rev.Dir, f.Path), Target: f.Path, ReadOnly: true})
+			mount.Mount{Type: mount.TypeBind, Source: filepath.Join(s.rev.Dir, f.Path), Target: f.Path, ReadOnly: true})
 	}
 }
 

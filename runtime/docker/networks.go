@@ -36,15 +36,15 @@ func (e *engine) attachments(workload string, c *spec.Container) []spec.Attachme
 }
 
 // endpoints lists the bridges first, as engines before 25 give only the first network a MAC.
-func (b *blueprint) endpoints() []namedEndpoint {
+func (s *resolvedSpec) endpoints() []namedEndpoint {
 	var all []namedEndpoint
-	for _, link := range b.Interfaces {
+	for _, link := range s.Interfaces {
 		all = append(all, endpoint(bridgeAttachment(link), link.MAC))
 	}
-	for _, a := range b.Networks {
+	for _, a := range s.Networks {
 		all = append(all, endpoint(a, ""))
 	}
-	if len(b.Interfaces) > 0 {
+	if len(s.Interfaces) > 0 {
 		for i := range all { // or current Docker numbers them differently at each start
 			all[i].DriverOpts = map[string]string{"com.docker.network.endpoint.ifname": fmt.Sprint("eth", i)}
 		}
@@ -113,9 +113,9 @@ func (e *engine) createNetwork(ctx context.Context, n spec.Network) error {
 			network.IPAMConfig{Subnet: s.Subnet, IPRange: s.IPRange, Gateway: s.Gateway, AuxAddress: s.AuxAddresses})
 	}
 	// The lock must be held until the engine is done, whatever happens to the caller.
-	patient, cancel := outlasting(ctx)
+	detached, cancel := withCleanupTimeout(ctx)
 	defer cancel()
-	if _, err := e.NetworkCreate(patient, n.Name, options); err != nil {
+	if _, err := e.NetworkCreate(detached, n.Name, options); err != nil {
 		return fmt.Errorf("create network %s: %w", n.Name, err)
 	}
 	return nil

@@ -73,9 +73,9 @@ func TestASharerGoesStaleWithItsOwnersNamespace(t *testing.T) {
 	await := s.watch()
 	s.docker("restart", owner.ID)
 	await("sharer")
-	s.equal(s.look(sharer).Stale, s.name+"-owner, whose namespace it shares, has started anew")
+	s.equal(s.observe(sharer).Stale, s.name+"-owner, whose namespace it shares, has started anew")
 	s.start(s.revision("owner", idle()), owner)
-	s.equal(s.look(staged).Stale, "the container whose namespace it shares is gone")
+	s.equal(s.observe(staged).Stale, "the container whose namespace it shares is gone")
 }
 
 func TestASharerThatCameAfterTheWatchBeganIsAnnouncedToo(t *testing.T) {
@@ -132,7 +132,7 @@ func TestTheDriverOutlastsARestartOfTheEngine(t *testing.T) {
 	}
 	s.failsWith(s.Remove(t.Context(), inst), "Docker is not running", "start it")
 	host.StartDocker()
-	s.equal(string(s.look(inst).State), "running")
+	s.equal(string(s.observe(inst).State), "running")
 }
 
 func TestAPortClashNamesTheHolder(t *testing.T) {

@@ -23,8 +23,8 @@ import (
 // hubLogin is the key under which `docker login` keeps Docker Hub's credentials.
 const hubLogin = "https://index.docker.io/v1/"
 
-// pullTurn lets the workloads that want one image share one pull.
-type pullTurn struct {
+// sharedPull lets the workloads that want one image share one pull.
+type sharedPull struct {
 	taken chan struct{} // a lock that a context can give up on; it guards the fields below
 	ended time.Time
 	err   error
@@ -51,25 +51,25 @@ func (d *driver) Fetch(ctx context.Context, rev runtime.Revision, refresh bool, 
 		case c.PullPolicy == "never":
 			return fmt.Errorf("image %s is not on this host, and pull_policy is never; load or build it, or drop pull_policy", ref)
 		}
-		turn, _ := d.pulls.LoadOrStore(ref, &pullTurn{taken: make(chan struct{}, 1)})
-		return turn.(*pullTurn).share(ctx, asked, func() error { return e.pull(ctx, ref, progress) })
+		shared, _ := d.pulls.LoadOrStore(ref, &sharedPull{taken: make(chan struct{}, 1)})
+		return shared.(*sharedPull).share(ctx, asked, func() error { return e.pull(ctx, ref, progress) })
 	})
 }
 
 // share gives the result of a pull that ended after it was asked for, and else pulls.
-func (t *pullTurn) share(ctx context.Context, asked time.Time, pull func() error) error {
+func (p *sharedPull) share(ctx context.Context, asked time.Time, pull func() error) error {
 	select {
-	case t.taken <- struct{}{}:
-		defer func() { <-t.taken }()
+	case p.taken <- struct{}{}:
+		defer func() { <-p.taken }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	if t.ended.After(asked) {
-		return t.err
+	if p.ended.After(asked) {
+		return p.err
 	}
 	err := pull()
 	if ctx.Err() == nil { // one caller's cancellation is no answer for the others
-		t.ended, t.err = time.Now(), err
+		p.ended, p.err = time.Now(), err
 	}
 	return err
 }

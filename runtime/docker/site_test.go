@@ -109,7 +109,7 @@ func (s *site) start(rev runtime.Revision, old ...runtime.Instance) runtime.Inst
 	for _, o := range old {
 		s.must(s.Remove(s.Context(), o))
 	}
-	return s.look(inst)
+	return s.observe(inst)
 }
 
 func (s *site) list(name string) []runtime.Instance {
@@ -119,7 +119,7 @@ func (s *site) list(name string) []runtime.Instance {
 	return instances
 }
 
-func (s *site) look(inst runtime.Instance) runtime.Instance {
+func (s *site) observe(inst runtime.Instance) runtime.Instance {
 	s.Helper()
 	lab.Eventually(s, "an answer about "+inst.Name, func() bool {
 		all := s.list(inst.Name)

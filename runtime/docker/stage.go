@@ -14,19 +14,19 @@ import (
 	"refit/spec"
 )
 
-// cleanupPatience bounds work that has to outlast a cancelled call.
-const cleanupPatience = 30 * time.Second
+// cleanupTimeout bounds work that has to outlast a cancelled call.
+const cleanupTimeout = 30 * time.Second
 
 func (d *driver) Stage(ctx context.Context, rev runtime.Revision) (runtime.Instance, error) {
 	return ask(ctx, d, func(e *engine) (runtime.Instance, error) { return e.stage(ctx, rev) })
 }
 
 func (e *engine) stage(ctx context.Context, rev runtime.Revision) (runtime.Instance, error) {
-	b, err := e.draft(ctx, rev)
+	s, err := e.resolve(ctx, rev)
 	if err != nil {
 		return runtime.Instance{}, err
 	}
-	name := e.realName(rev.Name, &b.Container)
+	name := e.realName(rev.Name, &s.Container)
 	holder, err := e.holder(ctx, name)
 	if err != nil {
 		return runtime.Instance{}, err
@@ -34,24 +34,24 @@ func (e *engine) stage(ctx context.Context, rev runtime.Revision) (runtime.Insta
 	if holder != nil {
 		name = temporaryName(name, markSpare)
 	}
-	if err := e.ensureNetworks(ctx, b.Networks); err != nil {
+	if err := e.ensureNetworks(ctx, s.Networks); err != nil {
 		return runtime.Instance{}, err
 	}
-	if err := e.ensureVolumes(ctx, b.Mounts); err != nil {
+	if err := e.ensureVolumes(ctx, s.Mounts); err != nil {
 		return runtime.Instance{}, err
 	}
-	release, err := e.holdBridgeNetworks(ctx, b.Interfaces)
+	release, err := e.holdBridgeNetworks(ctx, s.Interfaces)
 	if err != nil {
 		return runtime.Instance{}, err
 	}
-	id, err := e.createWhole(ctx, b, name)
+	id, err := e.createWhole(ctx, s, name)
 	if err = errors.Join(err, release()); err != nil {
-		if b.Interfaces != nil {
+		if s.Interfaces != nil {
 			err = errors.Join(err, e.dropBridgeNetworks(ctx))
 		}
 		return runtime.Instance{}, err
 	}
-	mode := container.NetworkMode(b.NetworkMode)
+	mode := container.NetworkMode(s.NetworkMode)
 	return runtime.Instance{
 		Tag: rev.Tag, Kind: spec.KindContainer, ID: id, State: runtime.Created,
 		SharesNetwork: mode.IsHost() || mode.IsContainer(),
@@ -73,11 +73,11 @@ func (e *engine) holder(ctx context.Context, name string) (*container.InspectRes
 
 // createWhole keeps a container that takes several calls to make under a scratch name until the
 // last, so that one left half-made by a killed refit is never taken for the workload.
-func (e *engine) createWhole(ctx context.Context, b *blueprint, name string) (string, error) {
-	if len(b.endpoints()) <= 1 && len(b.copies()) == 0 {
-		return e.create(ctx, b, name)
+func (e *engine) createWhole(ctx context.Context, s *resolvedSpec, name string) (string, error) {
+	if len(s.endpoints()) <= 1 && len(s.copies()) == 0 {
+		return e.create(ctx, s, name)
 	}
-	id, err := e.create(ctx, b, e.scratchName(b))
+	id, err := e.create(ctx, s, e.scratchName(s))
 	if err != nil {
 		return "", err
 	}
@@ -87,19 +87,19 @@ func (e *engine) createWhole(ctx context.Context, b *blueprint, name string) (st
 	return id, nil
 }
 
-func (e *engine) scratchName(b *blueprint) string {
-	return temporaryName(e.realName(b.rev.Name, &b.Container), markScratch)
+func (e *engine) scratchName(s *resolvedSpec) string {
+	return temporaryName(e.realName(s.rev.Name, &s.Container), markScratch)
 }
 
 // create leaves nothing behind when it fails.
-func (e *engine) create(ctx context.Context, b *blueprint, name string) (string, error) {
-	host, err := b.hostConfig()
+func (e *engine) create(ctx context.Context, s *resolvedSpec, name string) (string, error) {
+	host, err := s.hostConfig()
 	if err != nil {
 		return "", err
 	}
-	e.addMounts(host, b)
+	e.addMounts(host, s)
 	// Before API 1.44 a container is created with one network only.
-	config, networking, endpoints := b.config(e.labels(b.rev.Tag, &b.Container)), &network.NetworkingConfig{}, b.endpoints()
+	config, networking, endpoints := s.config(e.labels(s.rev.Tag, &s.Container)), &network.NetworkingConfig{}, s.endpoints()
 	if len(endpoints) > 0 {
 		first := endpoints[0]
 		host.NetworkMode = container.NetworkMode(first.network)
@@ -109,26 +109,26 @@ func (e *engine) create(ctx context.Context, b *blueprint, name string) (string,
 		}
 	}
 	// The engine goes on creating when its caller hangs up, so stay to learn the ID.
-	patient, cancel := outlasting(ctx)
+	detached, cancel := withCleanupTimeout(ctx)
 	defer cancel()
-	created, err := e.ContainerCreate(patient, config, host, networking, parsePlatform(b.Platform), name)
+	created, err := e.ContainerCreate(detached, config, host, networking, parsePlatform(s.Platform), name)
 	if err != nil {
 		return "", fmt.Errorf("create container: %w", err)
 	}
-	if err := e.furnish(ctx, b, created.ID); err != nil {
+	if err := e.finishCreate(ctx, s, created.ID); err != nil {
 		return "", errors.Join(err, e.discard(ctx, created.ID))
 	}
 	return created.ID, nil
 }
 
-func (e *engine) furnish(ctx context.Context, b *blueprint, id string) error {
-	endpoints := b.endpoints()
+func (e *engine) finishCreate(ctx context.Context, s *resolvedSpec, id string) error {
+	endpoints := s.endpoints()
 	for _, further := range endpoints[min(1, len(endpoints)):] {
 		if err := e.NetworkConnect(ctx, further.network, id, further.EndpointSettings); err != nil {
 			return fmt.Errorf("join network %s: %w", further.network, err)
 		}
 	}
-	if err := e.copyIn(ctx, id, b.copies()); err != nil {
+	if err := e.copyIn(ctx, id, s.copies()); err != nil {
 		return fmt.Errorf("copy files in: %w", err)
 	}
 	return ctx.Err()
@@ -137,14 +137,14 @@ func (e *engine) furnish(ctx context.Context, b *blueprint, id string) error {
 // discard removes a container that this call made, even if the call has been cancelled.
 // RemoveVolumes takes only nameless volumes, which only a check has.
 func (e *engine) discard(ctx context.Context, id string) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupPatience)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 	defer cancel()
 	return e.remove(ctx, id, container.RemoveOptions{Force: true, RemoveVolumes: true})
 }
 
-// outlasting returns a context that ends a while after its parent.
-func outlasting(parent context.Context) (context.Context, context.CancelFunc) {
+// withCleanupTimeout returns a context that ends a while after its parent.
+func withCleanupTimeout(parent context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(parent))
-	stop := context.AfterFunc(parent, func() { time.AfterFunc(cleanupPatience, cancel) })
+	stop := context.AfterFunc(parent, func() { time.AfterFunc(cleanupTimeout, cancel) })
 	return ctx, func() { stop(); cancel() }
 }

@@ -77,7 +77,7 @@ func (e *engine) base(ctx context.Context, p pool, base spec.Base) (volume, erro
 		return volume{}, err
 	}
 	name := e.baseName(digest, base)
-	err = e.keep(ctx, p.path(name), digest, func() (io.ReadCloser, error) {
+	err = e.storeImage(ctx, p.path(name), digest, func() (io.ReadCloser, error) {
 		if base.Path == "" {
 			return download(ctx, base.URL, func(string) {})
 		}
@@ -93,14 +93,14 @@ func (e *engine) base(ctx context.Context, p pool, base spec.Base) (volume, erro
 	return vol, err
 }
 
-// keep writes an image to path unless it is there. The path never holds a part, or other content.
-func (e *engine) keep(ctx context.Context, path, digest string, open func() (io.ReadCloser, error)) error {
+// storeImage writes an image to path unless it is there. The path never holds a part, or other content.
+func (e *engine) storeImage(ctx context.Context, path, digest string, open func() (io.ReadCloser, error)) error {
 	if err := os.MkdirAll(e.site.RunDir, 0o700); err != nil {
 		return err
 	}
-	turn := flock.New(filepath.Join(e.site.RunDir, digest+".lock"))
-	defer turn.Close()
-	if _, err := turn.TryLockContext(ctx, pollEvery); err != nil || exists(path) {
+	lock := flock.New(filepath.Join(e.site.RunDir, digest+".lock"))
+	defer lock.Close()
+	if _, err := lock.TryLockContext(ctx, pollEvery); err != nil || exists(path) {
 		return err
 	}
 

@@ -96,8 +96,8 @@ func (e *engine) strangers(exam runtime.Exam) ([]runtime.Finding, error) {
 	return exam.Strangers("VMs", bySite), err
 }
 
-// trialPatience is hundreds of times what firmware needs under KVM.
-const trialPatience = 10 * time.Second
+// trialTimeout is hundreds of times what firmware needs under KVM.
+const trialTimeout = 10 * time.Second
 
 // examineKVM takes nobody's word for it: a domain can count as running and never execute.
 func (e *engine) examineKVM(ctx context.Context) ([]runtime.Finding, error) {
@@ -109,7 +109,7 @@ func (e *engine) examineKVM(ctx context.Context) ([]runtime.Finding, error) {
 	if obstacle != "" {
 		finding.Verdict, finding.Text = runtime.Warning, "VMs are emulated, which is slow, as "+obstacle
 		finding.Fix = "enable virtualisation in the firmware, or nested virtualisation in the hypervisor above, and load kvm_intel or kvm_amd"
-	} else if err := e.tryGuest(ctx, kvm, 0, trialPatience); err != nil {
+	} else if err := e.tryGuest(ctx, kvm, 0, trialTimeout); err != nil {
 		finding.Verdict, finding.Text = runtime.Failure, "libvirt offers KVM, but a trial guest failed: "+err.Error()
 		finding.Fix = "write `virt_type: qemu`, as `auto` would choose kvm; see `dmesg`, and the nested virtualisation of any hypervisor above"
 	}
@@ -119,7 +119,7 @@ func (e *engine) examineKVM(ctx context.Context) ([]runtime.Finding, error) {
 var errNeverRan = errors.New("it counted as running, but its firmware's clock never ticked")
 
 // tryGuest boots a domain without disks or links, which libvirt ends with this connection at the latest.
-func (e *engine) tryGuest(ctx context.Context, virtType string, flags virt.DomainCreateFlags, patience time.Duration) error {
+func (e *engine) tryGuest(ctx context.Context, virtType string, flags virt.DomainCreateFlags, timeout time.Duration) error {
 	// The BIOS counts timer interrupts here, which takes a guest that executes.
 	const ticksAddress, ticksSize = 0x46c, 4
 	text, err := (&libvirtxml.Domain{
@@ -137,7 +137,7 @@ func (e *engine) tryGuest(ctx context.Context, virtType string, flags virt.Domai
 	}
 	defer func() { _ = e.DomainDestroy(dom) }() // or else the end of the connection does it
 
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	var last []byte
 	for changes := 0; wait.Sleep(ctx, pollEvery); {

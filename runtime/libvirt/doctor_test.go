@@ -14,8 +14,8 @@ import (
 // A lab host has no KVM, so the trial is emulated, and a paused guest plays the one that never executes.
 func TestATrialGuestPassesOnlyIfItExecutes(t *testing.T) {
 	lab.Libvirt(t)
-	try := func(flags virt.DomainCreateFlags, patience time.Duration) error {
-		return new(driver).use(t.Context(), func(e *engine) error { return e.tryGuest(t.Context(), qemu, flags, patience) })
+	try := func(flags virt.DomainCreateFlags, timeout time.Duration) error {
+		return new(driver).use(t.Context(), func(e *engine) error { return e.tryGuest(t.Context(), qemu, flags, timeout) })
 	}
 	if err := try(0, lab.Patience); err != nil {
 		t.Errorf("a guest that runs: %v", err)

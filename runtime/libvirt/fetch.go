@@ -49,7 +49,7 @@ func (d *driver) Fetch(ctx context.Context, rev runtime.Revision, _ bool, progre
 			}
 			p, err := e.ensurePool(ctx, poolOf(disk))
 			if err == nil && !e.hasBase(p, m, disk) {
-				err = e.keep(ctx, p.path(e.baseName(base.SHA256, base)), base.SHA256, func() (io.ReadCloser, error) {
+				err = e.storeImage(ctx, p.path(e.baseName(base.SHA256, base)), base.SHA256, func() (io.ReadCloser, error) {
 					return download(ctx, base.URL, progress)
 				})
 			}

@@ -70,7 +70,7 @@ func (e *engine) ensurePool(ctx context.Context, name string) (pool, error) {
 	if err != nil {
 		return pool{}, err
 	}
-	err = persist(ctx, func() error {
+	err = retry(ctx, func() error {
 		if _, err := e.pool(name); err == nil {
 			return nil
 		}
@@ -86,8 +86,8 @@ func (e *engine) ensurePool(ctx context.Context, name string) (pool, error) {
 	return e.pool(name)
 }
 
-// persist tries again for a moment: a pool refuses some calls while it serves another client.
-func persist(ctx context.Context, try func() error) error {
+// retry tries again for a moment: a pool refuses some calls while it serves another client.
+func retry(ctx context.Context, try func() error) error {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	for {
@@ -99,7 +99,7 @@ func persist(ctx context.Context, try func() error) error {
 
 // refresh tells libvirt of files that came or went behind its back.
 func (e *engine) refresh(ctx context.Context, p virt.StoragePool) error {
-	return persist(ctx, func() error { return e.StoragePoolRefresh(p, 0) })
+	return retry(ctx, func() error { return e.StoragePoolRefresh(p, 0) })
 }
 
 // volume is a file in a pool, as libvirt reads it.

@@ -9,15 +9,15 @@ import (
 	virt "github.com/digitalocean/go-libvirt"
 )
 
-// subscribePatience is how long a watch that is no longer wanted waits for libvirtd's answer.
-const subscribePatience = 2 * time.Second
+// subscribeTimeout is how long a watch that is no longer wanted waits for libvirtd's answer.
+const subscribeTimeout = 2 * time.Second
 
 // Watch hangs up only between requests, and never unsubscribes: libvirtd 9.0 can crash when a client
 // hangs up while its subscriptions change.
 func (d *driver) Watch(ctx context.Context, changed func(name string)) error {
 	connection, hangUp := context.WithCancel(context.WithoutCancel(ctx))
 	defer hangUp()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(subscribePatience, hangUp) })()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(subscribeTimeout, hangUp) })()
 	err := d.use(connection, func(e *engine) error {
 		events, err := e.LifecycleEvents(context.WithoutCancel(ctx))
 		if err != nil {

@@ -34,7 +34,7 @@ func (d *driver) Activate(ctx context.Context, inst runtime.Instance) error {
 		return cmp.Or(err, errors.New("the state folder has lost its files"))
 	}
 	// Someone may have started a container that only kept the disk.
-	if c, err = halt(ctx, c, 0); err != nil {
+	if c, err = stopContainer(ctx, c, 0); err != nil {
 		return err
 	}
 	if err := dropStaleLinks(c); err != nil {
@@ -58,7 +58,7 @@ func (d *driver) Activate(ctx context.Context, inst runtime.Instance) error {
 	if err != nil {
 		return err
 	}
-	return statefile.Write(d.runFile(inst.ID), run{Meant: true, Crashes: d.run(inst.ID).Crashes})
+	return statefile.Write(d.runFile(inst.ID), run{ShouldRun: true, Crashes: d.run(inst.ID).Crashes})
 }
 
 // promote ends the instance that the container held. It bears no hash while its files change, so

@@ -17,16 +17,16 @@ func (*driver) Notes(context.Context, runtime.Revision) []string { return nil }
 
 func (d *driver) Foresee(ctx context.Context, rev runtime.Revision, replaced *runtime.Revision) []string {
 	m := d.machine(rev)
-	switch f, err := d.check(ctx, m); {
+	switch host, err := d.check(ctx, m); {
 	case errors.Is(err, runtime.ErrUnavailable):
 		return nil
 	case err != nil:
 		return []string{"deploy would fail: " + err.Error()}
-	case replaced == nil && f.existing != nil:
-		return []string{"it starts on the root disk that " + f.existing.Name + " has kept"}
+	case replaced == nil && host.existing != nil:
+		return []string{"it starts on the root disk that " + host.existing.Name + " has kept"}
 	case replaced == nil:
 		return nil
-	case m.guest(f.config).InstanceID() == d.machine(*replaced).guest(f.config).InstanceID():
+	case m.guest(host.config).InstanceID() == d.machine(*replaced).guest(host.config).InstanceID():
 		return []string{"the guest will reboot, on the same root disk"}
 	}
 	return []string{"the guest will reboot, on the same root disk; cloud-init applies its network config and all of its user_data again"}

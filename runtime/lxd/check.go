@@ -17,8 +17,8 @@ import (
 	"refit/spec"
 )
 
-// footing is what a machine finds on this host.
-type footing struct {
+// hostState is what a machine finds on this host.
+type hostState struct {
 	// existing is nil if the root disk has yet to be made, from image.
 	existing *api.Container
 	image    *api.Image
@@ -30,28 +30,28 @@ type footing struct {
 }
 
 // check finds what would keep the machine from starting, or cost data. It changes nothing.
-func (d *driver) check(ctx context.Context, m machine) (f footing, err error) {
-	if f, err = m.expand(ctx); err != nil {
-		return f, err
+func (d *driver) check(ctx context.Context, m machine) (host hostState, err error) {
+	if host, err = m.expand(ctx); err != nil {
+		return host, err
 	}
-	if err := m.guest(f.config).Check(); err != nil {
-		return f, engineerr.Refused("%v", err)
+	if err := m.guest(host.config).Check(); err != nil {
+		return host, engineerr.Refused("%v", err)
 	}
 	if err := cmp.Or(m.checkHostPaths(), d.checkMACs(ctx, m)); err != nil {
-		return f, err
+		return host, err
 	}
-	if f.existing, err = d.container(ctx, m.rev.Name); err != nil {
-		return f, err
+	if host.existing, err = d.container(ctx, m.rev.Name); err != nil {
+		return host, err
 	}
-	if f.existing != nil && !isBlank(f.existing) {
-		return f, m.checkDisk(ctx, f.existing, f.pool)
+	if host.existing != nil && !isBlank(host.existing) {
+		return host, m.checkDisk(ctx, host.existing, host.pool)
 	}
-	f.existing = nil
-	if has, err := api.HasPool(ctx, f.pool); !has {
-		return f, cmp.Or(err, fmt.Errorf("LXD has no storage pool %q; `lxc storage list` shows those that it has", f.pool))
+	host.existing = nil
+	if has, err := api.HasPool(ctx, host.pool); !has {
+		return host, cmp.Or(err, fmt.Errorf("LXD has no storage pool %q; `lxc storage list` shows those that it has", host.pool))
 	}
-	f.image, err = m.findImage(ctx)
-	return f, err
+	host.image, err = m.findImage(ctx)
+	return host, err
 }
 
 // isBlank tells a container that holds nothing but its image, or a part of that.
@@ -60,36 +60,36 @@ func isBlank(c *api.Container) bool { return c.Config[keyBlank] != "" && !hasRun
 func hasRun(c *api.Container) bool { return c.LastUsedAt.Unix() > 0 }
 
 // expand lays the machine over its profiles, as LXD will.
-func (m machine) expand(ctx context.Context) (footing, error) {
-	f := footing{config: map[string]string{}, devices: m.devices()}
+func (m machine) expand(ctx context.Context) (hostState, error) {
+	host := hostState{config: map[string]string{}, devices: m.devices()}
 	all := map[string]map[string]string{}
 	for _, name := range m.profiles() {
 		p, err := api.GetProfile(ctx, name)
 		if p == nil {
-			return f, cmp.Or(err, fmt.Errorf("LXD has no profile %q; `lxc profile list` shows those that it has", name))
+			return host, cmp.Or(err, fmt.Errorf("LXD has no profile %q; `lxc profile list` shows those that it has", name))
 		}
-		maps.Copy(f.config, p.Config)
+		maps.Copy(host.config, p.Config)
 		maps.Copy(all, p.Devices)
 	}
-	maps.Copy(f.config, m.Config)
+	maps.Copy(host.config, m.Config)
 	inheritedName, inherited := rootDisk(all)
-	maps.Copy(all, f.devices)
+	maps.Copy(all, host.devices)
 
-	name, root := rootDisk(f.devices)
+	name, root := rootDisk(host.devices)
 	if root == nil {
 		name, root = rootDisk(all)
-	} else if inherited != nil && f.devices[inheritedName] == nil {
-		f.devices[inheritedName] = map[string]string{"type": "none"} // LXD takes only one
+	} else if inherited != nil && host.devices[inheritedName] == nil {
+		host.devices[inheritedName] = map[string]string{"type": "none"} // LXD takes only one
 	}
-	if f.pool = cmp.Or(m.StoragePool, root["pool"], inherited["pool"]); f.pool == "" {
-		return f, errors.New("none of its profiles has a root disk; write storage_pool, or run `lxd init` if LXD has no pool yet")
+	if host.pool = cmp.Or(m.StoragePool, root["pool"], inherited["pool"]); host.pool == "" {
+		return host, errors.New("none of its profiles has a root disk; write storage_pool, or run `lxd init` if LXD has no pool yet")
 	}
-	if f.pool != root["pool"] {
+	if host.pool != root["pool"] {
 		own := map[string]string{"type": "disk", "path": "/"}
 		maps.Copy(own, root)
-		own["pool"], f.devices[cmp.Or(name, "root")] = f.pool, own
+		own["pool"], host.devices[cmp.Or(name, "root")] = host.pool, own
 	}
-	return f, nil
+	return host, nil
 }
 
 // checkHostPaths is for what LXD checks only in a container, when the old revision has stopped.

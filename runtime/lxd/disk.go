@@ -24,8 +24,8 @@ import (
 const (
 	guestFolder = "/var/lib/refit-guest"
 	ledgerFile  = guestFolder + "/files.json"
-	// mostLedger bounds what a guest can make refit read.
-	mostLedger = 16 << 20
+	// maxLedgerSize bounds what a guest can make refit read.
+	maxLedgerSize = 16 << 20
 )
 
 // ledger lists the paths that refit has put on a disk, sorted. A folder's ends in a slash.
@@ -60,12 +60,12 @@ func (d disk) deliver(p payload, first bool) error {
 	}
 	next, seen := ledgerOf(p.Files), map[string]bool{}
 	for _, name := range slices.Concat(had, next.Paths) {
-		if err := d.dropTraps(path.Join("/", name), seen); err != nil {
+		if err := d.dropUnsafeLinks(path.Join("/", name), seen); err != nil {
 			return fmt.Errorf("removing a user's link on the way to %s: %w", name, err)
 		}
 	}
 	for _, name := range slices.Backward(without(had, next.Paths)) {
-		if err := d.giveBack(name); err != nil {
+		if err := d.restoreOriginal(name); err != nil {
 			return fmt.Errorf("taking %s away: %w", name, err)
 		}
 	}
@@ -104,7 +104,7 @@ func (d disk) readLedger() ([]string, error) {
 		return nil, err
 	}
 	defer file.Close()
-	content, err := io.ReadAll(io.LimitReader(file, mostLedger))
+	content, err := io.ReadAll(io.LimitReader(file, maxLedgerSize))
 	var l ledger
 	_ = json.Unmarshal(content, &l) // with a damaged one, the files that are there pass for the guest's own
 	slices.Sort(l.Paths)
@@ -136,8 +136,8 @@ func originalOf(name string) string {
 
 func isFolder(name string) bool { return strings.HasSuffix(name, "/") }
 
-// likeness is a folder at name with the mode and owner of another.
-func likeness(name string, of fs.FileInfo) spec.File {
+// folderLike is a folder at name with the mode and owner of another.
+func folderLike(name string, of fs.FileInfo) spec.File {
 	return spec.File{Path: name, Folder: true, Mode: of.Mode(), Owner: new(ownerOf(of))}
 }
 
@@ -148,7 +148,7 @@ func (d disk) keepOriginal(name string) error {
 	}
 	if isFolder(name) {
 		if info, err := d.Stat(name); err == nil && info.IsDir() {
-			return d.put(likeness(originalOf(name), info))
+			return d.put(folderLike(originalOf(name), info))
 		}
 		return nil
 	}
@@ -158,13 +158,13 @@ func (d disk) keepOriginal(name string) error {
 	return d.Link(name, originalOf(name))
 }
 
-// giveBack leaves a folder in which the guest has put files of its own.
-func (d disk) giveBack(name string) error {
+// restoreOriginal leaves a folder in which the guest has put files of its own.
+func (d disk) restoreOriginal(name string) error {
 	info, err := d.Lstat(name)
 	switch {
 	case isFolder(name):
 		if original, err := d.Stat(originalOf(name)); err == nil {
-			return d.put(likeness(name, original))
+			return d.put(folderLike(name, original))
 		}
 		_ = d.RemoveDirectory(name)
 		return nil
@@ -183,19 +183,19 @@ func ownerOf(info fs.FileInfo) spec.Owner {
 	return spec.Owner{UID: int(stat.UID), GID: int(stat.GID)}
 }
 
-// dropTraps removes the links on the way to a path by which a user of the guest would have refit
+// dropUnsafeLinks removes the links on the way to a path by which a user of the guest would have refit
 // write, as root, to a place that is not theirs.
-func (d disk) dropTraps(name string, seen map[string]bool) error {
+func (d disk) dropUnsafeLinks(name string, seen map[string]bool) error {
 	if name == "/" || seen[name] {
 		return nil
 	}
 	seen[name] = true
-	if err := d.dropTraps(path.Dir(name), seen); err != nil {
+	if err := d.dropUnsafeLinks(path.Dir(name), seen); err != nil {
 		return err
 	}
 	link, err := d.Lstat(name)
 	if err != nil || link.Mode()&fs.ModeSymlink == 0 || ownerOf(link).UID == 0 {
-		return nil // what cannot be looked at cannot be written through either
+		return nil // what cannot be examined cannot be written through either
 	}
 	if target, err := d.Stat(name); err == nil && ownerOf(target).UID == ownerOf(link).UID {
 		return nil

@@ -17,8 +17,8 @@ import (
 
 const (
 	pollEvery = 50 * time.Millisecond
-	// settlePatience keeps one container that hangs in its stop from failing the whole listing.
-	settlePatience = 15 * time.Second
+	// settleTimeout keeps one container that hangs in its stop from failing the whole listing.
+	settleTimeout = 15 * time.Second
 )
 
 // List asks for the staged first, so that one which is promoted meanwhile is not missed.
@@ -33,15 +33,15 @@ func (d *driver) List(ctx context.Context, name string) ([]runtime.Instance, err
 	}
 	containers = slices.DeleteFunc(containers, func(c api.Container) bool { return c.Config[keyInstance] == "" && c.Config[keyFormat] == format })
 	// After `lxd shutdown`, each one takes seconds to settle.
-	var looks errgroup.Group
+	var group errgroup.Group
 	observed := make([]runtime.Instance, len(containers))
 	for i, c := range containers {
-		looks.Go(func() (err error) {
+		group.Go(func() (err error) {
 			observed[i], err = d.observe(ctx, &c)
 			return err
 		})
 	}
-	if err := looks.Wait(); err != nil {
+	if err := group.Wait(); err != nil {
 		return nil, err
 	}
 	for _, inst := range observed {
@@ -97,8 +97,8 @@ func instanceIn(config map[string]string) runtime.Instance {
 func (d *driver) observe(ctx context.Context, c *api.Container) (inst runtime.Instance, err error) {
 	inst = instanceIn(c.Config)
 	l, readable := labelIn(c.Config)
-	if c.Status == api.Stopped && d.run(l.ID).Meant {
-		limited, cancel := context.WithTimeout(ctx, settlePatience)
+	if c.Status == api.Stopped && d.run(l.ID).ShouldRun {
+		limited, cancel := context.WithTimeout(ctx, settleTimeout)
 		defer cancel()
 		if c, err = settled(limited, c); err != nil && limited.Err() != nil {
 			inst.State = runtime.Unknown
@@ -111,7 +111,7 @@ func (d *driver) observe(ctx context.Context, c *api.Container) (inst runtime.In
 	switch r := d.run(l.ID); {
 	case !readable || c.Status == api.Unanswered:
 		inst.State = runtime.Unknown
-	case c.Status == api.Stopped && r.Meant:
+	case c.Status == api.Stopped && r.ShouldRun:
 		inst.State, inst.Ending, inst.ExitCode, inst.Crashes = runtime.Exited, "its init ended", 1, r.crashes(c)
 	case c.Status == api.Stopped:
 		inst.State = runtime.Stopped
@@ -127,22 +127,22 @@ func (d *driver) observe(ctx context.Context, c *api.Container) (inst runtime.In
 // itself shows as stopped until then, and none takes a change.
 func settled(ctx context.Context, c *api.Container) (*api.Container, error) {
 	// A hook tells the daemon of the end, shortly after it; or never, if the daemon was down.
-	const hookPatience = 2 * time.Second
-	lookAgain := func() error {
+	const hookTimeout = 2 * time.Second
+	refresh := func() error {
 		now, err := api.GetContainer(ctx, c.Name)
 		if now != nil {
 			c = now
 		}
 		return err
 	}
-	for began := time.Now(); c.Status == api.Stopped && c.Config["volatile.last_state.power"] == "RUNNING" && time.Since(began) < hookPatience; {
+	for began := time.Now(); c.Status == api.Stopped && c.Config["volatile.last_state.power"] == "RUNNING" && time.Since(began) < hookTimeout; {
 		wait.Sleep(ctx, pollEvery)
-		if err := lookAgain(); err != nil {
+		if err := refresh(); err != nil {
 			return nil, err
 		}
 	}
-	_ = api.AwaitIdle(ctx, c.Name) // a daemon that has gone fails the look too
-	err := lookAgain()
+	_ = api.AwaitIdle(ctx, c.Name) // a daemon that has gone fails the refresh too
+	err := refresh()
 	return c, err
 }
 

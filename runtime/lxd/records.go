@@ -44,8 +44,8 @@ func (d *driver) sweep(ctx context.Context, workload string) error {
 
 // run is what LXD does not keep: to it, a crash looks like any other stop.
 type run struct {
-	// Meant is set from a start until Stop.
-	Meant bool `json:"meant"`
+	// ShouldRun is set from a start until Stop.
+	ShouldRun bool `json:"meant"`
 	// Crashes counts the starts in a row, before this one, that ended by themselves.
 	Crashes int `json:"crashes"`
 }

@@ -25,7 +25,7 @@ func (d *driver) Remove(ctx context.Context, inst runtime.Instance) error {
 	} else if c == nil {
 		return d.forget(inst.ID)
 	}
-	if c, err = halt(ctx, c, 0); err != nil {
+	if c, err = stopContainer(ctx, c, 0); err != nil {
 		return err
 	}
 	if err := dropStaleLinks(c); err != nil {
@@ -46,7 +46,7 @@ func (d *driver) Purge(ctx context.Context, data bool) (removed []string, _ erro
 		} else if !data && !isBlank(&c) {
 			continue
 		}
-		if _, err := halt(ctx, &c, 0); err != nil {
+		if _, err := stopContainer(ctx, &c, 0); err != nil {
 			return removed, err
 		}
 		if err := discard(ctx, &c); err != nil {

@@ -14,7 +14,7 @@ import (
 
 func (d *driver) Stage(ctx context.Context, rev runtime.Revision) (runtime.Instance, error) {
 	m := d.machine(rev)
-	f, err := d.check(ctx, m)
+	host, err := d.check(ctx, m)
 	if err == nil {
 		err = d.sweep(ctx, rev.Name)
 	}
@@ -22,7 +22,7 @@ func (d *driver) Stage(ctx context.Context, rev runtime.Revision) (runtime.Insta
 		return runtime.Instance{}, err
 	}
 	id := ownership.NewID(d.site.Name, rev.Name) // which also names the profile
-	staged := api.Profile{Name: id, Description: "refit's next revision of " + d.containerName(rev.Name), Config: m.config(), Devices: f.devices}
+	staged := api.Profile{Name: id, Description: "refit's next revision of " + d.containerName(rev.Name), Config: m.config(), Devices: host.devices}
 	maps.Copy(staged.Config, d.tags(m, id))
 	staged.Config[keyImage] = m.Image
 
@@ -32,8 +32,8 @@ func (d *driver) Stage(ctx context.Context, rev runtime.Revision) (runtime.Insta
 		}
 		return runtime.Instance{}, err
 	}
-	if err = statefile.Write(d.payloadFile(id), m.payload(f.config)); err == nil && f.existing == nil {
-		err = d.createDisk(ctx, m, f)
+	if err = statefile.Write(d.payloadFile(id), m.payload(host.config)); err == nil && host.existing == nil {
+		err = d.createDisk(ctx, m, host)
 	}
 	if err != nil {
 		return runtime.Instance{}, errors.Join(err, d.forget(id), api.DeleteProfile(ctx, id))
@@ -42,7 +42,7 @@ func (d *driver) Stage(ctx context.Context, rev runtime.Revision) (runtime.Insta
 }
 
 // createDisk makes the container, with no revision in it. A blank one is made again, as a kill may have cut it short.
-func (d *driver) createDisk(ctx context.Context, m machine, f footing) error {
+func (d *driver) createDisk(ctx context.Context, m machine, host hostState) error {
 	name := d.containerName(m.rev.Name)
 	if c, err := d.container(ctx, m.rev.Name); err != nil {
 		return err
@@ -54,7 +54,7 @@ func (d *driver) createDisk(ctx context.Context, m machine, f footing) error {
 	config := m.config() // some of it, such as security.privileged, decides how the disk is made
 	maps.Copy(config, d.ownerTags(m.rev.Name))
 	config[keyImage], config[keyBlank] = m.Image, "true"
-	return api.Create(ctx, name, f.image.Fingerprint, api.Settings{Config: config, Devices: diskOnly(f.devices), Profiles: m.profiles()})
+	return api.Create(ctx, name, host.image.Fingerprint, api.Settings{Config: config, Devices: diskOnly(host.devices), Profiles: m.profiles()})
 }
 
 // diskOnly leaves a container that holds no instance without the MACs, addresses and ports of one.

@@ -22,7 +22,7 @@ func (d *driver) Stop(ctx context.Context, inst runtime.Instance) error {
 		return err
 	}
 	// This comes first, so that nobody takes the stop for a crash.
-	if r := d.run(inst.ID); r.Meant {
+	if r := d.run(inst.ID); r.ShouldRun {
 		var next run
 		if c.Status == api.Stopped {
 			next.Crashes = r.crashes(c)
@@ -32,14 +32,14 @@ func (d *driver) Stop(ctx context.Context, inst runtime.Instance) error {
 		}
 	}
 	l, _ := labelIn(c.Config)
-	if _, err = halt(ctx, c, l.Grace); errors.Is(err, errGone) {
+	if _, err = stopContainer(ctx, c, l.Grace); errors.Is(err, errGone) {
 		return nil
 	}
 	return err
 }
 
-// halt returns the container once LXD has said that it is stopped, and can be changed.
-func halt(ctx context.Context, c *api.Container, grace time.Duration) (*api.Container, error) {
+// stopContainer returns the container once LXD has said that it is stopped, and can be changed.
+func stopContainer(ctx context.Context, c *api.Container, grace time.Duration) (*api.Container, error) {
 	const kills = 3 // one can fail as a start or a reboot is under way
 	var refusal error
 	for deadline, killed := time.Now().Add(grace), 0; ; wait.Sleep(ctx, pollEvery) {

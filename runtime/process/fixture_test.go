@@ -71,7 +71,7 @@ func job(script string) *spec.Process {
 	return process
 }
 
-func impatient(process *spec.Process) *spec.Process {
+func withShortGrace(process *spec.Process) *spec.Process {
 	grace := 50 * time.Millisecond
 	process.StopGracePeriod = &grace
 	return process
@@ -117,7 +117,7 @@ func (f *fixture) must(err error) {
 }
 
 func (f *fixture) processes() []identity {
-	found, err := f.driver.store.census("app")
+	found, err := f.driver.store.scan("app")
 	f.must(err)
 	for _, supervisor := range found.supervisors {
 		found.others = append(found.others, supervisor)
@@ -189,7 +189,7 @@ func (f *fixture) pidFiles(names ...string) []identity {
 	return processes
 }
 
-func (f *fixture) family() []identity { return f.pidFiles("main", "child", "daemon") }
+func (f *fixture) tree() []identity { return f.pidFiles("main", "child", "daemon") }
 
 func (f *fixture) expectDead(processes []identity) {
 	f.Helper()

@@ -15,8 +15,8 @@ import (
 	"refit/spec"
 )
 
-// patience is how long a supervisor gets for what should take it no time.
-const patience = 10 * time.Second
+// supervisorTimeout is how long a supervisor gets for what should take it no time.
+const supervisorTimeout = 10 * time.Second
 
 func (d *driver) List(ctx context.Context, name string) ([]runtime.Instance, error) {
 	if name != "" {
@@ -74,7 +74,7 @@ func (d *driver) observe(id string) (runtime.Instance, error) {
 	if again, err := d.store.read(id); err != nil || !again.active() || again.Supervisor != rec.Supervisor {
 		return d.observe(id)
 	}
-	found, err := d.store.census(rec.Tag.Name)
+	found, err := d.store.scan(rec.Tag.Name)
 	inst.State = runtime.Stopped
 	if len(found.orphans()) > 0 {
 		inst.State, inst.Stale = runtime.Running, "its supervisor was killed and left processes behind"
@@ -115,11 +115,11 @@ func (d *driver) find(ctx context.Context, id string) (record, error) {
 
 // restoreRecords has each supervisor whose record is lost write it again.
 func (d *driver) restoreRecords(ctx context.Context, workload string) error {
-	found, err := d.store.census(workload)
+	found, err := d.store.scan(workload)
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, supervisorTimeout)
 	defer cancel()
 	for id, supervisor := range found.supervisors {
 		err := poll(ctx, func() (bool, error) {

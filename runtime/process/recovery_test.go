@@ -21,19 +21,19 @@ func TestOrphansOfAKilledSupervisorAreReportedAndEnded(t *testing.T) {
 		"by Activate": func(f *fixture, inst runtime.Instance) error { return f.driver.Activate(f.ctx, inst) },
 		"by a successor, with the state lost too": func(f *fixture, _ runtime.Instance) error {
 			f.must(os.RemoveAll(f.base + "/state"))
-			return f.driver.Activate(f.ctx, f.stage(impatient(shell("exec sleep 1000"))))
+			return f.driver.Activate(f.ctx, f.stage(withShortGrace(shell("exec sleep 1000"))))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
-			inst := f.start(impatient(shell("trap '' TERM; " + forkStrays + "exec sleep 1000")))
-			family := f.family()
+			inst := f.start(withShortGrace(shell("trap '' TERM; " + forkStrays + "exec sleep 1000")))
+			tree := f.tree()
 			f.killSupervisor(inst)
 			if now := f.only(); now.State != runtime.Running || now.Stale == "" {
 				t.Errorf("got %+v, want it running and stale", now)
 			}
 			f.must(end(f, inst))
-			f.expectDead(family)
+			f.expectDead(tree)
 		})
 	}
 }
@@ -181,7 +181,7 @@ func TestACheckLeavesNothingBehind(t *testing.T) {
 			f := newFixture(t)
 			refit := f.refit("check", "echo $PPID > runner; "+script)
 			f.must(refit.Start())
-			processes := append(f.pidFiles("runner"), f.family()...)
+			processes := append(f.pidFiles("runner"), f.tree()...)
 			end(f, refit.Process)
 			_ = refit.Wait()
 			lab.Eventually(t, "the runner to end", func() bool { return !processes[0].alive() })
@@ -202,12 +202,12 @@ func TestACheckIsOverWhenItsCancelledCallReturns(t *testing.T) {
 		_, err := f.driver.Check(ctx, revisionIn(f.base, process), process.Command, lab.Patience)
 		ended <- err
 	}()
-	family := f.family()
+	tree := f.tree()
 	cancel()
 	if err := <-ended; err == nil {
 		t.Error("got no error")
 	}
-	f.expectDead(family)
+	f.expectDead(tree)
 }
 
 func TestACheckThatCannotStartFailsAndSaysWhy(t *testing.T) {

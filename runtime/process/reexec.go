@@ -27,7 +27,7 @@ const (
 var canReexec atomic.Bool
 
 // Supervise must be called first in main. It returns at once, unless the driver started this
-// process to look after a command; then it does that and exits.
+// process to supervise a command; then it does that and exits.
 func Supervise() {
 	switch {
 	case len(os.Args) == 3 && os.Args[0] == supervisorName:
@@ -80,7 +80,7 @@ func socketPair() (ours, theirs *os.File, err error) {
 	return os.NewFile(uintptr(fds[0]), "control"), os.NewFile(uintptr(fds[1]), "control"), nil
 }
 
-// becomeParent sheds what came from refit's own caller, and adopts every descendant that loses its parent.
+// becomeParent sheds what came from refit's own caller, and becomes the parent of every descendant that loses its parent.
 func becomeParent(title string) {
 	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) // It cannot fail since Linux 3.4.
 	// The title lacks "refit" so that `pkill refit` stops no workload.

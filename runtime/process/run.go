@@ -94,18 +94,18 @@ func runTask(control io.ReadWriter, output *os.File) int {
 }
 
 func (t task) runUntil(abandoned context.Context, output *os.File) (exitCode int) {
-	f, err := startFamily(t, output)
+	tree, err := startTree(t, output)
 	if err != nil {
 		_, _ = fmt.Fprintln(output, err)
 		return cannotStart
 	}
-	for !f.exited && abandoned.Err() == nil {
+	for !tree.exited && abandoned.Err() == nil {
 		select {
-		case <-f.changed:
-			f.reap()
+		case <-tree.changed:
+			tree.reap()
 		case <-abandoned.Done():
 		}
 	}
-	f.kill()
-	return f.exitCode
+	tree.kill()
+	return tree.exitCode
 }

@@ -18,13 +18,13 @@ func (d *driver) Stop(ctx context.Context, inst runtime.Instance) error {
 		return err
 	}
 	workload := workloadOf(inst.ID)
-	found, err := d.store.census(workload)
+	found, err := d.store.scan(workload)
 	if err != nil {
 		return err
 	}
 	supervisor, ok := found.supervisors[inst.ID]
 	if !ok {
-		// The census misses a supervisor that knows the state folder by another path.
+		// The scan misses a supervisor that knows the state folder by another path.
 		supervisor = rec.Supervisor
 	}
 	if err := endSupervisor(ctx, supervisor, rec.Process.Lifecycle); err != nil {
@@ -35,7 +35,7 @@ func (d *driver) Stop(ctx context.Context, inst runtime.Instance) error {
 
 // endWorkload ends whatever is left of any of the workload's instances, so that two never run.
 func (d *driver) endWorkload(ctx context.Context, rec record) error {
-	found, err := d.store.census(rec.Tag.Name)
+	found, err := d.store.scan(rec.Tag.Name)
 	if err != nil {
 		return err
 	}
@@ -56,13 +56,13 @@ func endSupervisor(ctx context.Context, supervisor identity, lifecycle spec.Life
 		return nil
 	}
 	supervisor.signal(syscall.SIGTERM, syscall.SIGCONT)
-	graceful, cancel := context.WithTimeout(ctx, lifecycle.GracePeriod()+patience)
+	graceful, cancel := context.WithTimeout(ctx, lifecycle.GracePeriod()+supervisorTimeout)
 	defer cancel()
 	if supervisor.awaitExit(graceful) == nil || ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	supervisor.signal(syscall.SIGKILL)
-	forced, cancel := context.WithTimeout(ctx, patience)
+	forced, cancel := context.WithTimeout(ctx, supervisorTimeout)
 	defer cancel()
 	if err := supervisor.awaitExit(forced); err != nil {
 		return fmt.Errorf("wait for supervisor %d to die of SIGKILL: %w", supervisor.PID, err)
@@ -78,7 +78,7 @@ func (d *driver) endOrphans(ctx context.Context, workload string, lifecycle spec
 	}
 	var orphans []identity
 	sweep := func(signals ...syscall.Signal) (bool, error) {
-		found, err := d.store.census(workload)
+		found, err := d.store.scan(workload)
 		orphans = found.orphans()
 		for _, orphan := range orphans {
 			orphan.signal(signals...)
@@ -93,7 +93,7 @@ func (d *driver) endOrphans(ctx context.Context, workload string, lifecycle spec
 	if poll(graceful, func() (bool, error) { return sweep() }) == nil || ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	forced, cancel := context.WithTimeout(ctx, patience)
+	forced, cancel := context.WithTimeout(ctx, supervisorTimeout)
 	defer cancel()
 	if err := poll(forced, func() (bool, error) { return sweep(syscall.SIGKILL) }); err != nil {
 		return fmt.Errorf("wait for %d processes of %s to die of SIGKILL: %w", len(orphans), workload, err)

@@ -112,7 +112,7 @@ func (s *supervisor) runOnce(stopping context.Context, restarts int) (exitCode i
 	noteStart := func(r *record) {
 		r.Starts = append(r.Starts[max(0, len(r.Starts)+1-keptStarts):], this)
 	}
-	family, drain, err := s.start()
+	tree, drain, err := s.start()
 	if err != nil {
 		_, _ = fmt.Fprintln(s.log, "refit:", err)
 		s.amend(noteStart)
@@ -124,51 +124,51 @@ func (s *supervisor) runOnce(stopping context.Context, restarts int) (exitCode i
 	})
 	s.answer(nil)
 
-	if stopped = s.attend(stopping, family); stopped {
-		family.stop(s.policy)
+	if stopped = s.watchMain(stopping, tree); stopped {
+		tree.stop(s.policy)
 	}
-	family.kill()
+	tree.kill()
 	drain()
-	return family.exitCode, stopped, nil
+	return tree.exitCode, stopped, nil
 }
 
-// start connects a new family to the log. Call drain once the family has gone.
-func (s *supervisor) start() (f *family, drain func(), err error) {
+// start connects a new process tree to the log. Call drain once the process tree has gone.
+func (s *supervisor) start() (tree *processTree, drain func(), err error) {
 	reader, writer, err := os.Pipe()
 	if err != nil {
 		return nil, nil, err
 	}
 	defer writer.Close()
-	if f, err = startFamily(s.task, writer); err != nil {
+	if tree, err = startTree(s.task, writer); err != nil {
 		_ = reader.Close()
 		return nil, nil, err
 	}
 	var copying sync.WaitGroup
 	copying.Go(func() { _, _ = io.Copy(s.log, reader) })
-	return f, func() {
-		// The pipe stays open if it was handed to a process outside the family.
+	return tree, func() {
+		// The pipe stays open if it was handed to a process outside the process tree.
 		_ = reader.SetReadDeadline(time.Now().Add(2 * time.Second))
 		copying.Wait()
 		_ = reader.Close()
 	}, nil
 }
 
-// attend follows the main process until it exits, or until a stop is asked for first.
-func (s *supervisor) attend(stopping context.Context, f *family) (stop bool) {
+// watchMain follows the main process until it exits, or until a stop is asked for first.
+func (s *supervisor) watchMain(stopping context.Context, tree *processTree) (stop bool) {
 	for {
-		wasPaused := f.paused
+		wasPaused := tree.paused
 		select {
-		case <-f.changed:
+		case <-tree.changed:
 		case <-stopping.Done():
 		}
-		switch f.reap(); {
-		case f.exited:
+		switch tree.reap(); {
+		case tree.exited:
 			return false
 		case stopping.Err() != nil:
 			return true
-		case f.paused && !wasPaused:
+		case tree.paused && !wasPaused:
 			s.update(func(r *record) { r.State = runtime.Paused })
-		case !f.paused && wasPaused:
+		case !tree.paused && wasPaused:
 			s.update(func(r *record) { r.State = runtime.Running })
 		}
 	}

@@ -154,14 +154,14 @@ func TestStopSendsTheStopSignalAndWaitsForTheWholeGroup(t *testing.T) {
 func TestStopEndsEveryDescendant(t *testing.T) {
 	for name, process := range map[string]*spec.Process{
 		"that obeys":   shell(forkStrays + "exec sleep 1000"),
-		"that is deaf": impatient(shell("trap '' TERM; " + forkStrays + "exec sleep 1000")),
+		"that is deaf": withShortGrace(shell("trap '' TERM; " + forkStrays + "exec sleep 1000")),
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
 			inst := f.start(process)
-			family := f.family()
+			tree := f.tree()
 			f.must(f.driver.Stop(f.ctx, inst))
-			f.expectDead(append(family, f.processes()...))
+			f.expectDead(append(tree, f.processes()...))
 		})
 	}
 }
@@ -169,10 +169,10 @@ func TestStopEndsEveryDescendant(t *testing.T) {
 func TestDescendantsEndWithTheMainProcess(t *testing.T) {
 	f := newFixture(t)
 	f.start(job("trap '' TERM; " + forkStrays + "exec sleep 1000"))
-	family := f.family()
-	family[0].signal(syscall.SIGKILL)
+	tree := f.tree()
+	tree[0].signal(syscall.SIGKILL)
 	f.await(runtime.Exited)
-	f.expectDead(family)
+	f.expectDead(tree)
 }
 
 func TestAFrozenProcessOrSupervisorIsPausedAndCanBeStopped(t *testing.T) {

@@ -22,8 +22,8 @@ var (
 	configName   = regexp.MustCompile(`\.(?:conf|cnf|cfg|ini|toml|ya?ml|xml|properties|template|sh|sql)$|^(?:Caddyfile|config\.json)$`)
 )
 
-// captureBind turns a bind mount of config into files, and reports whether it has. When in doubt it
-// is data: a bind that is kept works as it did, and a copy of data would lose what is written to it.
+// captureBind turns a bind mount of config into files, and reports whether it has. An unclear one
+// counts as data: a bind that is kept works as it did, and a copy of data would lose what is written to it.
 func (c *conversion) captureBind(s types.ServiceConfig, v types.ServiceVolumeConfig, e *containerEntry) bool {
 	inProject := within(v.Source, c.project.WorkingDir)
 	kolla := v.Target == kollaConfig

@@ -24,8 +24,8 @@ const (
 
 // matchContainers adds what only the project's containers know: their names and anonymous volumes.
 func (c *conversion) matchContainers(ctx context.Context, engine *client.Client) {
-	const patience = 10 * time.Second
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	const timeout = 10 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	found, err := engine.ContainerList(ctx, container.ListOptions{All: true, Filters: filters.NewArgs(filters.Arg("label", labelProject+"="+c.project.Name))})
 	c.exists = err != nil || len(found) > 0

@@ -92,12 +92,12 @@ var quotable = regexp.MustCompile(`^[^'\\\pC]*$`)
 
 // operand is one expression for a marked string.
 func (v *variables) operand(text, hint string) (joined expression) {
-	var terms []string
+	var operands []string
 	add := func(e *expression) string {
 		if len(e.reads) > 0 && e.code != e.reads[0] {
-			terms = append(terms, "("+e.code+")")
+			operands = append(operands, "("+e.code+")")
 		} else {
-			terms = append(terms, e.code)
+			operands = append(operands, e.code)
 		}
 		joined.reads = append(joined.reads, e.reads...)
 		return ""
@@ -108,7 +108,7 @@ func (v *variables) operand(text, hint string) (joined expression) {
 		}
 		return add(new(v.refer(hint, variable{value: literal})))
 	}, add)
-	if joined.code = strings.Join(terms, " ~ "); joined.code == "" {
+	if joined.code = strings.Join(operands, " ~ "); joined.code == "" {
 		joined.code = "''"
 	}
 	return joined

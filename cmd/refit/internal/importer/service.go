@@ -153,9 +153,9 @@ func setHealthcheck(h *types.HealthCheckConfig, e *containerEntry) {
 	}
 	// Compose waits for as long as the check may take, and refit for a minute unless it is told.
 	interval := *cmp.Or(h.Interval, new(types.Duration(30*time.Second)))
-	patience := *cmp.Or(h.StartPeriod, new(types.Duration)) + interval*types.Duration(*cmp.Or(h.Retries, new(uint64(3)))+1)
-	if time.Duration(patience) > time.Minute {
-		e.Ready.Timeout = duration(&patience)
+	timeout := *cmp.Or(h.StartPeriod, new(types.Duration)) + interval*types.Duration(*cmp.Or(h.Retries, new(uint64(3)))+1)
+	if time.Duration(timeout) > time.Minute {
+		e.Ready.Timeout = duration(&timeout)
 	}
 }
 

@@ -17,7 +17,7 @@ var freeMaps = []string{"environment", "labels", "options", "driver_opts"}
 // publicMaps are those into which refit lets no encrypted value.
 var publicMaps = []string{"labels", "driver_opts"}
 
-// spellAll turns entries into tidy YAML, with Jinja for their marks and variables for their secrets.
+// spellAll turns entries into readable YAML, with Jinja for their marks and variables for their secrets.
 func spellAll[E any](c *conversion, entries map[string]E) (map[string]*yaml.Node, error) {
 	nodes := map[string]*yaml.Node{}
 	for _, name := range sortedKeys(entries) {

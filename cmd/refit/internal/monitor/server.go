@@ -14,15 +14,15 @@ import (
 	"refit/agent"
 )
 
-// patience is how long a request waits for the agent's loop. Prometheus gives a scrape 10 s by default.
-const patience = 5 * time.Second
+// timeout is how long a request waits for the agent's loop. Prometheus gives a scrape 10 s by default.
+const timeout = 5 * time.Second
 
 // NewServer returns a server whose routes only read.
 func NewServer(monitor *agent.Monitor, metrics *Metrics) *http.Server {
 	routes := http.NewServeMux()
 	route := func(pattern string, serve func(http.ResponseWriter, *http.Request) error) {
 		routes.HandleFunc("GET "+pattern, func(w http.ResponseWriter, r *http.Request) {
-			ctx, cancel := context.WithTimeout(r.Context(), patience)
+			ctx, cancel := context.WithTimeout(r.Context(), timeout)
 			defer cancel()
 			w.Header().Set("X-Content-Type-Options", "nosniff")
 			if err := serve(w, r.WithContext(ctx)); err != nil {
@@ -59,5 +59,5 @@ func NewServer(monitor *agent.Monitor, metrics *Metrics) *http.Server {
 		}
 		return err
 	})
-	return &http.Server{Handler: routes, ReadTimeout: patience, WriteTimeout: 4 * patience, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 16 << 10}
+	return &http.Server{Handler: routes, ReadTimeout: timeout, WriteTimeout: 4 * timeout, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 16 << 10}
 }

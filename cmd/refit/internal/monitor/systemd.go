@@ -42,8 +42,8 @@ func Notify(ctx context.Context, monitor *agent.Monitor, warn func(error)) {
 	send(daemon.SdNotifyStopping) // which also ends the watchdog, so that a switch under way can finish
 }
 
-func alive(ctx context.Context, monitor *agent.Monitor, patience time.Duration) bool {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func alive(ctx context.Context, monitor *agent.Monitor, timeout time.Duration) bool {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	err := monitor.Alive(ctx)
 	return err == nil || errors.Is(err, agent.ErrAwaitingFleet)

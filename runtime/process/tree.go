@@ -15,9 +15,9 @@ import (
 	"refit/internal/wait"
 )
 
-// family is one run of a command: its main process and all that descend from it. It is for a
+// processTree is one run of a command: its main process and all that descend from it. It is for a
 // subreaper that has no other children, where having no child left means having no descendant.
-type family struct {
+type processTree struct {
 	// main is also the process group.
 	main int
 	// changed says when to call reap.
@@ -25,20 +25,20 @@ type family struct {
 
 	paused, exited bool
 	exitCode       int
-	extinct        bool
+	empty          bool
 }
 
-func startFamily(t task, output *os.File) (*family, error) {
-	f := &family{changed: make(chan os.Signal, 1)}
-	signal.Notify(f.changed, syscall.SIGCHLD)
-	if err := f.start(t, output); err != nil {
-		signal.Stop(f.changed)
+func startTree(t task, output *os.File) (*processTree, error) {
+	tree := &processTree{changed: make(chan os.Signal, 1)}
+	signal.Notify(tree.changed, syscall.SIGCHLD)
+	if err := tree.start(t, output); err != nil {
+		signal.Stop(tree.changed)
 		return nil, fmt.Errorf("cannot start %q: %w", t.Command[0], err)
 	}
-	return f, nil
+	return tree, nil
 }
 
-func (f *family) start(t task, output *os.File) error {
+func (tree *processTree) start(t task, output *os.File) error {
 	program, environ, err := t.prepare()
 	if err != nil {
 		return err
@@ -48,7 +48,7 @@ func (f *family) start(t task, output *os.File) error {
 		return err
 	}
 	defer null.Close()
-	f.main, err = syscall.ForkExec(program, t.Command, &syscall.ProcAttr{
+	tree.main, err = syscall.ForkExec(program, t.Command, &syscall.ProcAttr{
 		Dir:   t.Dir,
 		Env:   environ,
 		Files: []uintptr{null.Fd(), output.Fd(), output.Fd()},
@@ -58,72 +58,72 @@ func (f *family) start(t task, output *os.File) error {
 }
 
 // reap collects what has happened to the children, without blocking.
-func (f *family) reap() {
+func (tree *processTree) reap() {
 	for {
 		var status syscall.WaitStatus
 		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG|syscall.WUNTRACED|syscall.WCONTINUED, nil)
 		switch {
 		case pid <= 0:
-			f.extinct = errors.Is(err, syscall.ECHILD)
+			tree.empty = errors.Is(err, syscall.ECHILD)
 			return
-		case pid != f.main || f.exited:
+		case pid != tree.main || tree.exited:
 		case status.Exited():
-			f.exited, f.exitCode = true, status.ExitStatus()
+			tree.exited, tree.exitCode = true, status.ExitStatus()
 		case status.Signaled():
-			f.exited, f.exitCode = true, 128+int(status.Signal())
+			tree.exited, tree.exitCode = true, 128+int(status.Signal())
 		default:
-			f.paused = status.Stopped()
+			tree.paused = status.Stopped()
 		}
 	}
 }
 
-// stop gives the family its grace period to end. The main process gets the first chance to wind
+// stop gives the process tree its grace period to end. The main process gets the first chance to wind
 // down those that left its group; they are signalled once it has gone.
-func (f *family) stop(p policy) {
+func (tree *processTree) stop(p policy) {
 	deadline := time.After(p.grace)
-	f.signalGroup(p.stopSignal)
-	f.signalGroup(syscall.SIGCONT)
-	if !f.await(&f.exited, deadline) || f.extinct {
+	tree.signalGroup(p.stopSignal)
+	tree.signalGroup(syscall.SIGCONT)
+	if !tree.await(&tree.exited, deadline) || tree.empty {
 		return
 	}
 	for _, stat := range descendants() {
-		if stat.PGRP != f.main {
+		if stat.PGRP != tree.main {
 			identityOf(stat).signal(p.stopSignal, syscall.SIGCONT)
 		}
 	}
-	f.await(&f.extinct, deadline)
+	tree.await(&tree.empty, deadline)
 }
 
 // kill returns when nobody is left. It must end every run.
-func (f *family) kill() {
-	defer signal.Stop(f.changed)
-	f.signalGroup(syscall.SIGKILL)
+func (tree *processTree) kill() {
+	defer signal.Stop(tree.changed)
+	tree.signalGroup(syscall.SIGKILL)
 	backoff := wait.Backoff{First: 10 * time.Millisecond, Max: time.Second}
 	// Each round catches those that were forked during the one before.
-	for round := 0; !f.extinct; round++ {
+	for round := 0; !tree.empty; round++ {
 		for _, stat := range descendants() {
 			identityOf(stat).signal(syscall.SIGKILL)
 		}
-		f.await(&f.extinct, time.After(backoff.Delay(round)))
+		tree.await(&tree.empty, time.After(backoff.Delay(round)))
 	}
 }
 
-func (f *family) signalGroup(sig syscall.Signal) {
+func (tree *processTree) signalGroup(sig syscall.Signal) {
 	// Until the main process is reaped its pid cannot be reused, so the number is still ours.
-	if f.exited {
+	if tree.exited {
 		return
 	}
-	_ = syscall.Kill(-f.main, sig)
-	if group, err := syscall.Getpgid(f.main); err == nil && group != f.main {
-		_ = syscall.Kill(f.main, sig)
+	_ = syscall.Kill(-tree.main, sig)
+	if group, err := syscall.Getpgid(tree.main); err == nil && group != tree.main {
+		_ = syscall.Kill(tree.main, sig)
 	}
 }
 
-// await reaps until the flag, one of f's own, is set.
-func (f *family) await(flag *bool, deadline <-chan time.Time) bool {
-	for f.reap(); !*flag; f.reap() {
+// await reaps until the flag, one of tree's own, is set.
+func (tree *processTree) await(flag *bool, deadline <-chan time.Time) bool {
+	for tree.reap(); !*flag; tree.reap() {
 		select {
-		case <-f.changed:
+		case <-tree.changed:
 		case <-deadline:
 			return false
 		}

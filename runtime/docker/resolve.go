@@ -18,9 +18,9 @@ import (
 	"refit/spec"
 )
 
-// blueprint is a copy of a revision's container with everything implicit spelt out: the image to
+// resolvedSpec is a copy of a revision's container with everything implicit spelt out: the image to
 // create from, the default network, aliases, and a source for every mount.
-type blueprint struct {
+type resolvedSpec struct {
 	spec.Container
 	rev runtime.Revision
 }
@@ -33,8 +33,8 @@ func definition(rev runtime.Revision) (*spec.Container, error) {
 	return c, nil
 }
 
-// draft changes nothing on the engine.
-func (e *engine) draft(ctx context.Context, rev runtime.Revision) (*blueprint, error) {
+// resolve changes nothing on the engine.
+func (e *engine) resolve(ctx context.Context, rev runtime.Revision) (*resolvedSpec, error) {
 	c, err := definition(rev)
 	if err != nil {
 		return nil, err
@@ -42,22 +42,22 @@ func (e *engine) draft(ctx context.Context, rev runtime.Revision) (*blueprint, e
 	if err := requireFeatures(c, e.ClientVersion()); err != nil {
 		return nil, err
 	}
-	b := &blueprint{Container: *c, rev: rev}
+	s := &resolvedSpec{Container: *c, rev: rev}
 	var defaults imageDefaults
-	if b.Image, defaults, err = e.chooseImage(ctx, c, rev.Facts[runtime.FactImage]); err != nil {
+	if s.Image, defaults, err = e.chooseImage(ctx, c, rev.Facts[runtime.FactImage]); err != nil {
 		return nil, err
 	}
 	// The engine drops the image's command only when it is given an entrypoint.
 	if c.Entrypoint == nil && c.Command != nil && len(c.Command) == 0 {
-		b.Entrypoint = append([]string{}, defaults.entrypoint...)
+		s.Entrypoint = append([]string{}, defaults.entrypoint...)
 	}
-	b.Networks = e.attachments(rev.Name, c)
-	b.Interfaces = rev.Interfaces(e.site)
-	for _, link := range b.Interfaces {
-		b.DNS = slices.Concat(b.DNS, link.DNS)
+	s.Networks = e.attachments(rev.Name, c)
+	s.Interfaces = rev.Interfaces(e.site)
+	for _, link := range s.Interfaces {
+		s.DNS = slices.Concat(s.DNS, link.DNS)
 	}
-	b.Mounts = e.resolveMounts(b, defaults.volumes)
-	return b, b.checkCopies()
+	s.Mounts = e.resolveMounts(s, defaults.volumes)
+	return s, s.checkCopies()
 }
 
 // requireFeatures refuses what an older engine would ignore.
@@ -78,34 +78,34 @@ func requireFeatures(c *spec.Container, api string) error {
 	return nil
 }
 
-func (b *blueprint) config(labels map[string]string) *container.Config {
+func (s *resolvedSpec) config(labels map[string]string) *container.Config {
 	config := &container.Config{
-		Image:        b.Image,
-		Cmd:          b.Command,
-		Entrypoint:   b.Entrypoint,
-		Hostname:     b.Hostname,
-		User:         b.User,
-		WorkingDir:   b.WorkingDir,
-		Tty:          b.TTY,
-		OpenStdin:    b.StdinOpen,
+		Image:        s.Image,
+		Cmd:          s.Command,
+		Entrypoint:   s.Entrypoint,
+		Hostname:     s.Hostname,
+		User:         s.User,
+		WorkingDir:   s.WorkingDir,
+		Tty:          s.TTY,
+		OpenStdin:    s.StdinOpen,
 		Labels:       labels,
-		StopSignal:   b.StopSignal,
-		StopTimeout:  new(int(math.Ceil(b.GracePeriod().Seconds()))),
+		StopSignal:   s.StopSignal,
+		StopTimeout:  new(int(math.Ceil(s.GracePeriod().Seconds()))),
 		ExposedPorts: nat.PortSet{},
 	}
-	if b.Entrypoint != nil && len(b.Entrypoint) == 0 {
+	if s.Entrypoint != nil && len(s.Entrypoint) == 0 {
 		config.Entrypoint = []string{""} // the engine's way to say none
 	}
-	for _, name := range slices.Sorted(maps.Keys(b.Environment)) {
-		config.Env = append(config.Env, name+"="+b.Environment[name])
+	for _, name := range slices.Sorted(maps.Keys(s.Environment)) {
+		config.Env = append(config.Env, name+"="+s.Environment[name])
 	}
-	for _, port := range b.Expose {
+	for _, port := range s.Expose {
 		config.ExposedPorts[nat.Port(port)] = struct{}{}
 	}
-	for _, port := range b.Ports {
+	for _, port := range s.Ports {
 		config.ExposedPorts[containerPort(port)] = struct{}{}
 	}
-	if h := b.Healthcheck; h != nil {
+	if h := s.Healthcheck; h != nil {
 		config.Healthcheck = &container.HealthConfig{
 			Test: h.Test, Interval: h.Interval, Timeout: h.Timeout,
 			StartPeriod: h.StartPeriod, StartInterval: h.StartInterval, Retries: h.Retries,
@@ -114,42 +114,42 @@ func (b *blueprint) config(labels map[string]string) *container.Config {
 	return config
 }
 
-func (b *blueprint) hostConfig() (*container.HostConfig, error) {
-	restart, err := restartPolicy(b.Restart)
+func (s *resolvedSpec) hostConfig() (*container.HostConfig, error) {
+	restart, err := restartPolicy(s.Restart)
 	if err != nil {
 		return nil, err
 	}
 	host := &container.HostConfig{
-		NetworkMode:    container.NetworkMode(b.NetworkMode),
+		NetworkMode:    container.NetworkMode(s.NetworkMode),
 		PortBindings:   nat.PortMap{},
 		RestartPolicy:  restart,
-		Tmpfs:          b.Tmpfs,
-		ExtraHosts:     b.ExtraHosts,
-		DNS:            b.DNS,
-		DNSSearch:      b.DNSSearch,
-		GroupAdd:       b.GroupAdd,
-		Privileged:     b.Privileged,
-		CapAdd:         b.CapAdd,
-		CapDrop:        b.CapDrop,
-		SecurityOpt:    b.SecurityOpt,
-		Runtime:        b.Runtime,
-		PidMode:        container.PidMode(b.PID),
-		IpcMode:        container.IpcMode(b.IPC),
-		CgroupnsMode:   container.CgroupnsMode(b.Cgroup),
-		Sysctls:        b.Sysctls,
-		ReadonlyRootfs: b.ReadOnly,
-		Init:           b.Init,
-		ShmSize:        b.ShmSize,
-		LogConfig:      container.LogConfig{Type: b.Logging.Driver, Config: b.Logging.Options},
-		Resources:      b.resources(),
+		Tmpfs:          s.Tmpfs,
+		ExtraHosts:     s.ExtraHosts,
+		DNS:            s.DNS,
+		DNSSearch:      s.DNSSearch,
+		GroupAdd:       s.GroupAdd,
+		Privileged:     s.Privileged,
+		CapAdd:         s.CapAdd,
+		CapDrop:        s.CapDrop,
+		SecurityOpt:    s.SecurityOpt,
+		Runtime:        s.Runtime,
+		PidMode:        container.PidMode(s.PID),
+		IpcMode:        container.IpcMode(s.IPC),
+		CgroupnsMode:   container.CgroupnsMode(s.Cgroup),
+		Sysctls:        s.Sysctls,
+		ReadonlyRootfs: s.ReadOnly,
+		Init:           s.Init,
+		ShmSize:        s.ShmSize,
+		LogConfig:      container.LogConfig{Type: s.Logging.Driver, Config: s.Logging.Options},
+		Resources:      s.resources(),
 	}
-	for _, p := range b.Ports {
+	for _, p := range s.Ports {
 		port := containerPort(p)
 		host.PortBindings[port] = append(host.PortBindings[port], nat.PortBinding{HostIP: p.HostIP, HostPort: p.Published})
 	}
 	// This option is the docker command's; the engine wants the lists emptied.
-	if i := slices.IndexFunc(b.SecurityOpt, unmasksSystemPaths); i >= 0 {
-		host.SecurityOpt = slices.Delete(slices.Clone(b.SecurityOpt), i, i+1)
+	if i := slices.IndexFunc(s.SecurityOpt, unmasksSystemPaths); i >= 0 {
+		host.SecurityOpt = slices.Delete(slices.Clone(s.SecurityOpt), i, i+1)
 		host.MaskedPaths, host.ReadonlyPaths = []string{}, []string{}
 	}
 	return host, nil
@@ -159,15 +159,15 @@ func unmasksSystemPaths(option string) bool {
 	return option == "systempaths=unconfined" || option == "systempaths:unconfined"
 }
 
-func (b *blueprint) resources() container.Resources {
-	r := container.Resources{Memory: b.MemLimit, NanoCPUs: b.NanoCPUs}
-	if b.PidsLimit != 0 {
-		r.PidsLimit = &b.PidsLimit
+func (s *resolvedSpec) resources() container.Resources {
+	r := container.Resources{Memory: s.MemLimit, NanoCPUs: s.NanoCPUs}
+	if s.PidsLimit != 0 {
+		r.PidsLimit = &s.PidsLimit
 	}
-	for _, name := range slices.Sorted(maps.Keys(b.Ulimits)) {
-		r.Ulimits = append(r.Ulimits, &container.Ulimit{Name: name, Soft: b.Ulimits[name].Soft, Hard: b.Ulimits[name].Hard})
+	for _, name := range slices.Sorted(maps.Keys(s.Ulimits)) {
+		r.Ulimits = append(r.Ulimits, &container.Ulimit{Name: name, Soft: s.Ulimits[name].Soft, Hard: s.Ulimits[name].Hard})
 	}
-	for _, d := range b.Devices {
+	for _, d := range s.Devices {
 		if isCDI(d) {
 			r.DeviceRequests = append(r.DeviceRequests, container.DeviceRequest{Driver: "cdi", DeviceIDs: []string{d.Source}})
 			continue
@@ -176,7 +176,7 @@ func (b *blueprint) resources() container.Resources {
 			PathOnHost: d.Source, PathInContainer: cmp.Or(d.Target, d.Source), CgroupPermissions: cmp.Or(d.Permissions, "rwm"),
 		})
 	}
-	for _, gpu := range b.GPUs {
+	for _, gpu := range s.GPUs {
 		r.DeviceRequests = append(r.DeviceRequests, container.DeviceRequest{
 			Driver: gpu.Driver, Count: gpu.Count, DeviceIDs: gpu.DeviceIDs, Options: gpu.Options,
 			Capabilities: [][]string{append([]string{"gpu"}, gpu.Capabilities...)},

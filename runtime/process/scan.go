@@ -48,21 +48,21 @@ func markOn(proc procfs.Proc) (mark, bool) {
 	return mark(limit.Cur), err == nil && limit.Cur>>markBit == 1
 }
 
-// census is what the kernel says is running.
-type census struct {
+// scanResult is what the kernel says is running.
+type scanResult struct {
 	// supervisors are by instance ID.
 	supervisors map[string]identity
-	// others are the remaining processes of the workload. A census of the whole site has none.
+	// others are the remaining processes of the workload. A scan of the whole site has none.
 	others []identity
 }
 
-// census covers one workload or, for "", the site.
-func (s store) census(workload string) (census, error) {
+// scan covers one workload or, for "", the site.
+func (s store) scan(workload string) (scanResult, error) {
 	procs, err := allProcs()
 	if err != nil {
-		return census{}, err
+		return scanResult{}, err
 	}
-	found, wanted := census{supervisors: map[string]identity{}}, s.markOf(workload)
+	found, wanted := scanResult{supervisors: map[string]identity{}}, s.markOf(workload)
 	for _, proc := range procs {
 		// A workload may itself run refit, which must not end itself.
 		if m, ok := markOn(proc); !ok || (workload != "" && m != wanted) || proc.PID == os.Getpid() {
@@ -84,11 +84,11 @@ func (s store) census(workload string) (census, error) {
 
 // orphans are the processes that a killed supervisor left. While the workload has a supervisor
 // there are none, as Activate ended them before starting it.
-func (c census) orphans() []identity {
-	if len(c.supervisors) > 0 {
+func (r scanResult) orphans() []identity {
+	if len(r.supervisors) > 0 {
 		return nil
 	}
-	return c.others
+	return r.others
 }
 
 // supervisedBy returns the instance's ID if proc is one of this user's supervisors for this folder.
