@@ -41,7 +41,7 @@ func wordsOf(w *Workload) []string {
 	return words
 }
 
-// plain is for refit's own types, which always encode.
+// plain encodes one of refit's own types as JSON, which cannot fail.
 func plain(value any) string {
 	var text strings.Builder
 	encoder := json.NewEncoder(&text)

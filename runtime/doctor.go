@@ -16,8 +16,8 @@ import (
 
 // Examiner is a Driver, or Bridges, with checks of its own for `refit doctor`.
 type Examiner interface {
-	// Examine leaves the host as it found it. For a Driver, it is called only once List has answered.
-	// With an error, the findings are those made until then.
+	// Examine runs the checks, and leaves the host as it found it. For a Driver, it is called only once List has
+	// answered. With an error, the findings are those made until then.
 	Examine(ctx context.Context, exam Exam) ([]Finding, error)
 }
 

@@ -33,7 +33,7 @@ type Site struct {
 	ConfigDir string
 	// StateDir is a private folder for this driver and site. It may not exist yet, and may be lost.
 	StateDir string
-	// RunDir is the same for locks and sockets. It does not outlast a boot.
+	// RunDir is a private folder for locks and sockets. It does not outlast a boot.
 	RunDir string
 }
 
@@ -58,13 +58,14 @@ type Driver interface {
 
 // Resolver is a Driver whose workloads depend on things that only the host knows.
 type Resolver interface {
-	// Facts is called for each workload on each full pass, so it must be cheap. It changes nothing.
+	// Facts returns the facts of each revision, and changes nothing. It is called for each workload on each full
+	// pass, so it must be cheap.
 	Facts(ctx context.Context, revs []Revision) ([]Facts, error)
 }
 
 // Fetcher is a Driver that downloads images.
 type Fetcher interface {
-	// Fetch makes the revision's unknown facts known. With refresh, it also looks for a newer image.
+	// Fetch makes the revision's unknown facts known. With refresh, it also checks for a newer image.
 	Fetch(ctx context.Context, rev Revision, refresh bool, progress func(string)) error
 	// Refreshes reports whether the revision asks for a refresh at every deploy.
 	Refreshes(rev Revision) bool
@@ -85,27 +86,27 @@ type Checker interface {
 
 // Prover is a Driver whose instances can be running without running their revision, as a guest can.
 type Prover interface {
-	// Prove asks once, briefly. It returns nil if this start of the instance has applied its
-	// revision, and otherwise what the answer was.
+	// Prove asks the instance once, briefly, whether this start has applied its revision. It returns nil if so,
+	// and otherwise what the answer was.
 	Prove(ctx context.Context, inst Instance) error
 }
 
 // Advisor is a Driver with more to say about a revision than its hash and facts do.
 type Advisor interface {
-	// Notes returns short sentences for the operator on what stands about rev on this host.
+	// Notes returns short sentences for the operator about rev on this host.
 	Notes(ctx context.Context, rev Revision) []string
-	// Foresee does the same for staging rev in place of replaced, which may be nil. It changes nothing.
+	// Foresee returns such notes on staging rev in place of replaced, which may be nil. It changes nothing.
 	Foresee(ctx context.Context, rev Revision, replaced *Revision) []string
 }
 
 // Previewer is a Driver that makes documents of its own from a revision, which `render` writes for review.
 type Previewer interface {
-	// Preview needs no engine, and gives the same on every machine. Paths are relative.
+	// Preview returns the documents, with relative paths. It needs no engine, and gives the same on every machine.
 	Preview(rev Revision) ([]spec.File, error)
 }
 
-// Adopter is a Driver whose instances can take the place of objects that no site made. Only
-// Original looks for one. The others can be repeated, and take one that is gone for no error.
+// Adopter is a Driver whose instances can take the place of objects that no site made. Original finds one. The
+// other methods can be repeated, and an object that is gone is no error to them.
 type Adopter interface {
 	// Original finds the object named importedFrom, or else the one that holds rev's name, or returns nil.
 	// With an object, an error says why adopting it would cost data.
@@ -154,7 +155,7 @@ type LogOptions struct {
 	Follow bool
 }
 
-// Watcher is a Driver that tells when to look again.
+// Watcher is a Driver that tells when a workload must be observed again.
 type Watcher interface {
 	// Watch calls changed with a workload's name, or "" for any, until the context ends or the
 	// connection breaks. Its first call is with "", as soon as no later change can be missed.

@@ -34,7 +34,7 @@ type Revision struct {
 	// Files are sorted by path. For Stage and Check, each has been written to Dir joined with its Path.
 	Files []spec.File
 	Dir   string
-	// Restoring is set for a revision that ran before and is brought back, perhaps to disks that have grown.
+	// Restoring marks a revision that ran before and is brought back, perhaps to disks that have grown.
 	Restoring bool
 }
 
@@ -72,7 +72,7 @@ type Instance struct {
 	Stale string
 }
 
-// HowItEnded is for an instance that has exited.
+// HowItEnded describes the exit of an instance that has exited.
 func (i Instance) HowItEnded() string {
 	return cmp.Or(i.Ending, fmt.Sprintf("exited with code %d", i.ExitCode))
 }

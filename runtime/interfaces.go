@@ -37,7 +37,8 @@ func (s Site) Identity(workload string) string {
 	return fmt.Sprintf("refit:%s/%s/%s", s.Name, s.Host, workload)
 }
 
-// Interfaces are the revision's, each with a MAC, and with its address from the pool if that is known.
+// Interfaces returns the revision's interfaces, each with a MAC, and with its address from the pool if that is
+// known.
 func (r Revision) Interfaces(site Site) []spec.Interface {
 	links := slices.Clone(spec.InterfacesOf(r.Definition))
 	derived := r.DerivedMACs(site)
@@ -50,7 +51,7 @@ func (r Revision) Interfaces(site Site) []spec.Interface {
 	return links
 }
 
-// DerivedMACs has, for each interface, the MAC that it gets unless one was written.
+// DerivedMACs returns, for each interface, the MAC that it gets unless one was written.
 func (r Revision) DerivedMACs(site Site) []string {
 	var macs []string
 	links := spec.InterfacesOf(r.Definition)
@@ -60,7 +61,7 @@ func (r Revision) DerivedMACs(site Site) []string {
 	return macs
 }
 
-// DerivedMAC is always the same for one identity.
+// DerivedMAC returns a locally administered MAC that is always the same for one identity.
 func DerivedMAC(identity string) string {
 	const locallyAdministered = 0x52
 	sum := sha256.Sum256([]byte(identity))
@@ -70,7 +71,8 @@ func DerivedMAC(identity string) string {
 // GuestLink names the host's end of a guest's interface. It starts with GuestLinkPrefix.
 func GuestLink(link spec.Interface) string { return GuestLinkPrefix(link.Bridge) + word(link.MAC)[:7] }
 
-// GuestLinkPrefix tells which links belong in a bridge, even once that has been deleted.
+// GuestLinkPrefix returns the start of the names of a bridge's guest links. It tells which links belong in the
+// bridge, even once that has been deleted.
 func GuestLinkPrefix(bridge string) string { return "rf" + word(bridge)[:6] }
 
 // SideBridge names the bridge that containers join, which is linked to the given one. With a network

@@ -28,7 +28,7 @@ var ErrNoFolder = errors.New("the commit has no such folder")
 
 var credentials = regexp.MustCompile(`://[^/\s]*@`)
 
-// WithoutCredentials is for text that may hold a URL.
+// WithoutCredentials removes the credentials from any URL in text.
 func WithoutCredentials(text string) string { return credentials.ReplaceAllString(text, "://") }
 
 // Run returns git's trimmed output. It never asks for a password.

@@ -59,7 +59,7 @@ func (a address) netlink() *netlink.Addr {
 	return converted
 }
 
-// automatic is the address that the kernel gives every link by itself.
+// automatic reports whether this is the address that the kernel gives every link by itself.
 func (a address) automatic() bool { return a.CIDR.Addr().Is6() && a.CIDR.Addr().IsLinkLocalUnicast() }
 
 func (a address) covers(other netip.Addr) bool {

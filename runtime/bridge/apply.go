@@ -20,7 +20,7 @@ import (
 // and touches nothing in which they agree.
 type walk struct{ from, to links }
 
-// stages are in the order that loses no packet: an address is on both links while its routes move.
+// stages lists the steps in the order that loses no packet: an address is on both links while its routes move.
 func (w walk) stages() []func(name string) error {
 	return []func(string) error{
 		w.make, w.configure, w.addAddresses, w.enslave, w.addRoutes,
@@ -30,7 +30,8 @@ func (w walk) stages() []func(name string) error {
 	}
 }
 
-// apply stops at the first error unless it is keepGoing, as an undo must be.
+// apply runs every stage on every link. It stops at the first error, unless keepGoing is set, as it is for an
+// undo.
 func (w walk) apply(keepGoing bool) error {
 	var failures error
 	for _, stage := range w.stages() {
@@ -47,7 +48,7 @@ func (w walk) apply(keepGoing bool) error {
 	return failures
 }
 
-// order puts a link after the one that it lies on.
+// order lists the links, each after the one that it lies on.
 func (w walk) order() []string {
 	rank := func(name string) int {
 		return slices.Index([]string{kindVLAN, kindBridge}, cmp.Or(w.to[name], w.from[name]).Kind)
@@ -57,7 +58,7 @@ func (w walk) order() []string {
 	return slices.Compact(names)
 }
 
-// with does nothing for a link that is to go. For one that is new, from is empty.
+// with calls do for a link that stays, and skips one that is to go. For one that is new, from is empty.
 func (w walk) with(name string, do func(handle netlink.Link, from, to *link) error) error {
 	if w.to[name] == nil {
 		return nil
@@ -143,7 +144,8 @@ func setMAC(handle netlink.Link, text string) error {
 	return netlink.LinkSetHardwareAddr(handle, mac)
 }
 
-// setMTU keeps a bridge from following its guests, which only a change of value does.
+// setMTU sets a link's MTU. On a bridge it forces a change of value, as only that keeps it from following its
+// guests.
 func setMTU(handle netlink.Link, mtu int) error {
 	if handle.Type() == kindBridge && handle.Attrs().MTU == mtu {
 		if err := netlink.LinkSetMTU(handle, mtu+1); err != nil {
@@ -153,7 +155,7 @@ func setMTU(handle netlink.Link, mtu int) error {
 	return netlink.LinkSetMTU(handle, mtu)
 }
 
-// setSTP uses the shortest forward delay, 2 s. With the default, a port is deaf for 30 s.
+// setSTP turns STP on or off. It uses the shortest forward delay, 2 s. With the default, a port is deaf for 30 s.
 func setSTP(bridge string, on bool) error {
 	if !on {
 		return writeSetting(bridgeSetting(bridge, "stp_state"), "0")
@@ -248,7 +250,8 @@ func (w walk) donors(name string) []string {
 	})
 }
 
-// copyNeighbours spares open connections the wait for ARP. Without it they only stall, so it never fails.
+// copyNeighbours copies a link's ARP entries to another, which spares open connections a wait. Without it they
+// only stall, so errors are ignored.
 func copyNeighbours(donor string, to netlink.Link) {
 	from, err := netlink.LinkByName(donor)
 	if err != nil {
@@ -266,7 +269,7 @@ func copyNeighbours(donor string, to netlink.Link) {
 	}
 }
 
-// addRoutes never replaces, which could hit another link's route to the same place.
+// addRoutes adds a link's routes. It never replaces one, which could hit another link's route to the same place.
 func (w walk) addRoutes(name string) error {
 	return w.with(name, func(handle netlink.Link, _, to *link) error {
 		for _, direct := range []bool{true, false} { // a gateway must be in reach first
@@ -287,7 +290,7 @@ func (w walk) addRoutes(name string) error {
 	})
 }
 
-// losing is with, but also for a link that is to go.
+// losing calls do as with does, but also for a link that is to go.
 func (w walk) losing(name string, do func(handle netlink.Link, from, to *link) error) error {
 	if w.to[name] != nil {
 		return w.with(name, do)

@@ -74,7 +74,8 @@ func probe(ctx context.Context, name string, target netip.Addr, own string) (str
 	return "", nil
 }
 
-// announce only hastens what the neighbours would find out, so it never fails.
+// announce sends a gratuitous ARP request. That only hastens what the neighbours would find out, so errors are
+// ignored.
 func announce(name string, own netip.Addr) {
 	if socket, err := openARP(name); err == nil {
 		defer socket.Close()

@@ -22,7 +22,7 @@ var _ runtime.Examiner = (*manager)(nil)
 
 const bridgeFilterSetting = "/proc/sys/net/bridge/bridge-nf-call-iptables"
 
-// Examine looks for what would drop guests' traffic in spite of refit's own rules.
+// Examine finds what would drop guests' traffic in spite of refit's own rules.
 func (m *manager) Examine(ctx context.Context, _ runtime.Exam) ([]runtime.Finding, error) {
 	if os.Geteuid() != 0 {
 		return []runtime.Finding{{Check: runtime.CheckFirewall, Verdict: runtime.Note, Text: "only root can read the firewall", Fix: "run doctor as root"}}, nil

@@ -79,7 +79,8 @@ func foreign(name string, l *link) error {
 	return fmt.Errorf("%s exists and was not made by refit; to use it as it is, write `external: true`", name)
 }
 
-// entry makes one if need be, from the last good config if the bridge has outlived the ledger.
+// entry returns a bridge's entry in the ledger. It makes one if need be, from the last good config if the
+// bridge has outlived the ledger.
 func (d *draft) entry(name string) entry {
 	e, found := d.ledger.Bridges[name]
 	if found && e.Site == d.site.Name {
@@ -98,7 +99,8 @@ func (d *draft) entry(name string) entry {
 	return e
 }
 
-// shed is the first half of a change. All bridges shed before any takes, so a port can move between two.
+// shed is the first half of a change: it sets the bridge's addresses, and releases the ports that it loses.
+// All bridges shed before any takes, so a port can move between two.
 func (d *draft) shed(b spec.Bridge) error {
 	if err := d.open(b.Name); err != nil {
 		return err
@@ -130,7 +132,7 @@ func (d *draft) shed(b spec.Bridge) error {
 	return nil
 }
 
-// take is the second half.
+// take is the second half of a change: it joins the bridge's ports, and applies its settings.
 func (d *draft) take(b spec.Bridge) error {
 	before, known := d.survey.links[b.Name], d.entry(b.Name).Config
 	var ports []string

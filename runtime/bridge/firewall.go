@@ -35,7 +35,8 @@ var (
 
 const forwardingSetting = "/proc/sys/net/ipv4/ip_forward"
 
-// rule is known by its comment, refit:SITE:BRIDGE:DIGEST, as iptables respells the rest.
+// rule is one of refit's iptables rules. It is known by its comment, refit:SITE:BRIDGE:DIGEST, as iptables
+// respells the rest.
 type rule struct {
 	chain
 	comment string

@@ -87,7 +87,7 @@ func (j *journal) end() error {
 	return cmp.Or(statefile.IgnoreMissing(os.Remove(j.path())), statefile.SyncDir(filepath.Dir(j.path())), os.Remove(pendingPath))
 }
 
-// run returns what was verified, or else why the change was undone.
+// run carries out the transaction. It returns what was verified, or else why the change was undone.
 func (j *journal) run() (string, error) {
 	outcome, err := j.attempt()
 	if err == nil {
@@ -138,7 +138,7 @@ func (j *journal) save(s snapshot) error {
 	return cmp.Or(statefile.Write(ledgerPath, s.Ledger), statefile.Write(j.RecordPath, s.Record))
 }
 
-// undo always returns an error, which says what happened.
+// undo puts the links back as they were. It always returns an error, which says what happened.
 func (j *journal) undo(blamed []failure, cause string) error {
 	reason := "undone, as " + cause
 	if err := (walk{j.After.Links, j.Before.Links}).apply(true); err != nil {

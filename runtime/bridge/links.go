@@ -82,7 +82,7 @@ func (all links) byIndex() map[int]*link {
 	return indexed
 }
 
-// readLinks leaves out the routes.
+// readLinks reads the host's links and their addresses, without the routes.
 func readLinks() (links, error) {
 	found, err := dump(netlink.LinkList)
 	if err != nil {
@@ -116,7 +116,7 @@ func linkOf(found netlink.Link, names map[int]string) *link {
 	return l
 }
 
-// bridgeSetting is for what the netlink library lacks.
+// bridgeSetting returns the sysfs path of a setting that the netlink library lacks.
 func bridgeSetting(bridge, name string) string {
 	return "/sys/class/net/" + bridge + "/bridge/" + name
 }

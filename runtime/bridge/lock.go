@@ -15,11 +15,11 @@ import (
 	"refit/runtime"
 )
 
-// lockTimeout outlasts many transactions of others.
+// lockTimeout bounds the wait for the host's lock. It outlasts many transactions of others.
 const lockTimeout = 5 * time.Minute
 
-// lockHost returns a file to close. The lock lasts until every process that has the file has done so,
-// which the flock library cannot offer.
+// lockHost takes the host's lock on bridges, and returns a file to close. The lock lasts until every process
+// that has the file has done so, which the flock library cannot offer.
 func lockHost(ctx context.Context) (*os.File, error) {
 	if err := os.MkdirAll(runtime.HostRunDir, 0o700); err != nil {
 		return nil, err

@@ -25,7 +25,7 @@ func New(site runtime.Site) runtime.Bridges {
 	return &manager{site, filepath.Join(site.StateDir, "record.json")}
 }
 
-// concerned is cheap, as most sites have no bridges.
+// concerned reports whether the site has or wants any bridge. It is cheap, as most sites have none.
 func (m *manager) concerned(want runtime.WantedBridges) (bool, error) {
 	remembered, _ := m.readRecord() // a survey reports the errors of both
 	made, _ := statefile.Read[ledger](ledgerPath)
@@ -36,7 +36,7 @@ func (m *manager) concerned(want runtime.WantedBridges) (bool, error) {
 	return concerned, nil
 }
 
-// readRecord takes a journal that no watchdog knows of for one from before a reboot.
+// readRecord reads the site's record. A journal that no watchdog knows of counts as one from before a reboot.
 func (m *manager) readRecord() (record, error) {
 	path := journalBeside(m.recordPath)
 	pending, _ := os.Readlink(pendingPath) // usually there is none
@@ -124,7 +124,7 @@ func (p plan) changes() []change {
 	return changes
 }
 
-// carryOut returns the changes that failed by their own fault.
+// carryOut applies a plan's changes, and returns those that failed by their own fault.
 func (m *manager) carryOut(p plan, changes []change, lock *os.File, report func(runtime.BridgeChange)) (failed []change) {
 	for _, c := range changes {
 		report(c.BridgeChange)

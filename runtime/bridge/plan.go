@@ -108,7 +108,7 @@ func (s *survey) running(name string, all links, made ledger) (spec.Bridge, bool
 	return spec.Bridge{Name: name}, true
 }
 
-// walk has only the links that differ.
+// walk returns the plan's walk, with only the links that differ.
 func (p plan) walk() walk {
 	w := walk{from: maps.Clone(p.survey.links), to: maps.Clone(p.links)}
 	for name, before := range p.survey.links {

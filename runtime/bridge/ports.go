@@ -36,7 +36,7 @@ func (d *draft) portName(declared string, vlan int) string {
 	return fmt.Sprintf("%.4s%.3x.%d", declared, sha256.Sum256([]byte(declared)), vlan)
 }
 
-// join returns the name of the link that it put in the bridge.
+// join puts a port in the bridge, and returns the name of its link.
 func (d *draft) join(b spec.Bridge, declared string) (string, error) {
 	if d.links[declared] == nil {
 		return "", d.noSuchPort(declared)

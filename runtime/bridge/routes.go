@@ -99,8 +99,8 @@ func markUnparsed(indexed map[int]*link) error {
 	return err
 }
 
-// noteRoute leaves out what the kernel makes by itself. For an address with noprefixroute,
-// NetworkManager adds a route that only looks so.
+// noteRoute adds a route to the link, unless the kernel makes it by itself. For an address with noprefixroute,
+// NetworkManager adds a route that only seems to be the kernel's.
 func (l *link) noteRoute(r route) {
 	const ipv6Metric = 256
 	standsIn := slices.ContainsFunc(l.Addresses, func(a address) bool {

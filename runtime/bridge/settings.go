@@ -48,7 +48,7 @@ func (d *draft) setMTU(b spec.Bridge, ports []string) int {
 	return cmp.Or(b.MTU, lowest, defaultMTU)
 }
 
-// chooseMAC keeps the one that the neighbours know the host by.
+// chooseMAC picks the bridge's MAC. It keeps the one that the neighbours know the host by.
 func (d *draft) chooseMAC(b spec.Bridge, ports []string) string {
 	var ofLenders, ofOthers []string
 	for _, name := range ports {

@@ -54,7 +54,7 @@ func (d *draft) side(name string) {
 	}
 }
 
-// ensure reports whether it changed anything.
+// ensure puts the wanted link in the draft, and reports whether that changed anything.
 func (d *draft) ensure(name string, wanted link) bool {
 	if d.links[name] == nil {
 		d.links[name] = &wanted

@@ -44,7 +44,7 @@ func (s *survey) owns(name string) bool {
 	return l != nil && l.Kind == kindBridge && l.owner() == s.site.Name
 }
 
-// declared returns nil for a name that the directory lacks, or if it is invalid.
+// declared returns the named bridge, or nil if the directory lacks it or is invalid.
 func (s *survey) declared(name string) *spec.Bridge {
 	if i := slices.IndexFunc(s.want.Bridges, func(b spec.Bridge) bool { return b.Name == name }); i >= 0 && !s.want.Invalid {
 		return &s.want.Bridges[i]

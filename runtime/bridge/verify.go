@@ -40,7 +40,8 @@ type check struct {
 	answers func(context.Context) bool
 }
 
-// checks asks a gateway in two ways, as some ignore pings.
+// checks lists the checks for the default gateways and the endpoints. A gateway is asked in two ways, as some
+// ignore pings.
 func checks(endpoints []string) ([]check, error) {
 	var all []check
 	gateways, err := defaultGateways()

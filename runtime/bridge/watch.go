@@ -38,7 +38,8 @@ func (*manager) Watch(ctx context.Context, changed func()) error {
 	return errors.New("the kernel's events were lost")
 }
 
-// isContainers knows the links that come and go with every container by Docker's names for them.
+// isContainers reports whether a link has Docker's name for a container's veth. Those come and go with every
+// container.
 func isContainers(name string) bool {
 	return strings.HasPrefix(name, "veth") && len(name) == len("veth1234567")
 }

@@ -19,12 +19,12 @@ import (
 
 const (
 	watchdogName = "refit-bridge-watchdog"
-	// watchdogTimeout is far beyond what a transaction takes.
+	// watchdogTimeout bounds a transaction, and is far beyond what one takes.
 	watchdogTimeout = time.Minute
 )
 
-// Watchdog must be called first in main. It returns at once, unless this process was started to
-// carry out a transaction; then it does that and exits.
+// Watchdog carries out a transaction and exits, if this process was started for that. Otherwise it returns at
+// once. It must be called first in main.
 func Watchdog() {
 	if os.Args[0] != watchdogName {
 		return

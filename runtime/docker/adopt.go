@@ -58,8 +58,8 @@ func adoptionObstacle(c container.InspectResponse, s *resolvedSpec) error {
 	return nil
 }
 
-// checkUnshared refuses both sides of a shared namespace. Docker ties them by ID, so neither could be
-// put back once the other has been replaced.
+// checkUnshared refuses a container on either side of a shared namespace. Docker ties them by ID, so neither
+// could be put back once the other has been replaced.
 func (e *engine) checkUnshared(ctx context.Context, c container.InspectResponse) error {
 	refusal := errors.New("it shares a namespace with another container, so it could not be put back; " +
 		"remove both yourself, as with `docker compose down`, which keeps named volumes, and deploy")
@@ -80,7 +80,8 @@ func (e *engine) checkUnshared(ctx context.Context, c container.InspectResponse)
 	return err
 }
 
-// SetAside also takes its restart policy, or a reboot would start it beside its successor.
+// SetAside stops and renames the container. It also clears its restart policy, or a reboot would start it
+// beside its successor.
 func (d *driver) SetAside(ctx context.Context, original runtime.Original) error {
 	return unlessGone(d.use(ctx, func(e *engine) error {
 		if err := e.ContainerStop(ctx, original.ID, container.StopOptions{}); err != nil {

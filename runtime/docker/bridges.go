@@ -30,7 +30,8 @@ func bridgeAttachment(link spec.Interface) spec.Attachment {
 	return spec.Attachment{Network: spec.Network{Name: bridgeNetworkPrefix + link.Bridge}, IPv4Address: address}
 }
 
-// holdBridgeNetworks makes those that are missing, and keeps them from being removed until release is called.
+// holdBridgeNetworks creates the links' networks that are missing, and keeps all from being removed until
+// release is called.
 func (e *engine) holdBridgeNetworks(ctx context.Context, links []spec.Interface) (release func() error, err error) {
 	if len(links) == 0 {
 		return func() error { return nil }, nil
@@ -98,7 +99,8 @@ func (e *engine) ensureBridgeNetwork(ctx context.Context, link spec.Interface) e
 	return nil
 }
 
-// dropIfUnused returns the containers that keep the network, stopped ones too. The caller holds the lock.
+// dropIfUnused removes the network, or else returns the containers that keep it, stopped ones too. The caller
+// holds the lock.
 func (e *engine) dropIfUnused(ctx context.Context, n network.Summary) ([]string, error) {
 	attached, err := e.ContainerList(ctx, container.ListOptions{All: true, Filters: filters.NewArgs(filters.Arg("network", n.Name))})
 	var users []string
@@ -111,7 +113,7 @@ func (e *engine) dropIfUnused(ctx context.Context, n network.Summary) ([]string,
 	return nil, unlessGone(e.NetworkRemove(ctx, n.ID))
 }
 
-// dropBridgeNetworks removes those that have no container left.
+// dropBridgeNetworks removes the bridges' networks that have no container left.
 func (e *engine) dropBridgeNetworks(ctx context.Context) error {
 	networks, err := e.NetworkList(ctx, network.ListOptions{Filters: filters.NewArgs(filters.Arg("label", labelBridge))})
 	if err != nil || len(networks) == 0 {

@@ -30,7 +30,8 @@ func (d *driver) Check(ctx context.Context, rev runtime.Revision, command []stri
 	})
 }
 
-// resolveCheck takes from the container all that could disturb the running instance or its data.
+// resolveCheck resolves the container for a check, without anything that could disturb the running instance or
+// its data.
 func (e *engine) resolveCheck(ctx context.Context, rev runtime.Revision, command []string) (*resolvedSpec, error) {
 	s, err := e.resolve(ctx, rev)
 	if err != nil {
@@ -78,7 +79,7 @@ func (e *engine) leaveAbsentNamespaces(ctx context.Context, s *resolvedSpec) err
 	return nil
 }
 
-// readOnlyMount makes a mount one that can neither write, seed nor create its source.
+// readOnlyMount returns a form of the mount that can neither write, seed nor create its source.
 func (e *engine) readOnlyMount(ctx context.Context, m spec.Mount) (spec.Mount, error) {
 	switch m.Type {
 	case typeVolume:
@@ -103,7 +104,8 @@ func standIn(m spec.Mount) spec.Mount {
 	return spec.Mount{Type: typeVolume, Target: m.Target, NoCopy: m.NoCopy}
 }
 
-// hideMountsWithMountsInside reports whether there were any.
+// hideMountsWithMountsInside replaces each mount that has another inside it with a stand-in, and reports
+// whether there were any.
 func (s *resolvedSpec) hideMountsWithMountsInside() (hidden bool) {
 	targets := s.mountPoints()
 	for i, m := range s.Mounts {

@@ -45,7 +45,7 @@ type engine struct {
 // New returns the site's driver. It connects at first use, to the engine that the docker command would use.
 func New(site runtime.Site) runtime.Driver { return &driver{site: site} }
 
-// use is the way to the engine. It tells a failure to reach the engine from a refusal by it.
+// use calls do with a connected engine. It tells a failure to reach the engine from a refusal by it.
 func (d *driver) use(ctx context.Context, do func(*engine) error) error {
 	e, err := d.connect(ctx)
 	if err != nil {
@@ -68,8 +68,8 @@ func ask[T any](ctx context.Context, d *driver, do func(*engine) (T, error)) (re
 	return result, err
 }
 
-// connect negotiates before the client is shared. The client's own negotiation races with its
-// other calls, and holds a lock that ignores their deadlines.
+// connect returns the shared client, and makes it at first use. It negotiates the API version up front: the
+// client's own negotiation races with its other calls, and holds a lock that ignores their deadlines.
 func (d *driver) connect(ctx context.Context) (*engine, error) {
 	if e := d.connected.Load(); e != nil {
 		return e, nil
@@ -105,7 +105,7 @@ func unavailable(host string, cause error) error {
 	return fmt.Errorf("%w: Docker at %s does not answer: %w", runtime.ErrUnavailable, host, cause)
 }
 
-// hasCause is false when nothing listens, as the client then drops the network's error.
+// hasCause reports whether err wraps the network's error. The client drops that when nothing listens.
 func hasCause(err error) bool {
 	var network interface{ Timeout() bool }
 	return errors.As(err, &network)

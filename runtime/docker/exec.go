@@ -36,7 +36,8 @@ func (d *driver) Exec(ctx context.Context, inst runtime.Instance, command []stri
 	})
 }
 
-// exitCode polls, as a command's streams can close before it ends and the API has no wait.
+// exitCode waits for an exec to end. It polls, as a command's streams can close before it ends and the API has
+// no wait.
 func (e *engine) exitCode(ctx context.Context, execID string) (int, error) {
 	for {
 		exec, err := e.ContainerExecInspect(ctx, execID)

@@ -24,7 +24,7 @@ func (s *resolvedSpec) outermost(f spec.File) spec.File {
 	return f
 }
 
-// mountedFiles has one entry for a whole folder.
+// mountedFiles lists the files that are mounted, with one entry for a whole folder.
 func (s *resolvedSpec) mountedFiles() []spec.File {
 	return slices.DeleteFunc(slices.Clone(s.rev.Files), func(f spec.File) bool {
 		return f.Copy || s.outermost(f).Path != f.Path
@@ -53,7 +53,8 @@ func (s *resolvedSpec) checkCopies() error {
 	return nil
 }
 
-// copyIn sends no entries for parent folders, so those of the image keep their modes.
+// copyIn copies files into a container. It sends no entries for parent folders, so those of the image keep
+// their modes.
 func (e *engine) copyIn(ctx context.Context, id string, files []spec.File) error {
 	if len(files) == 0 {
 		return nil

@@ -58,7 +58,7 @@ func (e *engine) facts(ctx context.Context, revs []runtime.Revision) ([]runtime.
 	return all, nil
 }
 
-// findImage gives an empty ID for an image that is missing, or is there for another platform.
+// findImage inspects an image. The ID is empty if the image is missing, or is there for another platform.
 func (e *engine) findImage(ctx context.Context, ref imageRef) (image.InspectResponse, error) {
 	platform := parsePlatform(ref.platform)
 	found, err := e.ImageInspect(ctx, ref.name)
@@ -80,8 +80,9 @@ func (e *engine) findImage(ctx context.Context, ref imageRef) (image.InspectResp
 	return found, nil
 }
 
-// chooseImage prefers the tag, which is what `docker ps` then shows. If the tag has moved since
-// the revision was resolved, as it has in a rollback, it gives the revision's image ID.
+// chooseImage returns the image to create from. It prefers the tag, which is what `docker ps` then shows. If
+// the tag has moved since the revision was resolved, as it has in a rollback, it gives the revision's image
+// ID.
 func (e *engine) chooseImage(ctx context.Context, c *spec.Container, id string) (string, imageDefaults, error) {
 	name := c.Image
 	found, err := e.findImage(ctx, imageRef{name, c.Platform})
@@ -117,7 +118,8 @@ func parsePlatform(text string) *ocispec.Platform {
 	return &ocispec.Platform{OS: system, Architecture: cmp.Or(architectureAliases[arch], arch), Variant: variant}
 }
 
-// runsOn compares only what both sides state: many images name no variant.
+// runsOn reports whether the image suits the platform. It compares only what both sides state: many images
+// name no variant.
 func runsOn(found image.InspectResponse, p *ocispec.Platform) bool {
 	agree := func(a, b string) bool { return a == "" || b == "" || a == b }
 	return agree(found.Os, p.OS) && agree(found.Architecture, p.Architecture) && agree(found.Variant, p.Variant)

@@ -49,7 +49,8 @@ func (e *engine) realName(workload string, c *spec.Container) string {
 	return cmp.Or(c.ContainerName, e.site.Name+"-"+workload)
 }
 
-// labels sets even empty values, or an image that was committed from a container of ours would lend its own.
+// labels returns a container's labels. It sets even empty values, or an image that was committed from a
+// container of ours would lend its own.
 func (e *engine) labels(tag runtime.Tag, c *spec.Container) map[string]string {
 	return merged(c.Labels, map[string]string{
 		labelSite:      e.site.Name,
@@ -72,7 +73,8 @@ func readTag(labels map[string]string) runtime.Tag {
 	return tag
 }
 
-// owns also asks for a name that we gave, since containers inherit labels from committed images.
+// owns reports whether the container is the site's. It checks the name too, since containers inherit labels
+// from committed images.
 func (e *engine) owns(name string, labels map[string]string) bool {
 	name, realName := strings.TrimPrefix(name, "/"), labels[labelContainer]
 	return labels[labelSite] == e.site.Name && realName != "" &&
@@ -83,7 +85,7 @@ func isScratch(name string, labels map[string]string) bool {
 	return strings.HasPrefix(strings.TrimPrefix(name, "/"), labels[labelContainer]+markScratch)
 }
 
-// inspectOurs refuses a container that is not the site's.
+// inspectOurs inspects a container, and refuses one that is not the site's.
 func (e *engine) inspectOurs(ctx context.Context, id string) (container.InspectResponse, error) {
 	c, err := e.ContainerInspect(ctx, id)
 	if err == nil && !e.owns(c.Name, c.Config.Labels) {
@@ -119,7 +121,7 @@ func merged(theirs, ours map[string]string) map[string]string {
 	return all
 }
 
-// toJSON is for plain data, which always encodes.
+// toJSON encodes plain data, which cannot fail.
 func toJSON(value any) string {
 	data, _ := json.Marshal(value)
 	return string(data)

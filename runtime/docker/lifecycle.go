@@ -94,7 +94,8 @@ func (e *engine) disableRestart(ctx context.Context, c container.InspectResponse
 	}
 }
 
-// takeDown is use for stopping and removing. Docker ends those by force, so only Docker can make them late.
+// takeDown calls use for a stop or a removal, and blames a timeout on Docker. Docker ends both by force, so
+// only Docker can make them late.
 func (d *driver) takeDown(ctx context.Context, do func(*engine) error) error {
 	err := d.use(ctx, do)
 	if errors.Is(err, context.DeadlineExceeded) {

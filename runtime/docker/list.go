@@ -62,7 +62,7 @@ func settled(c container.Summary) bool {
 	return c.State == container.StateRunning && strings.HasPrefix(c.Status, "Up ") && !strings.Contains(c.Status, "second")
 }
 
-// fromSummary is right for a settled container.
+// fromSummary makes an instance from a list entry. That is enough for a settled container.
 func fromSummary(c container.Summary) runtime.Instance {
 	mode := container.NetworkMode(c.HostConfig.NetworkMode)
 	inst := runtime.Instance{
@@ -184,7 +184,7 @@ func addresses(networks map[string]*network.EndpointSettings) []string {
 	return slices.DeleteFunc(append(v4, v6...), func(address string) bool { return address == "" })
 }
 
-// parseTime gives the zero time for what has not happened.
+// parseTime reads one of the engine's times. It gives the zero time for what has not happened.
 func parseTime(text string) time.Time {
 	t, _ := time.Parse(time.RFC3339Nano, text)
 	return t

@@ -48,7 +48,7 @@ func (e *engine) resolveMounts(s *resolvedSpec, imageVolumes []string) []spec.Mo
 	return mounts
 }
 
-// anonymousVolume gives each revision of a workload the same volume at the same path.
+// anonymousVolume names the volume for a path, so that each revision of a workload gets the same one.
 func (e *engine) anonymousVolume(workload, target string) string {
 	target = path.Clean(target)
 	readable := strings.Trim(notForNames.ReplaceAllString(target, "-"), "-")

@@ -35,7 +35,8 @@ func (e *engine) attachments(workload string, c *spec.Container) []spec.Attachme
 	return all
 }
 
-// endpoints lists the bridges first, as engines before 25 give only the first network a MAC.
+// endpoints lists the container's networks. Bridges come first, as engines before 25 give only the first
+// network a MAC.
 func (s *resolvedSpec) endpoints() []namedEndpoint {
 	var all []namedEndpoint
 	for _, link := range s.Interfaces {
@@ -89,7 +90,8 @@ func (e *engine) verifyNetwork(ctx context.Context, n spec.Network) error {
 	return e.verifyResource("network", n.Name, found.Labels, networkSettings(n))
 }
 
-// createNetwork holds a lock, as engines before 25 make one network per concurrent request.
+// createNetwork creates a network unless it exists. It holds a lock, as engines before 25 make one network per
+// concurrent request.
 func (e *engine) createNetwork(ctx context.Context, n spec.Network) error {
 	lock, err := lockIn(ctx, e.site.RunDir)
 	if err != nil {

@@ -108,7 +108,8 @@ func (r imageRef) String() string {
 	return r.name + " for " + r.platform
 }
 
-// credentials are read at every pull, so that a running agent sees a `docker login`.
+// credentials returns the login for a registry. It is read at every pull, so that a running agent sees a
+// `docker login`.
 func credentials(server string) (string, error) {
 	settings, err := config.Load(dockerclient.ConfigDir())
 	if err != nil {

@@ -33,7 +33,7 @@ func definition(rev runtime.Revision) (*spec.Container, error) {
 	return c, nil
 }
 
-// resolve changes nothing on the engine.
+// resolve builds the revision's resolvedSpec. It changes nothing on the engine.
 func (e *engine) resolve(ctx context.Context, rev runtime.Revision) (*resolvedSpec, error) {
 	c, err := definition(rev)
 	if err != nil {

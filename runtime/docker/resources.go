@@ -36,7 +36,8 @@ func (d *driver) Purge(ctx context.Context, data bool) ([]string, error) {
 	return ask(ctx, d, func(e *engine) ([]string, error) { return e.purge(ctx, data) })
 }
 
-// purge goes on past what cannot be removed, such as a network that a foreign container has joined.
+// purge removes the site's networks and, with data, its volumes. It goes on past what cannot be removed, such
+// as a network that a foreign container has joined.
 func (e *engine) purge(ctx context.Context, data bool) ([]string, error) {
 	var removed []string
 	var failures []error

@@ -39,7 +39,7 @@ func newSite(t *testing.T) *site {
 	return newSerialSite(t)
 }
 
-// newSerialSite is for a test that sets environment variables.
+// newSerialSite makes a site for a test that cannot run in parallel, as it sets environment variables.
 func newSerialSite(t *testing.T) *site {
 	s := &site{T: t, name: lab.Site(t), dir: t.TempDir()}
 	s.fullDriver = docker.New(runtime.Site{Name: s.name, ConfigDir: s.dir, RunDir: t.TempDir()}).(fullDriver)

@@ -71,8 +71,8 @@ func (e *engine) holder(ctx context.Context, name string) (*container.InspectRes
 	return &c, nil
 }
 
-// createWhole keeps a container that takes several calls to make under a scratch name until the
-// last, so that one left half-made by a killed refit is never taken for the workload.
+// createWhole creates a container that has its name only once it is complete. One that takes several calls has
+// a scratch name until the last, so that one left half-made by a killed refit is never taken for the workload.
 func (e *engine) createWhole(ctx context.Context, s *resolvedSpec, name string) (string, error) {
 	if len(s.endpoints()) <= 1 && len(s.copies()) == 0 {
 		return e.create(ctx, s, name)
@@ -91,7 +91,7 @@ func (e *engine) scratchName(s *resolvedSpec) string {
 	return temporaryName(e.realName(s.rev.Name, &s.Container), markScratch)
 }
 
-// create leaves nothing behind when it fails.
+// create creates a container, with its networks and copied files. It leaves nothing behind when it fails.
 func (e *engine) create(ctx context.Context, s *resolvedSpec, name string) (string, error) {
 	host, err := s.hostConfig()
 	if err != nil {

@@ -52,8 +52,8 @@ func (d *driver) Watch(ctx context.Context, changed func(name string)) error {
 	})
 }
 
-// lastExitCode is for a container that is up again, whose state has forgotten it. It is 0 once the
-// engine has dropped the event.
+// lastExitCode reads the latest exit code from the engine's events, as a container that is up again has
+// forgotten it. It is 0 once the engine has dropped the event.
 func (e *engine) lastExitCode(ctx context.Context, c container.InspectResponse) (code int) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -103,7 +103,8 @@ func (a *announcer) announce(ctx context.Context, event events.Message) {
 	}
 }
 
-// announceSharers names those that another's start or end may have made stale, with no event of their own.
+// announceSharers reports the workloads that share a namespace. The owner's start or end may have made them
+// stale, with no event of their own.
 func (a *announcer) announceSharers(ctx context.Context) {
 	filter := a.siteFilter()
 	filter.Add("label", labelShares+"=true")

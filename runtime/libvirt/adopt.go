@@ -70,7 +70,8 @@ func (e *engine) adoptionObstacle(dom virt.Domain, definition string, m machine)
 	return nil
 }
 
-// withOriginal does nothing once the domain is no longer defined, or its UUID is its successor's.
+// withOriginal calls do with the original's domain. It does nothing once that is no longer defined, or its
+// UUID is its successor's.
 func (d *driver) withOriginal(ctx context.Context, original runtime.Original, do func(*engine, virt.Domain) error) error {
 	return d.use(ctx, func(e *engine) error {
 		found, err := e.DomainLookupByUUID(virt.UUID(uuid.MustParse(original.ID)))
@@ -84,7 +85,7 @@ func (d *driver) withOriginal(ctx context.Context, original runtime.Original, do
 	})
 }
 
-// SetAside undefines the domain, as its successor may want its UUID as well as its name.
+// SetAside stops the domain and undefines it, as its successor may want its UUID as well as its name.
 func (d *driver) SetAside(ctx context.Context, original runtime.Original) error {
 	grace, cancel := context.WithTimeout(ctx, originalGrace)
 	defer cancel()
@@ -113,5 +114,5 @@ func (d *driver) Restore(ctx context.Context, original runtime.Original) error {
 	})
 }
 
-// Discard has nothing left to do after SetAside.
+// Discard does nothing, as SetAside has undefined the domain.
 func (*driver) Discard(context.Context, runtime.Original) error { return nil }

@@ -17,8 +17,8 @@ import (
 	"refit/spec"
 )
 
-// A disk lies over a private copy of its base: nothing would notice the original being overwritten
-// under it. The copy's name tells its content and its origin.
+// baseName names the private copy of a base, by its content and its origin. A disk lies over a copy,
+// as nothing would notice the original being overwritten under it.
 func (e *engine) baseName(digest string, base spec.Base) string {
 	return dataPrefix(e.site) + "base-" + digest + originSuffix(base)
 }

@@ -15,7 +15,7 @@ import (
 // libvirt begins a new console file at each start, and virtlogd rotates it: by default at 2 MiB.
 const earlierStart, rotated = ".earlier", ".0"
 
-// setConsoleAside keeps one start's output through the next.
+// setConsoleAside renames the console file, to keep one start's output through the next.
 func setConsoleAside(id string) error {
 	return statefile.IgnoreMissing(os.Rename(consoleFile(id), consoleFile(id)+earlierStart))
 }
@@ -61,7 +61,7 @@ func (*driver) Logs(ctx context.Context, inst runtime.Instance, opts runtime.Log
 	})
 }
 
-// follower reads a path on, through the files that take each other's place there.
+// follower reads a growing file, and moves on to the next one that takes its path.
 type follower struct {
 	path string
 	file *os.File

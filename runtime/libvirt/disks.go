@@ -46,7 +46,7 @@ func (e *engine) createVolume(ctx context.Context, p pool, m machine, disk spec.
 	return err
 }
 
-// growDisks needs the domain to be stopped.
+// growDisks enlarges the disks to the sizes in the label. The domain must be stopped.
 func (e *engine) growDisks(ctx context.Context, l label) error {
 	pools, err := e.pools()
 	if err != nil {

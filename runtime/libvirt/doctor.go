@@ -74,7 +74,8 @@ func (e *engine) examinePools(exam runtime.Exam) (findings []runtime.Finding, er
 	return findings, err
 }
 
-// vmOfDisk takes a volume's name after the site's prefix, and returns "" for a base. Only a VM's name can have a dot.
+// vmOfDisk returns the VM that a volume belongs to, or "" for a base. It takes the volume's name after the
+// site's prefix. Only a VM's name can have a dot.
 func vmOfDisk(name string) string {
 	name, isDisk := strings.CutSuffix(name, ".qcow2")
 	if i := strings.LastIndex(name, "."); isDisk && i >= 0 && strings.HasPrefix(name[i:], ".disk") {
@@ -96,10 +97,10 @@ func (e *engine) strangers(exam runtime.Exam) ([]runtime.Finding, error) {
 	return exam.Strangers("VMs", bySite), err
 }
 
-// trialTimeout is hundreds of times what firmware needs under KVM.
+// trialTimeout bounds a trial guest. It is hundreds of times what firmware needs under KVM.
 const trialTimeout = 10 * time.Second
 
-// examineKVM takes nobody's word for it: a domain can count as running and never execute.
+// examineKVM tests KVM with a trial guest, as a domain can count as running and never execute.
 func (e *engine) examineKVM(ctx context.Context) ([]runtime.Finding, error) {
 	obstacle, err := e.kvmObstacle()
 	if err != nil {

@@ -44,7 +44,7 @@ type engine struct {
 // New returns the site's driver, for the libvirt that LIBVIRT_DEFAULT_URI names, or else qemu:///system.
 func New(site runtime.Site) runtime.Driver { return &driver{site} }
 
-// use gives each operation a connection of its own: closing it is the only way to end a call that hangs.
+// use calls do on a connection of its own: closing it is the only way to end a call that hangs.
 func (d *driver) use(ctx context.Context, do func(*engine) error) error {
 	socket, err := socketPath()
 	if err != nil {
@@ -79,7 +79,7 @@ func ask[T any](ctx context.Context, d *driver, do func(*engine) (T, error)) (re
 	return result, err
 }
 
-// socketPath prefers the modular daemon, as libvirt's own client does.
+// socketPath returns libvirt's socket. It prefers the modular daemon, as libvirt's own client does.
 func socketPath() (string, error) {
 	const modular, monolithic = "/run/libvirt/virtqemud-sock", "/run/libvirt/libvirt-sock"
 	uri, err := url.Parse(cmp.Or(os.Getenv("LIBVIRT_DEFAULT_URI"), string(virt.QEMUSystem)))

@@ -34,7 +34,8 @@ func (e *engine) downloads(m machine) (digests []string, downloaded bool) {
 	return digests, true
 }
 
-// hasBase counts an existing disk too, which keeps the base that it has.
+// hasBase reports whether the disk's base is in the pool. An existing disk counts too, as it keeps the base
+// that it has.
 func (e *engine) hasBase(p pool, m machine, disk spec.Disk) bool {
 	return exists(p.path(m.volumeName(disk))) || exists(p.path(e.baseName(disk.Base.SHA256, disk.Base)))
 }
@@ -61,7 +62,7 @@ func (d *driver) Fetch(ctx context.Context, rev runtime.Revision, _ bool, progre
 	})
 }
 
-// download never shows the whole address, which may hold a token.
+// download starts to fetch a URL. It never shows the whole address, which may hold a token.
 func download(ctx context.Context, address string, progress func(string)) (io.ReadCloser, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	t := &transfer{progress: progress, cancel: cancel}

@@ -16,7 +16,7 @@ import (
 const (
 	namespace = "urn:refit:instance"
 	format    = 1
-	// spareMark cannot occur in a workload's name.
+	// spareMark is in the name of a spare domain. It cannot occur in a workload's name.
 	spareMark = "+spare-"
 )
 
@@ -32,7 +32,7 @@ type label struct {
 	Details   details  `xml:",chardata"`
 }
 
-// details are JSON, which unlike XML can hold any text.
+// details are the rest of the label. They are stored as JSON, which unlike XML can hold any text.
 type details struct {
 	Facts  runtime.Facts `json:"facts,omitempty"`
 	Claims []string      `json:"claims,omitempty"`
@@ -79,7 +79,7 @@ func (e *engine) read(dom virt.Domain) (domain, error) {
 	return d, nil
 }
 
-// owns also asks for a name that we gave, since a clone inherits the label.
+// owns reports whether the domain is the site's. It checks the name too, since a clone inherits the label.
 func (e *engine) owns(d domain) bool {
 	name, _, _ := strings.Cut(d.Name, spareMark)
 	return d.label.Site == e.site.Name && name == domainName(e.site, d.label.Name)
@@ -115,7 +115,7 @@ func (e *engine) domains(workload string) ([]domain, error) {
 	return ours, nil
 }
 
-// find returns nil for an instance that is gone, or is not the site's.
+// find returns the instance's domain, or nil if it is gone or is not the site's.
 func (e *engine) find(inst runtime.Instance) (*domain, error) {
 	domains, err := e.domains(inst.Name)
 	for _, d := range domains {

@@ -73,7 +73,7 @@ func (e *engine) promote(spare domain) (virt.Domain, error) {
 	return e.DomainDefineXMLFlags(text, 0)
 }
 
-// dropManagedSave keeps autostart from resuming an old revision.
+// dropManagedSave deletes a domain's saved state, so that autostart cannot resume an old revision.
 func (e *engine) dropManagedSave(dom virt.Domain) error {
 	if saved, err := e.DomainHasManagedSaveImage(dom, 0); saved == 0 {
 		return err
@@ -105,7 +105,8 @@ func (d *driver) Stop(ctx context.Context, inst runtime.Instance) error {
 	})
 }
 
-// pressPowerButton returns once the guest no longer runs. A paused or crashed one cannot be asked.
+// pressPowerButton asks the guest to shut down, and returns once it no longer runs. A paused or crashed one
+// cannot be asked.
 func (e *engine) pressPowerButton(ctx context.Context, dom virt.Domain) error {
 	for pressed := (time.Time{}); ctx.Err() == nil; wait.Sleep(ctx, pollEvery) {
 		state, reason, err := e.DomainGetState(dom, 0)
@@ -148,7 +149,7 @@ func (d *driver) Remove(ctx context.Context, inst runtime.Instance) error {
 	})
 }
 
-// undefine keeps the NVRAM, whose boot entries belong with the disks.
+// undefine removes a domain's definition. It keeps the NVRAM, whose boot entries belong with the disks.
 func (e *engine) undefine(dom virt.Domain) error {
 	return unlessGone(e.DomainUndefineFlags(dom, virt.DomainUndefineManagedSave|virt.DomainUndefineSnapshotsMetadata|
 		virt.DomainUndefineCheckpointsMetadata|virt.DomainUndefineKeepNvram))

@@ -65,7 +65,8 @@ func (e *engine) observe(d domain, inst *runtime.Instance) error {
 	return nil
 }
 
-// observeEnding tells Stop's power button from the guest's own by autostart, which Stop turns off.
+// observeEnding fills in how a domain that is shut off ended. It tells Stop's power button from the guest's
+// own by autostart, which Stop turns off.
 func (e *engine) observeEnding(d domain, reason virt.DomainShutoffReason, inst *runtime.Instance) error {
 	autostart, err := e.DomainGetAutostart(d.Domain)
 	inst.State = runtime.Exited
@@ -84,7 +85,8 @@ func (e *engine) observeEnding(d domain, reason virt.DomainShutoffReason, inst *
 	return err
 }
 
-// addresses knows one from DHCP by a libvirt network's lease, or else from the host's ARP table.
+// addresses lists the guest's addresses. One from DHCP comes from a libvirt network's lease, or else from the
+// host's ARP table.
 func (e *engine) addresses(d domain) []string {
 	addresses := slices.Clone(d.label.Details.Addresses)
 	if !d.label.Details.DHCP {

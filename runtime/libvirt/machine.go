@@ -57,7 +57,7 @@ func (m machine) volumeName(disk spec.Disk) string {
 	return dataPrefix(m.site) + m.rev.Name + ".disk-" + disk.Name + ".qcow2"
 }
 
-// diskPath is "" for a volume in a preview.
+// diskPath returns where the disk lies, or "" for a volume in a preview.
 func (m machine) diskPath(disk spec.Disk) string {
 	if folder := m.poolFolders[poolOf(disk)]; disk.Path == "" && folder != "" {
 		return path.Join(folder, m.volumeName(disk))

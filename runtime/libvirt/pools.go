@@ -57,7 +57,7 @@ func (e *engine) pool(name string) (pool, error) {
 	return pool{}, fmt.Errorf("pool %q: %w", name, errNoPool)
 }
 
-// ensurePool makes the default pool on a host that has none, as virt-install does.
+// ensurePool returns the named pool. It makes the default one on a host that has none, as virt-install does.
 func (e *engine) ensurePool(ctx context.Context, name string) (pool, error) {
 	if p, err := e.pool(name); name != spec.DefaultPool || !errors.Is(err, errNoPool) {
 		return p, err
@@ -86,7 +86,7 @@ func (e *engine) ensurePool(ctx context.Context, name string) (pool, error) {
 	return e.pool(name)
 }
 
-// retry tries again for a moment: a pool refuses some calls while it serves another client.
+// retry repeats try for a few seconds: a pool refuses some calls while it serves another client.
 func retry(ctx context.Context, try func() error) error {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()

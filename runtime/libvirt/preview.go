@@ -11,7 +11,8 @@ import (
 	"refit/spec"
 )
 
-// Preview shows `virt_type: auto` as kvm, and names disks by pool: only the host knows better.
+// Preview returns the domain's XML and cloud-init's documents. It shows `virt_type: auto` as kvm, and names
+// disks by pool: only the host knows better.
 func (d *driver) Preview(rev runtime.Revision) ([]spec.File, error) {
 	m := newMachine(d.site, rev)
 	m.id = ownership.IDPrefix(d.site.Name, rev.Name) + "preview"

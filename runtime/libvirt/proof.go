@@ -14,15 +14,15 @@ import (
 
 const (
 	askEvery = 100 * time.Millisecond
-	// answerTimeout leaves time to a guest that is emulated on a busy host.
+	// answerTimeout bounds one proof. It leaves time to a guest that is emulated on a busy host.
 	answerTimeout = 3 * time.Second
 )
 
 func proofOf(id, hash string) string { return id + " " + hash }
 
-// Prove needs no libvirtd. QEMU keeps nothing that the guest wrote before the connection, so an
-// answer on it comes from this start. The question is a bare newline, as UEFI firmware and boot
-// loaders take what comes on this port for keys.
+// Prove asks the guest over its serial port, without libvirtd. QEMU keeps nothing that the guest wrote before
+// the connection, so an answer on it comes from this start. The question is a bare newline, as UEFI firmware
+// and boot loaders take what comes on this port for keys.
 func (*driver) Prove(ctx context.Context, inst runtime.Instance) error {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()

@@ -51,7 +51,7 @@ func (e *engine) purgeData(ctx context.Context) (removed []string, err error) {
 	return removed, err
 }
 
-// checkUnused spares all files for one that is in use, as they lie over each other.
+// checkUnused fails if a domain uses any of the files. One in use spares them all, as they lie over each other.
 func (e *engine) checkUnused(files []string) error {
 	domains, _, err := e.ConnectListAllDomains(1, 0)
 	for _, dom := range domains {

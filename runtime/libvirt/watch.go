@@ -12,8 +12,8 @@ import (
 // subscribeTimeout is how long a watch that is no longer wanted waits for libvirtd's answer.
 const subscribeTimeout = 2 * time.Second
 
-// Watch hangs up only between requests, and never unsubscribes: libvirtd 9.0 can crash when a client
-// hangs up while its subscriptions change.
+// Watch reports the lifecycle events of the site's domains. It hangs up only between requests, and never
+// unsubscribes: libvirtd 9.0 can crash when a client hangs up while its subscriptions change.
 func (d *driver) Watch(ctx context.Context, changed func(name string)) error {
 	connection, hangUp := context.WithCancel(context.WithoutCancel(ctx))
 	defer hangUp()

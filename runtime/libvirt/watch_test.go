@@ -22,7 +22,7 @@ const (
 	unsubscribe = 317
 )
 
-// libvirtd 9.0 can crash when a client unsubscribes and hangs up. It seldom does, so this looks at the calls.
+// libvirtd 9.0 can crash when a client unsubscribes and hangs up. It seldom does, so this checks the calls.
 func TestAWatchEndsWithoutUnsubscribing(t *testing.T) {
 	host := lab.NewBareHost(t)
 	host.StartLibvirt()

@@ -61,9 +61,9 @@ func (d *driver) Activate(ctx context.Context, inst runtime.Instance) error {
 	return statefile.Write(d.runFile(inst.ID), run{ShouldRun: true, Crashes: d.run(inst.ID).Crashes})
 }
 
-// promote ends the instance that the container held. It bears no hash while its files change, so
-// whatever starts it, the tag never claims files that are not there. The settings come first, as
-// they may enlarge a disk that is full.
+// promote puts a staged instance into the container, which ends the one that it held. The container bears no
+// hash while its files change, so whatever starts it, the tag never claims files that are not there. The
+// settings come first, as they may enlarge a disk that is full.
 func (d *driver) promote(ctx context.Context, c *api.Container, staged *api.Profile, p payload) error {
 	config := maps.Clone(staged.Config)
 	for key, value := range c.Config {

@@ -37,7 +37,8 @@ func (d *driver) Unfit(ctx context.Context, rev runtime.Revision) error {
 	return err
 }
 
-// Preview leaves out the tags, and what comes from profiles: only the host knows those.
+// Preview returns the instance's settings and cloud-init's documents. It leaves out the tags, and what comes
+// from profiles: only the host knows those.
 func (d *driver) Preview(rev runtime.Revision) ([]spec.File, error) {
 	m := d.machine(rev)
 	g := m.guest(m.Config)

@@ -54,7 +54,7 @@ func (d *driver) check(ctx context.Context, m machine) (host hostState, err erro
 	return host, err
 }
 
-// isBlank tells a container that holds nothing but its image, or a part of that.
+// isBlank reports whether a container holds nothing but its image, or a part of that.
 func isBlank(c *api.Container) bool { return c.Config[keyBlank] != "" && !hasRun(c) }
 
 func hasRun(c *api.Container) bool { return c.LastUsedAt.Unix() > 0 }
@@ -92,7 +92,8 @@ func (m machine) expand(ctx context.Context) (hostState, error) {
 	return host, nil
 }
 
-// checkHostPaths is for what LXD checks only in a container, when the old revision has stopped.
+// checkHostPaths fails if a disk device's source is missing. LXD checks that only in a container, when the old
+// revision has stopped.
 func (m machine) checkHostPaths() error {
 	for _, name := range slices.Sorted(maps.Keys(m.Devices)) {
 		device := m.Devices[name]
@@ -111,8 +112,8 @@ func optional(device map[string]string) bool {
 		slices.Contains([]string{"true", "1", "yes", "on"}, strings.ToLower(device["optional"]))
 }
 
-// checkMACs finds a copy of the container, even a stopped one, beside which LXD would not start it.
-// The site's own let go of theirs in time.
+// checkMACs fails if a foreign container, such as a copy, has one of the machine's MACs. LXD would not start
+// beside it, even if it is stopped. The site's own let go of theirs in time.
 func (d *driver) checkMACs(ctx context.Context, m machine) error {
 	if len(m.links) == 0 {
 		return nil
@@ -140,7 +141,8 @@ func (m machine) findImage(ctx context.Context) (*api.Image, error) {
 	}
 }
 
-// checkDisk lets an alias move on, and the image go, as the disk no longer needs either.
+// checkDisk refuses a change of pool or image that would lose the root disk. An alias may move on, and the
+// image may go, as the disk no longer needs either.
 func (m machine) checkDisk(ctx context.Context, c *api.Container, pool string) error {
 	if _, root := rootDisk(c.ExpandedDevices); root["pool"] != pool {
 		return engineerr.Refused("its root disk is in the pool %q, not %q; undo that change, or move the disk: %s",
@@ -157,7 +159,8 @@ func (m machine) checkDisk(ctx context.Context, c *api.Container, pool string) e
 		"rename the workload to start on a new disk, or delete this one: %s", imageNames(c)[0], m.Image, m.byHand("lxc delete --force "+c.Name))
 }
 
-// byHand keeps an agent from bringing the old revision back meanwhile.
+// byHand wraps an operator's commands in a pause, which keeps an agent from bringing the old revision back
+// meanwhile.
 func (m machine) byHand(commands string) string {
 	return fmt.Sprintf("`refit pause %s; %s; refit deploy %[1]s; refit resume %[1]s`", m.rev.Name, commands)
 }

@@ -76,8 +76,8 @@ func (d *driver) Logs(ctx context.Context, inst runtime.Instance, opts runtime.L
 	})
 }
 
-// follower reads a console on. LXC does not only append to it: it writes the file again at a stop,
-// and empties it when it is full.
+// follower reads what a console gains. LXC does not only append to it: it writes the file again at a stop, and
+// empties it when it is full.
 type follower struct {
 	file string
 	info fs.FileInfo

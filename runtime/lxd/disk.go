@@ -49,7 +49,8 @@ func ledgerOf(files []spec.File) ledger {
 // disk is the root disk of a stopped container.
 type disk struct{ *sftp.Client }
 
-// deliver can be cut short at any point and run again, with this payload or another.
+// deliver writes the payload's files, and takes away those that it no longer has. It can be cut short at any
+// point and run again, with this payload or another.
 func (d disk) deliver(p payload, first bool) error {
 	had, err := d.readLedger()
 	if err != nil {
@@ -83,7 +84,7 @@ func (d disk) deliver(p payload, first bool) error {
 	return nil
 }
 
-// without takes two sorted lists.
+// without returns the paths that are not in others, which must be sorted.
 func without(paths, others []string) []string {
 	return slices.DeleteFunc(slices.Clone(paths), func(name string) bool {
 		_, found := slices.BinarySearch(others, name)
@@ -91,7 +92,8 @@ func without(paths, others []string) []string {
 	})
 }
 
-// readLedger lists no paths for a disk that has none. What the guest has made of it blocks no change.
+// readLedger returns the paths in the disk's ledger, or none if it has no ledger. What the guest has made of
+// it blocks no change.
 func (d disk) readLedger() ([]string, error) {
 	if err := d.put(spec.File{Path: guestFolder, Folder: true, Mode: 0o700}); err != nil {
 		return nil, err
@@ -111,8 +113,8 @@ func (d disk) readLedger() ([]string, error) {
 	return l.Paths, err
 }
 
-// prepareCloudInit makes it forget earlier user-data, so that a return to that runs it again. It is
-// told to keep SSH host keys, so those that came with the image go here.
+// prepareCloudInit makes cloud-init forget earlier user-data, so that a return to that runs it again. It also
+// deletes the image's SSH host keys, as cloud-init is told to keep those that it finds.
 func (d disk) prepareCloudInit(id string, first bool) error {
 	stale, err := d.Glob("/var/lib/cloud/instances/refit-*/sem/*")
 	stale = slices.DeleteFunc(stale, func(name string) bool { return path.Base(path.Dir(path.Dir(name))) == id })
@@ -141,7 +143,7 @@ func folderLike(name string, of fs.FileInfo) spec.File {
 	return spec.File{Path: name, Folder: true, Mode: of.Mode(), Owner: new(ownerOf(of))}
 }
 
-// keepOriginal keeps only the mode and owner of a folder.
+// keepOriginal saves what the guest has at a path. Of a folder, it keeps only the mode and owner.
 func (d disk) keepOriginal(name string) error {
 	if err := statefile.IgnoreMissing(d.Remove(originalOf(name))); err != nil {
 		return err
@@ -158,7 +160,8 @@ func (d disk) keepOriginal(name string) error {
 	return d.Link(name, originalOf(name))
 }
 
-// restoreOriginal leaves a folder in which the guest has put files of its own.
+// restoreOriginal takes refit's file away, and puts back what the guest had there. It leaves a folder in which
+// the guest has put files of its own.
 func (d disk) restoreOriginal(name string) error {
 	info, err := d.Lstat(name)
 	switch {
@@ -203,7 +206,7 @@ func (d disk) dropUnsafeLinks(name string, seen map[string]bool) error {
 	return d.Remove(name)
 }
 
-// holds spares a disk that is full the writing of a file that it has.
+// holds reports whether the disk has the file already, which spares a full disk the write.
 func (d disk) holds(file spec.File, info fs.FileInfo, owner spec.Owner) bool {
 	if info.Mode() != file.Mode || ownerOf(info) != owner || info.Size() != int64(len(file.Content)) {
 		return false
@@ -217,7 +220,7 @@ func (d disk) holds(file spec.File, info fs.FileInfo, owner spec.Owner) bool {
 	return err == nil && bytes.Equal(content, file.Content)
 }
 
-// clearFolder removes one that holds only folders, as those made on the way to a dropped file do.
+// clearFolder removes a folder that holds only folders, as those made on the way to a dropped file do.
 func (d disk) clearFolder(name string) error {
 	entries, err := d.ReadDir(name)
 	if err != nil {
@@ -234,7 +237,7 @@ func (d disk) clearFolder(name string) error {
 	return d.RemoveDirectory(name)
 }
 
-// put replaces a symlink at a file's path, and follows one at a folder's.
+// put writes a file or makes a folder. It replaces a symlink at a file's path, and follows one at a folder's.
 func (d disk) put(file spec.File) error {
 	owner := cmp.Or(file.Owner, &spec.Owner{})
 	if file.Folder {

@@ -21,7 +21,8 @@ const (
 	settleTimeout = 15 * time.Second
 )
 
-// List asks for the staged first, so that one which is promoted meanwhile is not missed.
+// List returns the staged instances and those in containers. It reads the staged first, so that one which is
+// promoted meanwhile is not missed.
 func (d *driver) List(ctx context.Context, name string) ([]runtime.Instance, error) {
 	instances, err := d.staged(ctx, name)
 	if err != nil {
@@ -65,7 +66,7 @@ func (d *driver) staged(ctx context.Context, workload string) (instances []runti
 	return instances, err
 }
 
-// profile returns nil unless the site has an instance of this ID staged.
+// profile returns the profile of the site's staged instance with this ID, or nil.
 func (d *driver) profile(ctx context.Context, id string) (*api.Profile, error) {
 	p, err := api.GetProfile(ctx, id)
 	if p == nil || p.Config[keySite] != d.site.Name || instanceIn(p.Config).ID != id {
@@ -123,8 +124,8 @@ func (d *driver) observe(ctx context.Context, c *api.Container) (inst runtime.In
 	return inst, nil
 }
 
-// settled looks again at a stopped container once LXD has cleaned up after it. One that reboots
-// itself shows as stopped until then, and none takes a change.
+// settled reads a stopped container again once LXD has cleaned up after it. One that reboots itself shows as
+// stopped until then, and none takes a change.
 func settled(ctx context.Context, c *api.Container) (*api.Container, error) {
 	// A hook tells the daemon of the end, shortly after it; or never, if the daemon was down.
 	const hookTimeout = 2 * time.Second

@@ -40,7 +40,7 @@ func (m machine) label(id string) label {
 	return l
 }
 
-// config has no tags yet.
+// config returns the container's config, without the tags.
 func (m machine) config() map[string]string {
 	// At boot, LXD would try it before its bridges exist, and start a replica that has moved.
 	config := map[string]string{"boot.autostart": "false"}
@@ -54,7 +54,8 @@ func (m machine) config() map[string]string {
 	return config
 }
 
-// devices leaves out what it takes to put the root disk in storage_pool, which depends on the profiles.
+// devices returns the container's devices. It leaves out what it takes to put the root disk in storage_pool,
+// which depends on the profiles.
 func (m machine) devices() map[string]map[string]string {
 	devices := map[string]map[string]string{}
 	maps.Copy(devices, m.Devices)
@@ -70,7 +71,7 @@ func (m machine) devices() map[string]map[string]string {
 	return devices
 }
 
-// rootDisk returns "" and nil if there is none among the devices.
+// rootDisk finds the root disk among the devices, or returns "" and nil.
 func rootDisk(devices map[string]map[string]string) (name string, device map[string]string) {
 	for name, device := range devices {
 		if spec.IsRootDisk(device) {

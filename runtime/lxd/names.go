@@ -14,7 +14,7 @@ var (
 	notInHostName = strings.NewReplacer("_", "-", ".", "-")
 )
 
-// containerName is SITE-NAME, or one made up where LXD would refuse that. It is what ties a disk to its workload.
+// containerName is SITE-NAME, or one made up where LXD would refuse that. It ties a disk to its workload.
 func (d *driver) containerName(workload string) string {
 	if name := d.site.Name + "-" + workload; hostNames.MatchString(name) {
 		return name

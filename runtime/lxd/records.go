@@ -18,7 +18,7 @@ import (
 // payloadFile has what is written to the root disk before each start. Without it, the instance is staged anew.
 func (d *driver) payloadFile(id string) string { return filepath.Join(d.site.StateDir, id+".json") }
 
-// runFile ends with the boot, so a power cut is never taken for a crash.
+// runFile holds an instance's run. It ends with the boot, so a power cut is never taken for a crash.
 func (d *driver) runFile(id string) string { return filepath.Join(d.site.RunDir, id+".json") }
 
 func (d *driver) forget(id string) error {
@@ -42,7 +42,7 @@ func (d *driver) sweep(ctx context.Context, workload string) error {
 	return err
 }
 
-// run is what LXD does not keep: to it, a crash looks like any other stop.
+// run records whether an instance should run. LXD does not keep that, and cannot tell a crash from any other stop.
 type run struct {
 	// ShouldRun is set from a start until Stop.
 	ShouldRun bool `json:"meant"`
@@ -50,16 +50,17 @@ type run struct {
 	Crashes int `json:"crashes"`
 }
 
-// longRun outlasts the longest wait for a restart, which counts towards it as LXD keeps no time of ending.
+// longRun is how long a start must last for the count of crashes to begin anew. It outlasts the longest wait
+// for a restart, which counts towards it as LXD keeps no time of ending.
 const longRun = 3 * time.Minute
 
-// run takes a record that cannot be read for none, which only costs the count.
+// run reads an instance's run. A record that cannot be read counts as none, which only costs the count.
 func (d *driver) run(id string) run {
 	r, _ := statefile.Read[run](d.runFile(id))
 	return r
 }
 
-// crashes includes the latest start of a container that has ended by itself.
+// crashes counts the crashes in a row of a container that has ended by itself, the latest included.
 func (r run) crashes(c *api.Container) int {
 	if time.Since(c.LastUsedAt) > longRun {
 		return 1

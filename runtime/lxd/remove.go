@@ -10,7 +10,7 @@ import (
 	"refit/runtime/lxd/internal/api"
 )
 
-// Remove leaves the container, stopped and without devices, as the keeper of its root disk.
+// Remove takes the instance out of its container. That stays, stopped and without devices, to keep the root disk.
 func (d *driver) Remove(ctx context.Context, inst runtime.Instance) error {
 	staged, err := d.profile(ctx, inst.ID)
 	if staged != nil {

@@ -20,8 +20,8 @@ const (
 	pinSettings = "datasource_list: [NoCloud, None]\nssh_deletekeys: false\n"
 )
 
-// guest has the revision's files with their addresses filled in. What cloud-init would have read
-// from LXD's config stands in for what the spec leaves out.
+// guest returns what the seed is made from, with the addresses filled into the revision's files. What
+// cloud-init would have read from LXD's config stands in for what the spec leaves out.
 func (m machine) guest(config map[string]string) cloudinit.Guest {
 	g := cloudinit.Guest{Name: notInHostName.Replace(m.rev.Name), Interfaces: m.links, NamedLinks: true, Files: slices.Clone(m.rev.Files)}
 	for i, link := range m.links {
@@ -55,7 +55,7 @@ type payload struct {
 	CloudID string `json:"cloud_id"`
 }
 
-// seedOf has cloud-init's documents by name, given the config that the profiles and the spec add up to.
+// seedOf returns cloud-init's documents by name, given the config that the profiles and the spec add up to.
 func seedOf(g cloudinit.Guest, config map[string]string) map[string][]byte {
 	documents := g.Documents()
 	documents["vendor-data"] = []byte(documentIn(config, "vendor-data"))

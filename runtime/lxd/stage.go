@@ -57,7 +57,8 @@ func (d *driver) createDisk(ctx context.Context, m machine, host hostState) erro
 	return api.Create(ctx, name, host.image.Fingerprint, api.Settings{Config: config, Devices: diskOnly(host.devices), Profiles: m.profiles()})
 }
 
-// diskOnly leaves a container that holds no instance without the MACs, addresses and ports of one.
+// diskOnly drops the devices beside the root disk, so that a container with no instance has no MACs, addresses
+// or ports.
 func diskOnly(devices map[string]map[string]string) map[string]map[string]string {
 	kept := maps.Clone(devices)
 	root, _ := rootDisk(devices)

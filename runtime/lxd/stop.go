@@ -38,7 +38,8 @@ func (d *driver) Stop(ctx context.Context, inst runtime.Instance) error {
 	return err
 }
 
-// stopContainer returns the container once LXD has said that it is stopped, and can be changed.
+// stopContainer shuts a container down, by force after the grace period. It returns the container once LXD has
+// said that it is stopped, and can be changed.
 func stopContainer(ctx context.Context, c *api.Container, grace time.Duration) (*api.Container, error) {
 	const kills = 3 // one can fail as a start or a reboot is under way
 	var refusal error

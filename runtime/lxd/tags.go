@@ -37,7 +37,7 @@ type label struct {
 	// Addresses are those that refit gave it. Learns is set if there may be others to ask LXD for.
 	Addresses []string `json:"addresses,omitempty"`
 	Learns    bool     `json:"learns,omitempty"`
-	// Profiles are here as a staged profile has no other place for them.
+	// Profiles are those that the container is to have. A staged profile has no other place for them.
 	Profiles []string `json:"profiles"`
 }
 
@@ -46,7 +46,8 @@ func (l label) String() string {
 	return string(text)
 }
 
-// labelIn reports false for one that this release cannot read, which then has only an ID.
+// labelIn reads the label from a config. It reports false for one that this release cannot read, which then
+// has only an ID.
 func labelIn(config map[string]string) (l label, readable bool) {
 	if config[keyFormat] != format || json.Unmarshal([]byte(config[keyInstance]), &l) != nil || !hostNames.MatchString(l.ID) {
 		return label{ID: "unreadable"}, false
@@ -66,7 +67,7 @@ func (d *driver) tags(m machine, id string) map[string]string {
 	return tags
 }
 
-// owns also asks for the name that we gave, since a copy inherits the tags.
+// owns reports whether the container is the site's. It checks the name too, since a copy inherits the tags.
 func (d *driver) owns(c *api.Container) bool {
 	return c.Config[keySite] == d.site.Name && c.Name == d.containerName(c.Config[keyName])
 }
@@ -81,7 +82,7 @@ func (d *driver) container(ctx context.Context, workload string) (*api.Container
 	return nil, fmt.Errorf("LXD instance %s exists and %s; remove or rename it, or rename this workload", c.Name, owner)
 }
 
-// containerOf returns nil unless the site's container holds this very instance.
+// containerOf returns the site's container if it holds this very instance, and otherwise nil.
 func (d *driver) containerOf(ctx context.Context, inst runtime.Instance) (*api.Container, error) {
 	c, err := api.GetContainer(ctx, d.containerName(inst.Name))
 	if c == nil || !d.owns(c) {

@@ -47,7 +47,8 @@ func (d *driver) Stage(_ context.Context, rev runtime.Revision) (runtime.Instanc
 	return rec.instance(), nil
 }
 
-// newRecord refuses what a supervisor could not run, while the old instance is still untouched.
+// newRecord makes the record for a revision. It refuses what a supervisor could not run, while the old
+// instance is still untouched.
 func newRecord(rev runtime.Revision) (record, error) {
 	process, ok := rev.Definition.(*spec.Process)
 	if !ok || len(process.Command) == 0 {

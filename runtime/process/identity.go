@@ -48,7 +48,7 @@ func allProcs() (procfs.Procs, error) {
 	return fs.AllProcs()
 }
 
-// liveStat fails for a process that has ended, also when nobody has reaped it yet.
+// liveStat reads a process's status. It fails for one that has ended, also when nobody has reaped it yet.
 func liveStat(pid int) (procfs.ProcStat, bool) {
 	proc, err := openProc(pid)
 	if err != nil {
@@ -79,7 +79,8 @@ func (p identity) frozen() bool {
 	return ok && identityOf(stat) == p && stat.State == "T"
 }
 
-// signal reaches this process or none. Callers learn the outcome by watching for its effect.
+// signal sends the signals to this process, and never to another with its pid. Callers learn the outcome by
+// watching for its effect.
 func (p identity) signal(signals ...syscall.Signal) {
 	// The handle holds a pidfd, so the pid cannot change hands between the check and the signal.
 	handle, err := os.FindProcess(p.PID)
@@ -94,13 +95,13 @@ func (p identity) signal(signals ...syscall.Signal) {
 	_ = handle.Release()
 }
 
-// awaitExit returns an error only when the context ends first.
+// awaitExit waits for the process to end. It returns an error only when the context ends first.
 func (p identity) awaitExit(ctx context.Context) error {
 	p.sleepOnPidfd(ctx)
 	return poll(ctx, func() (bool, error) { return !p.alive(), nil })
 }
 
-// sleepOnPidfd spares awaitExit its polling, on kernels that can.
+// sleepOnPidfd blocks until the process ends, on kernels that have pidfds. That spares awaitExit its polling.
 func (p identity) sleepOnPidfd(ctx context.Context) {
 	fd, err := unix.PidfdOpen(p.PID, unix.PIDFD_NONBLOCK)
 	if err != nil {

@@ -25,7 +25,7 @@ func segmentPath(dir string, offset int64) string {
 	return filepath.Join(dir, fmt.Sprintf("%016d.log", offset))
 }
 
-// segments returns their offsets in order.
+// segments returns the offsets of a log's segments, in order.
 func segments(dir string) ([]int64, error) {
 	entries, err := readDirIfExists(dir)
 	var offsets []int64
@@ -37,7 +37,7 @@ func segments(dir string) ([]int64, error) {
 	return offsets, err
 }
 
-// logWriter drops what it cannot store, as a full disk must not block or kill the command.
+// logWriter appends to a log. It drops what it cannot store, as a full disk must not block or kill the command.
 type logWriter struct {
 	dir string
 
@@ -48,7 +48,7 @@ type logWriter struct {
 	midLine      bool
 }
 
-// openLog continues after what earlier supervisors wrote.
+// openLog opens a log for writing, after what earlier supervisors wrote.
 func openLog(dir string) *logWriter {
 	w := &logWriter{dir: dir}
 	if offsets, _ := segments(dir); len(offsets) > 0 {

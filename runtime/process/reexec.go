@@ -26,8 +26,8 @@ const (
 // canReexec keeps a program that forgot Supervise from starting copies of itself without end.
 var canReexec atomic.Bool
 
-// Supervise must be called first in main. It returns at once, unless the driver started this
-// process to supervise a command; then it does that and exits.
+// Supervise runs the supervisor or the runner and exits, if the driver started this process as one. Otherwise
+// it returns at once. It must be called first in main.
 func Supervise() {
 	switch {
 	case len(os.Args) == 3 && os.Args[0] == supervisorName:

@@ -42,7 +42,7 @@ func (d *driver) Exec(ctx context.Context, inst runtime.Instance, command []stri
 	return t.run(ctx)
 }
 
-// run goes through a runner, which ends the command and all that it forked as soon as its control
+// run runs the task through a runner, which ends the command and all that it forked as soon as its control
 // socket closes. That happens when the context ends, and also when refit is killed.
 func (t task) run(ctx context.Context) (runtime.Result, error) {
 	if len(t.Command) == 0 {

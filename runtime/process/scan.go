@@ -56,7 +56,7 @@ type scanResult struct {
 	others []identity
 }
 
-// scan covers one workload or, for "", the site.
+// scan finds the running processes of one workload or, for "", the site.
 func (s store) scan(workload string) (scanResult, error) {
 	procs, err := allProcs()
 	if err != nil {

@@ -11,7 +11,8 @@ import (
 	"refit/spec"
 )
 
-// Stop goes by what the kernel says and leaves the record to the supervisor, so it works on a full disk too.
+// Stop ends the instance's supervisor and any orphans. It goes by what the kernel says and leaves the record
+// to the supervisor, so it works on a full disk too.
 func (d *driver) Stop(ctx context.Context, inst runtime.Instance) error {
 	rec, err := d.find(ctx, inst.ID)
 	if err != nil && !isLost(err) {
@@ -50,7 +51,8 @@ func (d *driver) endWorkload(ctx context.Context, rec record) error {
 	return d.endOrphans(ctx, rec.Tag.Name, rec.Process.Lifecycle)
 }
 
-// endSupervisor leaves the stopping to the supervisor, which finishes it even if refit dies.
+// endSupervisor asks a supervisor to stop, and kills it if it takes too long. The supervisor finishes the stop
+// even if refit dies.
 func endSupervisor(ctx context.Context, supervisor identity, lifecycle spec.Lifecycle) error {
 	if !supervisor.alive() {
 		return nil
@@ -70,7 +72,7 @@ func endSupervisor(ctx context.Context, supervisor identity, lifecycle spec.Life
 	return nil
 }
 
-// endOrphans does a killed supervisor's last job for it.
+// endOrphans stops the processes that a killed supervisor left, by force after the grace period.
 func (d *driver) endOrphans(ctx context.Context, workload string, lifecycle spec.Lifecycle) error {
 	policy, err := parsePolicy(lifecycle)
 	if err != nil {

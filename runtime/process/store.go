@@ -20,7 +20,7 @@ import (
 	"refit/spec"
 )
 
-// formatVersion covers records. A supervisor may be much older than the driver that reads them.
+// formatVersion is the version of records. A supervisor may be much older than the driver that reads them.
 const formatVersion = 1
 
 var errDamaged = errors.New("damaged record")
@@ -47,7 +47,7 @@ type start struct {
 	LogOffset int64     `json:"log_offset"`
 }
 
-// newID begins with the workload's name, so that a file's name tells whose it is.
+// newID returns a random instance ID. It begins with the workload's name, so that a file's name tells whose it is.
 func newID(workload string) string {
 	return workload + "." + strings.ToLower(rand.Text()[:12])
 }
@@ -134,7 +134,7 @@ func (s store) write(rec record) error {
 	return errors.Join(statefile.SyncDir(s.recordsDir()), statefile.SyncDir(string(s)))
 }
 
-// remove deletes the record last, so that an interrupted removal is still listed.
+// remove deletes an instance's files. The record goes last, so that an interrupted removal is still listed.
 func (s store) remove(id string) error {
 	entries, err := readDirIfExists(s.recordsDir())
 	errs := []error{err, os.RemoveAll(s.logDir(id))}

@@ -106,7 +106,8 @@ func (s *supervisor) run(stopping context.Context) {
 	}
 }
 
-// runOnce returns when no process of this run is left and all of its output is in the log.
+// runOnce runs the command once. It returns when no process of this run is left and all of its output is in
+// the log.
 func (s *supervisor) runOnce(stopping context.Context, restarts int) (exitCode int, stopped bool, err error) {
 	this := start{At: time.Now(), LogOffset: s.log.beginLine()}
 	noteStart := func(r *record) {
@@ -195,7 +196,7 @@ func (s *supervisor) update(change func(*record)) {
 	s.save()
 }
 
-// save keeps trying in the background: a failing disk is no reason to disturb the command.
+// save writes the record, and retries in the background: a failing disk is no reason to disturb the command.
 func (s *supervisor) save() {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -59,7 +59,7 @@ func (t task) prepare() (program string, environ []string, err error) {
 	return program, environ, err
 }
 
-// lookPath differs from exec.LookPath in using the task's own PATH and folder.
+// lookPath finds the program as exec.LookPath does, but with the task's own PATH and folder.
 func (t task) lookPath(path string) (string, error) {
 	name := t.Command[0]
 	if strings.Contains(name, "/") {

@@ -15,8 +15,8 @@ import (
 	"refit/internal/wait"
 )
 
-// processTree is one run of a command: its main process and all that descend from it. It is for a
-// subreaper that has no other children, where having no child left means having no descendant.
+// processTree is one run of a command: its main process and all that descend from it. The caller must be a
+// subreaper with no other children, so that having no child left means having no descendant.
 type processTree struct {
 	// main is also the process group.
 	main int
@@ -77,7 +77,7 @@ func (tree *processTree) reap() {
 	}
 }
 
-// stop gives the process tree its grace period to end. The main process gets the first chance to wind
+// stop signals the tree, and gives it its grace period to end. The main process gets the first chance to wind
 // down those that left its group; they are signalled once it has gone.
 func (tree *processTree) stop(p policy) {
 	deadline := time.After(p.grace)
@@ -94,7 +94,7 @@ func (tree *processTree) stop(p policy) {
 	tree.await(&tree.empty, deadline)
 }
 
-// kill returns when nobody is left. It must end every run.
+// kill kills every process in the tree, and returns when none is left. Every run must end with it.
 func (tree *processTree) kill() {
 	defer signal.Stop(tree.changed)
 	tree.signalGroup(syscall.SIGKILL)
@@ -119,7 +119,7 @@ func (tree *processTree) signalGroup(sig syscall.Signal) {
 	}
 }
 
-// await reaps until the flag, one of tree's own, is set.
+// await reaps until the flag, one of the tree's own, is set.
 func (tree *processTree) await(flag *bool, deadline <-chan time.Time) bool {
 	for tree.reap(); !*flag; tree.reap() {
 		select {

@@ -11,7 +11,8 @@ import (
 	"github.com/fsnotify/fsnotify"
 )
 
-// Watch returns an error when the state folder is deleted. Calling it again makes a new one.
+// Watch reports changes to records, and the end of supervisors. It returns an error when the state folder is
+// deleted. Calling it again makes a new one.
 func (d *driver) Watch(ctx context.Context, changed func(name string)) error {
 	dir := d.store.recordsDir()
 	if err := os.MkdirAll(dir, 0o700); err != nil {

@@ -124,7 +124,7 @@ func locate(err error, pos spec.Pos) error {
 	return &locatedError{problem, err}
 }
 
-// pay is for handling n names. If that spends the last of the budget, the template under way stops by itself.
+// pay charges the budget for n names. If that spends the last of the budget, the template under way stops by itself.
 func (s *Scope) pay(n int) {
 	const stepsPerName = 5
 	_ = s.site.files.Budget.Spend(budget.TemplateStep, stepsPerName*n)

@@ -24,7 +24,7 @@ var (
 	answerScript []byte
 )
 
-// contents numbers the guest's files, as ISO 9660 limits names and depth.
+// contents returns the seed's files by path. The guest's files are numbered, as ISO 9660 limits names and depth.
 func (g Guest) contents() map[string][]byte {
 	contents := g.Documents()
 	var manifest []byte

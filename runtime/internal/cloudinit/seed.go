@@ -17,7 +17,8 @@ import (
 	"refit/spec"
 )
 
-// vendorData leaves user-data to the operator alone: of two cloud-configs, one's lists would replace the other's.
+// vendorData is refit's own cloud-init document. It leaves user-data to the operator alone: of two
+// cloud-configs, one's lists would replace the other's.
 //
 //go:embed vendor-data
 var vendorData []byte
@@ -52,7 +53,8 @@ func (g Guest) userData() []byte {
 	return []byte("#cloud-config\n{}\n")
 }
 
-// InstanceID changes exactly when cloud-init has to apply user-data and network config again.
+// InstanceID returns cloud-init's instance-id. It changes exactly when cloud-init has to apply user-data and
+// network config again.
 func (g Guest) InstanceID() string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%s %x %x", g.Name, g.userData(), g.networkConfig()))
 	return fmt.Sprintf("refit-%x", sum[:10])
@@ -86,7 +88,7 @@ func (g Guest) Check() error {
 	return cmp.Or(userErr, checkYAML("network_config", g.networkConfig()))
 }
 
-// checkYAML leaves out the parser's own words, which may quote a secret.
+// checkYAML fails unless text is a YAML map. It leaves out the parser's own words, which may quote a secret.
 func checkYAML(key string, text []byte) error {
 	var keys map[string]yaml.Node
 	if err := yaml.Unmarshal(text, &keys); err != nil {

@@ -29,7 +29,7 @@ func NewMetrics(version string) *Metrics {
 	return m
 }
 
-// ObservePass is for agent.NewMonitor.
+// ObservePass records how long a pass took. It is passed to agent.NewMonitor.
 func (m *Metrics) ObservePass(site string, took time.Duration) {
 	m.passes.WithLabelValues(site).Observe(took.Seconds())
 }

@@ -54,7 +54,7 @@ func (c *call) sortKey(path, fallback value) func(value) value {
 	}
 }
 
-// itemsOrNone is for the filters that take null and other false values for an empty list.
+// itemsOrNone returns the input's items. Null and other false values count as an empty list, as some filters need.
 func (c *call) itemsOrNone() []value {
 	if !py.Truth(c.in) {
 		return nil

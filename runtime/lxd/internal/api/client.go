@@ -37,7 +37,7 @@ type Error struct {
 
 func (e *Error) Error() string { return "LXD: " + e.Message }
 
-// IsAboutTheRequest tells a refusal that another try would meet again.
+// IsAboutTheRequest reports whether another try would meet the same refusal.
 func (e *Error) IsAboutTheRequest() bool { return e.Status == http.StatusBadRequest }
 
 // IsNotFound reports whether the daemon said that there is no such thing.
@@ -117,7 +117,7 @@ func get[T any](ctx context.Context, path string) (value T, err error) {
 	return value, err
 }
 
-// change returns once the operation that it began, if any, has ended. It gives that one's metadata.
+// change sends a request, waits for the operation that it began, if any, and returns that one's metadata.
 func change(ctx context.Context, method, path string, body any) (json.RawMessage, error) {
 	answer, err := send(ctx, method, path, body)
 	if err != nil || answer.Operation == "" {

@@ -49,7 +49,7 @@ func Containers(ctx context.Context) ([]Container, error) {
 	return get[[]Container](ctx, containers+"?recursion=1")
 }
 
-// GetContainer returns nil if there is none of that name.
+// GetContainer returns the container of that name, or nil.
 func GetContainer(ctx context.Context, name string) (*Container, error) {
 	c, err := get[*Container](ctx, containerPath(name))
 	return c, unlessGone(err)
@@ -94,7 +94,7 @@ func DropTemplates(ctx context.Context, name string, chosen func(path string) bo
 	return do(ctx, http.MethodPut, address, metadata)
 }
 
-// Delete takes the root disk and its snapshots with it.
+// Delete removes a container, with its root disk and snapshots.
 func Delete(ctx context.Context, name string) error {
 	return unlessGone(do(ctx, http.MethodDelete, containerPath(name), nil))
 }
@@ -109,7 +109,7 @@ func changeState(ctx context.Context, name string, to stateChange) error {
 	return do(ctx, http.MethodPut, containerPath(name)+"/state", to)
 }
 
-// Start returns once its init runs.
+// Start starts a container, and returns once its init runs.
 func Start(ctx context.Context, name string) error {
 	err := changeState(ctx, name, stateChange{Action: "start"})
 	// Of a failure in LXC, LXD tells only its helper's exit status.
@@ -119,12 +119,12 @@ func Start(ctx context.Context, name string) error {
 	return err
 }
 
-// Shutdown signals its init, and fails if that outlasts the patience, which counts in whole seconds.
+// Shutdown signals a container's init, and fails if it outlasts the timeout, which counts in whole seconds.
 func Shutdown(ctx context.Context, name string, patience time.Duration) error {
 	return changeState(ctx, name, stateChange{Action: "stop", Timeout: max(1, int(patience.Round(time.Second).Seconds()))})
 }
 
-// Kill fails for a container that has stopped.
+// Kill stops a container by force. It fails for one that has stopped.
 func Kill(ctx context.Context, name string) error {
 	return changeState(ctx, name, stateChange{Action: "stop", Force: true})
 }

@@ -8,7 +8,7 @@ import (
 	"regexp"
 )
 
-// Version is such as "lxd 5.0.2".
+// Version returns the daemon's name and version, such as "lxd 5.0.2".
 func Version(ctx context.Context) (string, error) {
 	server, err := get[struct {
 		Environment struct {
@@ -38,18 +38,18 @@ func ProfileNames(ctx context.Context) ([]string, error) {
 	return names, err
 }
 
-// GetProfile returns nil if there is none of that name.
+// GetProfile returns the profile of that name, or nil.
 func GetProfile(ctx context.Context, name string) (*Profile, error) {
 	p, err := get[*Profile](ctx, profiles+"/"+url.PathEscape(name))
 	return p, unlessGone(err)
 }
 
-// CreateProfile has the daemon check the config and the devices.
+// CreateProfile stores a profile, whose config and devices the daemon checks.
 func CreateProfile(ctx context.Context, p Profile) error {
 	return do(ctx, http.MethodPost, profiles, p)
 }
 
-// DeleteProfile takes one that is gone for no error.
+// DeleteProfile removes a profile. One that is gone is no error.
 func DeleteProfile(ctx context.Context, name string) error {
 	return unlessGone(do(ctx, http.MethodDelete, profiles+"/"+url.PathEscape(name), nil))
 }
@@ -69,7 +69,7 @@ type Image struct {
 
 var fingerprints = regexp.MustCompile(`^[0-9a-f]{12,64}$`)
 
-// FindImage takes an alias, or the start of a fingerprint. It returns nil if there is no such image.
+// FindImage returns the image with this alias or start of a fingerprint, or nil.
 func FindImage(ctx context.Context, name string) (*Image, error) {
 	alias, err := get[struct{ Target string }](ctx, "/1.0/images/aliases/"+url.PathEscape(name))
 	if err == nil {

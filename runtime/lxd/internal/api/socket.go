@@ -16,8 +16,9 @@ func inFolder(folder string, otherLogs ...string) installation {
 	return installation{filepath.Join(folder, "unix.socket"), append([]string{filepath.Join(folder, "logs")}, otherLogs...)}
 }
 
-// locate follows the variables of LXD's and Incus's own clients, or else takes the first that has a socket or a
-// database. A daemon that is down must not give way to another, whose "none" would pass for the truth.
+// locate finds the daemon. It follows the variables of LXD's and Incus's own clients, or else takes the first
+// that has a socket or a database. A daemon that is down must not give way to another, whose "none" would pass
+// for the truth.
 func locate() installation {
 	for _, daemon := range []struct{ socket, folder, logs string }{
 		{os.Getenv("LXD_SOCKET"), os.Getenv("LXD_DIR"), "/var/log/lxd"},
