@@ -120,8 +120,8 @@ func Start(ctx context.Context, name string) error {
 }
 
 // Shutdown signals a container's init, and fails if it outlasts the timeout, which counts in whole seconds.
-func Shutdown(ctx context.Context, name string, patience time.Duration) error {
-	return changeState(ctx, name, stateChange{Action: "stop", Timeout: max(1, int(patience.Round(time.Second).Seconds()))})
+func Shutdown(ctx context.Context, name string, timeout time.Duration) error {
+	return changeState(ctx, name, stateChange{Action: "stop", Timeout: max(1, int(timeout.Round(time.Second).Seconds()))})
 }
 
 // Kill stops a container by force. It fails for one that has stopped.
