@@ -111,7 +111,7 @@ var site = map[string]entry{
 	"migrate": {kind: spec.KindProcess, keys: []string{"job: on_change", "depends_on: [db]"}},
 	"api":     {kind: spec.KindContainer, keys: []string{"depends_on: [migrate]", "ready: {exec: [probe], timeout: 6s}"}},
 	"sidecar": {kind: spec.KindProcess, keys: []string{"depends_on: {api: {restart: true}}"}},
-	"worker":  {kind: spec.KindProcess},
+	"worker":  {kind: spec.KindProcess, keys: []string{"on_failure: rollback"}},
 }
 
 var (
@@ -324,7 +324,10 @@ func (r *randomRun) meddle(name string, how int) {
 func (r *randomRun) disturb(name string) {
 	r.locked(func() {
 		h := r.workloads[name]
-		h.disturbed, h.mayFail[h.last], h.mayFail[h.written] = true, h.last != h.settled, h.written != h.settled
+		h.disturbed = true
+		for _, c := range []config{h.last, h.written} {
+			h.mayFail[c] = h.mayFail[c] || c != h.settled || h.rolledBack
+		}
 	})
 }
 
@@ -361,6 +364,9 @@ func (r *randomRun) killAgent(name string) {
 }
 
 func (r *randomRun) reboot(string) {
+	if slices.ContainsFunc(r.instances("migrate"), plan.Active) { // a job that is cut short has failed
+		r.disturb("migrate")
+	}
 	boot := r.powerOff()
 	r.locked(func() { r.round.unsteady, r.round.rebooted = true, true })
 	r.bridges.deleteByHand("br0")
@@ -502,9 +508,6 @@ func (r *randomRun) amissOnHost() string {
 		if h.written == "" && len(instances) == 0 || name == "migrate" && len(instances) == 0 {
 			continue // a job that was removed by hand does not run again
 		} else if h.written == "" || len(instances) != 1 {
-			if len(instances) == 0 && r.held(name) {
-				continue
-			}
 			return fmt.Sprintf("%s has the instances %+v", name, instances)
 		}
 		inst, c := instances[0], r.configOf(instances[0])
@@ -513,7 +516,7 @@ func (r *randomRun) amissOnHost() string {
 			if c != h.written && !h.written.is(rejected) && !r.held(name) || plan.Active(inst) {
 				return fmt.Sprintf("the job is %s on %s, not done with %s", inst.State, c, h.written)
 			}
-		case inst.State != runtime.Running && !r.held(name):
+		case inst.State != runtime.Running:
 			return fmt.Sprintf("%s is %s", name, inst.State)
 		case !c.is(good) || h.written.is(good) && c != h.written && !r.held(name) || c.version() < h.settled.version() && !h.rolledBack:
 			return fmt.Sprintf("%s runs %s; it had %s, and the directory says %s", name, c, h.settled, h.written)
@@ -549,7 +552,7 @@ func (r *randomRun) amissInStatus() string {
 		record, err := r.store().Record(name)
 		r.must(err)
 		switch works := h.written.is(good) || name == "migrate" && h.written.is(hang); {
-		case !record.Attempt.IsZero() && !r.held(name):
+		case !record.Attempt.IsZero():
 			return name + " has yet to prove itself"
 		case r.held(name):
 		case works && (!w.InSync || w.Running != w.LastGood && w.Running != ""),
@@ -581,11 +584,7 @@ func (r *randomRun) checkRound() {
 		if len(instances[name]) > 0 {
 			now = instances[name][0]
 		}
-		// A config that had to wait for another workload's may start in a later round.
 		most := h.edits
-		if h.written != h.settled {
-			most = max(most, 1)
-		}
 		if name == "sidecar" {
 			most += leaderStarts
 		}
@@ -605,6 +604,9 @@ func (r *randomRun) checkRound() {
 		}
 		h.settled, h.instance, h.runsBefore = cmp.Or(r.configs[now.Hash], h.settled), now.ID, h.runsBefore+runs
 		h.edits, h.activations, h.disturbed, h.rolledBack = 0, 0, false, false
+		if h.written != h.settled && r.held(name) { // it may start in a later round
+			h.edits, h.disturbed = 1, !h.written.is(good)
+		}
 	}
 	r.round, r.commands, r.actions = round{}, nil, nil
 }
