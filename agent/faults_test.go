@@ -610,17 +610,3 @@ func (r *randomRun) checkRound() {
 	}
 	r.round, r.commands, r.actions = round{}, nil, nil
 }
-
-// do runs a command to its end.
-func (s *sim) do(command string, run func(*process) error) {
-	s.Helper()
-	var err error
-	<-s.start(command, func(p *process) { err = run(p) }).ended
-	s.must(err)
-}
-
-func (s *sim) status() (status Status) {
-	s.Helper()
-	s.do("status", func(p *process) (err error) { status, err = p.Status(p.ctx); return err })
-	return status
-}
