@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"sync"
 	"time"
 
 	"refit/agent/internal/event"
@@ -342,4 +343,61 @@ func (r *run) activate(ctx context.Context, inst runtime.Instance) error {
 func (r *run) canRestore() bool {
 	record, rules := r.Workload.Record, r.Goal.Rules
 	return record.OnTrial(r.Goal) && len(record.Good) > 0 && rules.Job == "" && rules.OnFailure != spec.OnFailureKeep
+}
+
+const (
+	// An engine starts 50 containers sooner 8 at a time than all at once.
+	parallelCalls = 8
+	// busyFor is how long work counts against the limit. After that it is waiting or hung, and must not
+	// hold up others.
+	busyFor = 3 * time.Second
+)
+
+// Limiter bounds the work that engines are given at once.
+type Limiter chan struct{}
+
+// NewLimiter returns the limiter for one run of refit.
+func NewLimiter() Limiter { return make(Limiter, parallelCalls) }
+
+func (l Limiter) acquire(ctx context.Context) (release func(), err error) {
+	select {
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case l <- struct{}{}:
+	}
+	free := sync.OnceFunc(func() { <-l })
+	timer := time.AfterFunc(busyFor, free)
+	return func() { timer.Stop(); free() }, nil
+}
+
+// takeAddresses completes the goal with those from pools.
+func (r *run) takeAddresses(ctx context.Context) error {
+	if len(r.Goal.Bridges) == 0 {
+		return nil
+	}
+	facts, err := r.Leases.Take(ctx, network.LeaseRequest{
+		Revision: r.revision(), Pools: r.Pools, Instances: r.Workload.Instances, Reserved: r.Reserved,
+	})
+	if err == nil {
+		goal := *r.Goal
+		goal.Facts, r.Goal = facts, &goal
+	}
+	return err
+}
+
+// freeAddresses frees what no instance has, once the engine has said so. While a revision is on
+// trial, the last good one keeps its own.
+func (r *run) freeAddresses(ctx context.Context) {
+	if len(r.Goal.Bridges) == 0 && !r.Workload.Leased {
+		return
+	}
+	ctx = context.WithoutCancel(ctx)
+	instances, err := r.list(ctx)
+	if err != nil {
+		return
+	}
+	kept := network.Addresses(runtime.Tag{Facts: r.Workload.Record.LastGood().Facts})
+	r.warn("its old addresses were not freed", r.Leases.Release(ctx, r.name, func(address netip.Addr) bool {
+		return !network.HasAddress(instances, address) && !slices.Contains(kept, address)
+	}))
 }

@@ -59,7 +59,7 @@ func (p Policy) BridgeHold(name string, action Action, repair, needed, paused bo
 	case p.Agent && paused:
 		return sitePaused
 	case p.Destroy && action == Create:
-		return Hold{Cause: OutOfScope, Text: Reason{Code: Destroying}.String()}
+		return Hold{Cause: OutOfScope, Text: string(Destroying)}
 	case needed && repair:
 	case p.ExistingOnly && action == Create:
 		return notCreated

@@ -254,7 +254,7 @@ func (p transition) reasonsToRenew(inst runtime.Instance) Reasons {
 		}
 	}
 	if len(reasons) == 0 && inst.Stale != "" {
-		reasons = append(reasons, Reason{EngineStale, inst.Stale})
+		reasons = append(reasons, Reason{Differs, inst.Stale})
 	}
 	return reasons
 }

@@ -32,6 +32,54 @@ type Change struct {
 
 func because(action Action, code ReasonCode) Change { return Change{action, Reasons{{Code: code}}} }
 
+// Reason is one cause of a change.
+type Reason struct {
+	Code ReasonCode
+	// Detail completes the sentence of the codes that take one.
+	Detail string
+}
+
+// ReasonCode is a kind of reason. Its value is the start of its sentence.
+type ReasonCode string
+
+// The codes. Differs is any difference between the instance and what is desired, which Detail describes.
+const (
+	New                ReasonCode = "new"
+	Differs            ReasonCode = ""
+	Missing            ReasonCode = "it no longer exists"
+	NotRunning         ReasonCode = "it is not running"
+	NeverStarted       ReasonCode = "it was never started"
+	FreshStart         ReasonCode = "it gets one fresh start"
+	RunFailed          ReasonCode = "its last run failed"
+	RunInterrupted     ReasonCode = "its run under way is cut short"
+	RunForgotten       ReasonCode = "the record that it ran goes with it, so it runs again if it comes back"
+	Forced             ReasonCode = "--force"
+	Follows            ReasonCode = "it restarts with "
+	FilesLost          ReasonCode = "its rendered files are missing or damaged on the host"
+	FilesChanged       ReasonCode = "its rendered files were altered on the host"
+	Leftover           ReasonCode = "an interrupted change left something behind"
+	Interrupted        ReasonCode = "finishing an interrupted change"
+	RollingBack        ReasonCode = "rolling back to the last good revision"
+	OperatorRolledBack ReasonCode = "the operator rolled it back"
+	OperatorStopped    ReasonCode = "the operator stopped it"
+	MakesWay           ReasonCode = "it makes way for "
+	Undeclared         ReasonCode = "it is not in the directory"
+	Unplaced           ReasonCode = "the fleet has taken this replica off the host"
+	Destroying         ReasonCode = "the site is being destroyed"
+)
+
+// Reasons are all the causes of one change.
+type Reasons []Reason
+
+// Texts returns their sentences.
+func (reasons Reasons) Texts() []string {
+	var texts []string
+	for _, reason := range reasons {
+		texts = append(texts, string(reason.Code)+reason.Detail)
+	}
+	return texts
+}
+
 // Action is a change as operators see it.
 type Action string
 

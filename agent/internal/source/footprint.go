@@ -1,12 +1,16 @@
 package source
 
 import (
+	"errors"
 	"io/fs"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
+	"time"
 
 	"refit/internal/litter"
 )
@@ -134,4 +138,137 @@ func (f *footprint) concerns(path string) bool {
 	_, stamped := f.stamps[path]
 	_, listed := f.listings[filepath.Dir(path)]
 	return stamped || (listed && !litter.Is(filepath.Base(path)))
+}
+
+const (
+	// A file can be written twice within one tick of its file system's clock and keep its times.
+	// So while it is this young, its bytes are compared too, if that is cheap.
+	coarsestTick = 3 * time.Second
+	maxSummed    = 1 << 20
+)
+
+// stamp is the state of one path, not followed if it is a symlink. The zero value is "missing".
+type stamp struct {
+	exists        bool
+	device, inode uint64
+	mode          fs.FileMode
+	target        string
+	// These are left out for a folder, where they move with every neighbour.
+	size, modified, changed int64
+	sum                     string
+}
+
+func takeStamp(path string) stamp {
+	s := lstamp(path)
+	if s.mode.IsRegular() && s.size > 0 && s.size <= maxSummed && time.Since(time.Unix(0, s.changed)) < coarsestTick {
+		s.sum = sumOrNothing(path)
+	}
+	return s
+}
+
+// holds reports whether the path is still as stamped.
+func (s stamp) holds(path string) bool {
+	now := lstamp(path)
+	now.sum = s.sum
+	return now == s && (s.sum == "" || s.sum == sumOrNothing(path))
+}
+
+func lstamp(path string) stamp {
+	info, err := os.Lstat(path)
+	if err != nil {
+		return stamp{}
+	}
+	sys := info.Sys().(*syscall.Stat_t)
+	s := stamp{exists: true, device: uint64(sys.Dev), inode: sys.Ino, mode: info.Mode()} //nolint:unconvert // Dev is narrower on some systems
+	switch {
+	case s.mode.IsRegular():
+		s.size, s.modified, s.changed = info.Size(), info.ModTime().UnixNano(), changeTime(sys)
+	case s.mode&fs.ModeSymlink != 0:
+		s.target, _ = os.Readlink(path)
+	}
+	return s
+}
+
+func sumOrNothing(path string) string {
+	sum, _, _ := sumFile(path, maxSummed)
+	return sum
+}
+
+// listing is a folder's names and their types, without litter, as one comparable value.
+func listing(folder string) string {
+	entries, err := os.ReadDir(folder)
+	if err != nil {
+		return err.Error()
+	}
+	var text strings.Builder
+	for _, entry := range entries {
+		if !litter.Is(entry.Name()) {
+			text.WriteString(entry.Type().String() + entry.Name() + "/")
+		}
+	}
+	return text.String()
+}
+
+var errSpecialFile = errors.New("not a regular file or a folder")
+
+// recordingFS adds each path to a footprint before it is used, so that any later change shows.
+type recordingFS struct {
+	files fs.FS
+	// dir is the real path of files.
+	dir  string
+	seen *footprint
+	// contents is told of the bytes that were read, and of each failure.
+	contents *contents
+}
+
+func (r *recordingFS) Stat(name string) (fs.FileInfo, error) {
+	if fs.ValidPath(name) {
+		r.seen.resolve(r.dir, name)
+	}
+	info, err := fs.Stat(r.files, name)
+	r.contents.noteFailure(err)
+	return info, err
+}
+
+func (r *recordingFS) Open(name string) (fs.File, error) {
+	if err := r.record(name); err != nil {
+		return nil, err
+	}
+	r.contents.spoil() // what is read through it goes unseen
+	return r.files.Open(name)
+}
+
+func (r *recordingFS) ReadFile(name string) ([]byte, error) {
+	if err := r.record(name); err != nil {
+		return nil, err
+	}
+	data, err := fs.ReadFile(r.files, name)
+	if r.contents.noteFailure(err); err == nil {
+		r.contents.add(filepath.Join(r.dir, name), data)
+	}
+	return data, err
+}
+
+func (r *recordingFS) ReadDir(name string) ([]fs.DirEntry, error) {
+	if err := r.record(name); err != nil {
+		return nil, err
+	}
+	entries, err := fs.ReadDir(r.files, name)
+	r.contents.noteFailure(err)
+	return entries, err
+}
+
+// ReadLink and Lstat let the renderer see where a path leads. Stat has recorded its links by then.
+func (r *recordingFS) ReadLink(name string) (string, error)   { return fs.ReadLink(r.files, name) }
+func (r *recordingFS) Lstat(name string) (fs.FileInfo, error) { return fs.Lstat(r.files, name) }
+
+// record refuses a FIFO or a device, which could block the load for ever.
+func (r *recordingFS) record(name string) error {
+	if !fs.ValidPath(name) {
+		return &fs.PathError{Op: "open", Path: name, Err: fs.ErrInvalid}
+	}
+	if mode := r.seen.addContent(r.seen.resolve(r.dir, name)); mode.Type()&^(fs.ModeDir|fs.ModeSymlink) != 0 {
+		return &fs.PathError{Op: "open", Path: name, Err: errSpecialFile}
+	}
+	return nil
 }
