@@ -419,7 +419,7 @@ func (r *randomRun) checkStart(name string, c config) {
 	case r.fleet != nil && c.version() > h.newest && h.last == h.settled && h.settled != "" && !h.disturbed && !r.round.unsteady && r.fleet.directives[name].Slot == 0:
 		r.Errorf("%s is replaced with %s without a rollout slot", name, c)
 	}
-	if late := time.Since(h.lastAt) - readyTimeout; h.last.is(hang) && name != "migrate" && late > 1500*time.Millisecond && !r.round.unsteady && !h.mayFail[h.last] {
+	if late := time.Since(h.lastAt) - readyTimeout; h.last.is(hang) && c.version() < h.last.version() && late > 1500*time.Millisecond && !r.round.unsteady && !h.mayFail[h.last] {
 		r.Errorf("%s was left on %s for %s beyond its timeout", name, h.last, late)
 	}
 	h.started[c], h.last, h.lastAt, h.newest = true, c, time.Now(), max(h.newest, c.version())
