@@ -30,7 +30,7 @@ func execRunsInside(f *fixture) {
 	executor := optional[runtime.Executor](f)
 	inst := f.start("web", f.visiting("visited"), f.file("app.conf", "setting"))
 	f.awaitOutput(inst, "[visited]")
-	inst = f.look(inst)
+	inst = f.observe(inst)
 
 	result, err := executor.Exec(f.ctx(), inst, shell(`cat %s/app.conf; cat "%s/visits" >&2; exit 4`, f.harness.FilesDir, f.harness.DataDir))
 	f.must(err)
@@ -51,7 +51,7 @@ func checkChangesNothing(f *fixture) {
 	checker := optional[runtime.Checker](f)
 	old := f.start("web", f.visiting("a"), f.file("app.conf", "old"))
 	f.awaitOutput(old, "[a]")
-	old = f.look(old)
+	old = f.observe(old)
 	rev := f.revision("web", f.visiting("b"), f.file("app.conf", "new setting"))
 
 	result, err := checker.Check(f.ctx(), rev, shell("cat %s/app.conf; echo refused >&2; exit 5", f.harness.FilesDir), time.Hour)

@@ -34,14 +34,14 @@ type Harness struct {
 	NeverRestarts bool
 	// NoExitCodes is set for an engine that does not learn how an instance ended.
 	NoExitCodes bool
-	// Patience bounds each wait. The default is a minute.
-	Patience time.Duration
+	// Timeout bounds each wait. The default is a minute.
+	Timeout time.Duration
 }
 
 // Run runs the suite. Each test has a site of its own, and removes it.
 func Run(t *testing.T, h Harness) {
-	if h.Patience == 0 {
-		h.Patience = time.Minute
+	if h.Timeout == 0 {
+		h.Timeout = time.Minute
 	}
 	driver := h.NewDriver(t, runtime.Site{})
 	_, executes := driver.(runtime.Executor)

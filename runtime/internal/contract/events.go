@@ -27,12 +27,12 @@ func watchReportsChanges(f *fixture) {
 	f.awaitCancelled(ended)
 }
 
-// awaitByEvents looks at the instance only when told to, as the agent does.
+// awaitByEvents observes the instance only when told to, as the agent does.
 func (f *fixture) awaitByEvents(names <-chan string, inst runtime.Instance, state runtime.State) {
 	f.Helper()
 	for {
 		name := f.nextEvent(names, fmt.Sprintf("word that %s is %s", inst.Name, state))
-		if (name == "" || name == inst.Name) && f.look(inst).State == state {
+		if (name == "" || name == inst.Name) && f.observe(inst).State == state {
 			return
 		}
 	}

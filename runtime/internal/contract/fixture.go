@@ -39,7 +39,7 @@ func newFixture(t *testing.T, h Harness) *fixture {
 
 func (f *fixture) destroy() {
 	// The test's own context has ended by now.
-	ctx, cancel := context.WithTimeout(context.Background(), f.harness.Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), f.harness.Timeout)
 	defer cancel()
 	instances, err := f.driver.List(ctx, "")
 	f.must(err)
@@ -72,17 +72,17 @@ func (f *fixture) must(err error) {
 
 // ctx bounds one call, so that a driver that hangs fails its test.
 func (f *fixture) ctx() context.Context {
-	ctx, cancel := context.WithTimeout(f.Context(), f.harness.Patience)
+	ctx, cancel := context.WithTimeout(f.Context(), f.harness.Timeout)
 	f.Cleanup(cancel)
 	return ctx
 }
 
-// await polls until look reports true. Its text says what it saw.
-func (f *fixture) await(what string, look func() (bool, string)) {
+// await polls until condition reports true. Its text says what it saw.
+func (f *fixture) await(what string, condition func() (bool, string)) {
 	f.Helper()
-	deadline := time.Now().Add(f.harness.Patience)
+	deadline := time.Now().Add(f.harness.Timeout)
 	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
-		done, saw := look()
+		done, saw := condition()
 		if done {
 			return
 		}
@@ -146,7 +146,7 @@ func (f *fixture) start(name string, b Behaviour, files ...spec.File) runtime.In
 	f.Helper()
 	inst := f.stage(f.revision(name, b, files...))
 	f.must(f.driver.Activate(f.ctx(), inst))
-	return f.look(inst)
+	return f.observe(inst)
 }
 
 func (f *fixture) running(name string) runtime.Instance {
@@ -167,7 +167,7 @@ func (f *fixture) replace(old runtime.Instance, rev runtime.Revision) runtime.In
 func (f *fixture) restart(inst runtime.Instance) runtime.Instance {
 	f.Helper()
 	f.must(f.driver.Stop(f.ctx(), inst))
-	f.must(f.driver.Activate(f.ctx(), f.look(inst)))
+	f.must(f.driver.Activate(f.ctx(), f.observe(inst)))
 	return f.awaitState(inst, runtime.Running)
 }
 
@@ -184,8 +184,8 @@ func (f *fixture) list(name string) []runtime.Instance {
 	return instances
 }
 
-// look returns the instance as it is now.
-func (f *fixture) look(inst runtime.Instance) runtime.Instance {
+// observe returns the instance as it is now.
+func (f *fixture) observe(inst runtime.Instance) runtime.Instance {
 	f.Helper()
 	instances := f.list(inst.Name)
 	i := slices.IndexFunc(instances, func(other runtime.Instance) bool { return other.ID == inst.ID })
@@ -198,7 +198,7 @@ func (f *fixture) look(inst runtime.Instance) runtime.Instance {
 func (f *fixture) awaitInstance(inst runtime.Instance, what string, ok func(runtime.Instance) bool) runtime.Instance {
 	f.Helper()
 	f.await(what, func() (bool, string) {
-		inst = f.look(inst)
+		inst = f.observe(inst)
 		return ok(inst), fmt.Sprintf("%+v", inst)
 	})
 	return inst
@@ -243,7 +243,7 @@ func sortedIDs(instances []runtime.Instance) []string {
 
 func (f *fixture) expectState(inst runtime.Instance, want runtime.State) {
 	f.Helper()
-	if got := f.look(inst).State; got != want {
+	if got := f.observe(inst).State; got != want {
 		f.Fatalf("the instance is %s, want %s", got, want)
 	}
 }
@@ -251,7 +251,7 @@ func (f *fixture) expectState(inst runtime.Instance, want runtime.State) {
 // expectUndisturbed checks that a running instance is still on the same start.
 func (f *fixture) expectUndisturbed(before runtime.Instance) {
 	f.Helper()
-	now := f.look(before)
+	now := f.observe(before)
 	if now.State != runtime.Running || now.Hash != before.Hash || !now.StartedAt.Equal(before.StartedAt) {
 		f.Fatalf("the instance was %+v and is now %+v", before, now)
 	}

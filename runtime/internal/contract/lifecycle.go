@@ -33,7 +33,7 @@ func tagIsReadBack(f *fixture) {
 
 	staged := f.stage(rev)
 	expect(staged, runtime.Created)
-	expect(f.look(staged), runtime.Created)
+	expect(f.observe(staged), runtime.Created)
 
 	f.must(f.driver.Activate(f.ctx(), staged))
 	started := f.awaitState(staged, runtime.Running)
@@ -114,7 +114,7 @@ func reachStopped(f *fixture) runtime.Instance {
 	inst := f.running("web")
 	f.must(f.driver.Stop(f.ctx(), inst))
 	f.expectState(inst, runtime.Stopped)
-	return f.look(inst)
+	return f.observe(inst)
 }
 
 func reachPaused(f *fixture) runtime.Instance {
@@ -126,7 +126,7 @@ func reachPaused(f *fixture) runtime.Instance {
 func reachDeaf(f *fixture) runtime.Instance {
 	inst := f.start("web", deaf())
 	f.awaitOutput(inst, "deaf")
-	return f.look(inst)
+	return f.observe(inst)
 }
 
 func stopAndRemoveRepeat(f *fixture) {
@@ -165,7 +165,7 @@ func jobKeepsExitCode(f *fixture) {
 	for name, code := range map[string]int{"good": 0, "bad": 7} {
 		inst := f.awaitState(f.start(name, job(fmt.Sprint("exit ", code))), runtime.Exited)
 		f.driver = f.harness.NewDriver(f.T, f.site)
-		if now := f.look(inst); now.State != runtime.Exited || now.ExitCode != code || now.Restarts != 0 {
+		if now := f.observe(inst); now.State != runtime.Exited || now.ExitCode != code || now.Restarts != 0 {
 			f.Errorf("got %+v, want one run that exited with %d", now, code)
 		}
 	}
