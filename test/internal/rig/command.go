@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os/exec"
@@ -55,7 +56,7 @@ func (s *Site) start(args []string) *Process {
 	s.t.Helper()
 	// The race detector would otherwise sleep for a second at each exit.
 	env := append([]string{"env", "REFIT_CONFIG=" + s.Dir, "REFIT_STATE=" + s.State, "GORACE=atexit_sleep_ms=0"}, s.Env...)
-	line := slices.Concat(env, []string{Binary}, args)
+	line := slices.Concat(env, []string{cmp.Or(s.Binary, Binary)}, args)
 	p := &Process{site: s, args: args, ended: make(chan struct{})}
 	if s.Host != nil {
 		p.cmd = s.Host.Command(context.Background(), line...)

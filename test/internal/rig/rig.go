@@ -57,6 +57,8 @@ type Site struct {
 	Env []string
 	// Host is where refit runs; nil for beside the test.
 	Host *lab.Host
+	// Binary is run in place of the refit under test, if set.
+	Binary string
 }
 
 // New returns an empty site, which is destroyed when the test ends.
