@@ -49,9 +49,9 @@ func TestMain(m *testing.M) {
 }
 
 // buildFlags match the tests' own, so that the build cache already holds the dependencies.
-// refit's own packages are not optimised, which compiles them faster.
+// The release's own packages get no optimisation or debug data, which builds them faster.
 func buildFlags() []string {
-	return []string{raceFlag(), "-gcflags=refit/...=-N -l"}
+	return []string{raceFlag(), "-gcflags=refit/...=-N -l -dwarf=false", "-ldflags=-s -w"}
 }
 
 func raceFlag() string {
@@ -65,7 +65,9 @@ func (r release) compile() error {
 		{"tar", "-xf", r.source + ".tar", "-C", filepath.Dir(r.source)},
 		slices.Concat([]string{"go", "-C", r.source, "build", "-buildvcs=false", "-o", r.binary}, buildFlags(), []string{"./cmd/refit"}),
 	} {
-		if output, err := exec.Command(command[0], command[1:]...).CombinedOutput(); err != nil {
+		cmd := exec.Command(command[0], command[1:]...)
+		cmd.Env = append(os.Environ(), "GOGC=400") // the compiler runs faster with fewer collections
+		if output, err := cmd.CombinedOutput(); err != nil {
 			return fmt.Errorf("%s: %w\n%s", strings.Join(command, " "), err, output)
 		}
 	}

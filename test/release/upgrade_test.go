@@ -220,7 +220,7 @@ lxd:
     ready: {log: serving}
 `
 
-func TestAnUpgradeKeepsAVMAndAnLXDInstance(t *testing.T) {
+func TestAnUpgradeKeepsAVMAndAnLXDInstance_Long(t *testing.T) {
 	lab.Docker(t)
 	eachRelease(t, func(t *testing.T, r release) {
 		guest, image, bridge, site := lab.Libvirt(t), lab.LXD(t), lab.NewBridge(t), rig.New(t)
