@@ -26,5 +26,6 @@ func TestContract(t *testing.T) {
 		FilesDir: "/etc/contract",
 		DataDir:  "/data",
 		Pause:    func(t *testing.T, inst runtime.Instance) { lab.Run(t, "docker", "pause", inst.ID) },
+		Parallel: true,
 	})
 }

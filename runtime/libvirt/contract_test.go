@@ -2,6 +2,7 @@ package libvirt_test
 
 import (
 	"encoding/base64"
+	"sync"
 	"testing"
 	"time"
 
@@ -12,13 +13,16 @@ import (
 	"refit/spec"
 )
 
-func TestContract_Long(t *testing.T) {
+// noTracing skips the kernel's set-up of tracing, which is a tenth of an emulated boot.
+const noTracing = " initcall_blacklist=trace_eval_init,tracer_init_tracefs"
+
+func TestContract(t *testing.T) {
 	guest := lab.Libvirt(t)
-	var site runtime.Site
+	var sites sync.Map // each test's site name
 	contract.Run(t, contract.Harness{
-		NewDriver: func(_ *testing.T, s runtime.Site) runtime.Driver {
-			site = s
-			return libvirt.New(s)
+		NewDriver: func(t *testing.T, site runtime.Site) runtime.Driver {
+			sites.Store(t, site.Name)
+			return libvirt.New(site)
 		},
 		Define: func(_ runtime.Site, _ string, b contract.Behaviour) spec.Definition {
 			// The guest's file system has no journal, so only a whole sync outlasts a forced stop.
@@ -26,15 +30,19 @@ func TestContract_Long(t *testing.T) {
 			return &spec.VM{
 				VirtType: "qemu", Memory: 128 << 20, Machine: "pc", Disk: &spec.Disk{Size: 8 << 20},
 				Kernel: guest.Kernel, Initrd: guest.Initrd,
-				Cmdline: guest.Cmdline + " power=ignore job=" + base64.StdEncoding.EncodeToString([]byte(job)),
+				Cmdline: guest.Cmdline + noTracing + " power=ignore job=" + base64.StdEncoding.EncodeToString([]byte(job)),
 				// Most tests stop a guest that is still booting, and could not hear the power button.
 				StopGracePeriod: new(50 * time.Millisecond),
 			}
 		},
-		FilesDir:      "/etc/contract",
-		DataDir:       "/root",
-		Pause:         func(t *testing.T, inst runtime.Instance) { lab.Run(t, "virsh", "suspend", site.Name+"-"+inst.Name) },
+		FilesDir: "/etc/contract",
+		DataDir:  "/root",
+		Pause: func(t *testing.T, inst runtime.Instance) {
+			site, _ := sites.Load(t)
+			lab.Run(t, "virsh", "suspend", site.(string)+"-"+inst.Name)
+		},
 		NeverRestarts: true,
 		NoExitCodes:   true,
+		Parallel:      true,
 	})
 }

@@ -1,6 +1,7 @@
 package lxd_test
 
 import (
+	"sync"
 	"testing"
 	"time"
 
@@ -11,23 +12,27 @@ import (
 	"refit/spec"
 )
 
-func TestContract_Long(t *testing.T) {
+func TestContract(t *testing.T) {
 	image := lab.LXD(t)
-	var site runtime.Site
+	var sites sync.Map // each test's site name
 	contract.Run(t, contract.Harness{
-		NewDriver: func(_ *testing.T, s runtime.Site) runtime.Driver {
-			site = s
-			return lxd.New(s)
+		NewDriver: func(t *testing.T, site runtime.Site) runtime.Driver {
+			sites.Store(t, site.Name)
+			return lxd.New(site)
 		},
 		Define: func(_ runtime.Site, _ string, b contract.Behaviour) spec.Definition {
 			// The script is the container's init, and takes LXD's signal as it would Docker's.
 			config := map[string]string{"environment.JOB": b.Script, "raw.lxc": "lxc.init.cmd = /bin/job\nlxc.signal.halt = SIGTERM"}
 			return &spec.LXD{Image: image, Config: config, StopGracePeriod: new(time.Second)}
 		},
-		FilesDir:      "/etc/contract",
-		DataDir:       "/root",
-		Pause:         func(t *testing.T, inst runtime.Instance) { lab.Run(t, "lxc", "pause", site.Name+"-"+inst.Name) },
+		FilesDir: "/etc/contract",
+		DataDir:  "/root",
+		Pause: func(t *testing.T, inst runtime.Instance) {
+			site, _ := sites.Load(t)
+			lab.Run(t, "lxc", "pause", site.(string)+"-"+inst.Name)
+		},
 		NeverRestarts: true,
 		NoExitCodes:   true,
+		Parallel:      true,
 	})
 }

@@ -34,6 +34,8 @@ type Harness struct {
 	NeverRestarts bool
 	// NoExitCodes is set for an engine that does not learn how an instance ended.
 	NoExitCodes bool
+	// Parallel runs the tests side by side. The functions above must then be safe for that.
+	Parallel bool
 	// Timeout bounds each wait. The default is a minute.
 	Timeout time.Duration
 }
@@ -78,9 +80,19 @@ func Run(t *testing.T, h Harness) {
 		{"Check ends with the context", checkEndsWithContext, checks},
 	} {
 		if test.applies {
-			t.Run(test.name, func(t *testing.T) { test.run(newFixture(t, h)) })
+			h.run(t, test.name, test.run)
 		}
 	}
+}
+
+// run runs one test on a new site.
+func (h Harness) run(t *testing.T, name string, test func(*fixture)) {
+	t.Run(name, func(t *testing.T) {
+		if h.Parallel {
+			t.Parallel()
+		}
+		test(newFixture(t, h))
+	})
 }
 
 // idle keeps a script running until it is asked to stop. A shell runs traps only between

@@ -7,7 +7,6 @@ import (
 	"os"
 	"reflect"
 	"sync"
-	"testing"
 
 	"refit/runtime"
 )
@@ -92,8 +91,10 @@ func replacesFromAnyState(parent *fixture) {
 		{"paused", reachPaused},
 		{"deaf to SIGTERM", reachDeaf},
 	} {
-		parent.Run(state.name, func(t *testing.T) {
-			f := newFixture(t, parent.harness)
+		if state.name == "crash-looping" && parent.harness.NeverRestarts {
+			continue // a crash leaves it exited
+		}
+		parent.harness.run(parent.T, state.name, func(f *fixture) {
 			next := f.replace(state.reach(f), f.revision("web", serving("echo fixed")))
 			f.expectListed("web", next)
 			f.awaitOutput(next, "fixed")
@@ -102,9 +103,6 @@ func replacesFromAnyState(parent *fixture) {
 }
 
 func reachCrashLoop(f *fixture) runtime.Instance {
-	if f.harness.NeverRestarts {
-		return f.awaitState(f.start("web", crashing()), runtime.Exited)
-	}
 	return f.awaitInstance(f.start("web", crashing()), "a crash loop", func(now runtime.Instance) bool {
 		return now.State == runtime.Restarting && now.Restarts >= 2 && (now.ExitCode == 3 || f.harness.NoExitCodes)
 	})
