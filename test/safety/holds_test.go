@@ -9,7 +9,7 @@ import (
 
 const webAndCanary = "  web: {extends: service}\n  canary: {extends: service}"
 
-func TestARollbackHoldsUntilTheHashChangesOrItIsDeployedByName_Long(t *testing.T) {
+func TestARollbackHoldsUntilTheHashChangesOrItIsDeployedByName(t *testing.T) {
 	s := newSite(t, webAndCanary)
 	s.Exits(1, []string{"rollback", "web"}, "no earlier good revision")
 	s.OK("deploy")
@@ -30,7 +30,7 @@ func TestARollbackHoldsUntilTheHashChangesOrItIsDeployedByName_Long(t *testing.T
 	s.expectPage("web", "third")
 }
 
-func TestStopAndPauseHoldUntilResume_Long(t *testing.T) {
+func TestStopAndPauseHoldUntilResume(t *testing.T) {
 	s := newSite(t, webAndCanary)
 	s.OK("deploy")
 	agent := s.Agent()
@@ -56,7 +56,7 @@ func TestStopAndPauseHoldUntilResume_Long(t *testing.T) {
 	s.AwaitSync("web")
 }
 
-func TestAWindowDefersAHealthyWorkloadButNotABrokenOne_Long(t *testing.T) {
+func TestAWindowDefersAHealthyWorkloadButNotABrokenOne(t *testing.T) {
 	window := time.Now().UTC().AddDate(0, 0, 3).Format("Mon") + " 02:00-04:00 Europe/Berlin"
 	s := newSite(t, "  web: {extends: service, window: "+window+"}\n  canary: {extends: service}")
 	s.OK("deploy")
@@ -71,7 +71,7 @@ func TestAWindowDefersAHealthyWorkloadButNotABrokenOne_Long(t *testing.T) {
 	s.expectPage("web", "second")
 }
 
-func TestOldRevisionsAreCollected_Long(t *testing.T) {
+func TestOldRevisionsAreCollected(t *testing.T) {
 	s := newSite(t, "")
 	for i := range 8 {
 		s.Spec(fmt.Sprintf("processes: {web: {command: sleep 100%d, ready: {stable: 0s}}}", i))
