@@ -162,8 +162,8 @@ func TestSpecKeysAreKept(t *testing.T) {
 	})
 }
 
-// app is a process that runs the file "run".
-const app = "processes:\n  app: {command: [sh, run], files: {run: {source: run}}, ready: {log: serving, stable: 0s}}\n"
+// app is a process that runs the file "run". It stays down after a crash, so what refit says of that does not depend on timing.
+const app = "processes:\n  app: {command: [sh, run], restart: 'no', files: {run: {source: run}}, ready: {log: serving, stable: 0s}}\n"
 
 const serve = "echo serving; exec sleep 3600\n"
 
@@ -178,7 +178,7 @@ func TestJSONFieldsAndExitCodesAreKept(t *testing.T) {
 		site.Spec(app)
 		site.Write("run", serve)
 		site.Write("old/refit.yaml", "site: "+site.Name)
-		run("on a new site", "version", "doctor", "validate", "render", "render --compare "+site.Path("old"), "diff --exit-code "+site.Path("old")+" "+site.Dir,
+		run("on a new site", "version", "validate", "render", "render --compare "+site.Path("old"), "diff --exit-code "+site.Path("old")+" "+site.Dir,
 			"plan --exit-code", "status --exit-code", "deploy --no-such-flag", "deploy nobody", "deploy")
 		run("in sync", "plan --exit-code", "status --exit-code", "logs app", "rollback app")
 		site.Write("run", "# second\n"+serve)
@@ -194,7 +194,7 @@ func TestJSONFieldsAndExitCodesAreKept(t *testing.T) {
 		found.add("interrupted, `deploy`: exit status %d", deploy.Wait().Code)
 
 		site.Spec(app + "no_such_key: true")
-		run("with an invalid spec", "validate", "plan", "deploy", "status")
+		run("with an invalid spec", "validate", "plan", "deploy", "status", "doctor")
 		site.Spec(app)
 		run("at the end", "destroy", "destroy --yes --data")
 	})
