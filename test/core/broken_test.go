@@ -42,7 +42,7 @@ func TestAFixLandsWhateverStateTheContainerIsIn(t *testing.T) {
 	}
 }
 
-func TestAFixTakesOverFromAWaitThatWouldNotEnd(t *testing.T) {
+func TestAFixTakesOverFromAWaitThatWouldNotEnd_Long(t *testing.T) {
 	t.Parallel()
 	for _, command := range []string{"deploy", "agent"} {
 		t.Run(command, func(t *testing.T) {
@@ -109,7 +109,7 @@ func TestTheAgentBringsBackWhatWasStoppedByHand(t *testing.T) {
 	expect(t, "the paused container", s.inspect("paused").State.Status, "running")
 }
 
-func TestAPausedWorkloadStaysAsItWasLeftUntilResume(t *testing.T) {
+func TestAPausedWorkloadStaysAsItWasLeftUntilResume_Long(t *testing.T) {
 	s := newDockerSite(t)
 	s.services("container", "app", "canary")
 	s.OK("deploy")

@@ -65,7 +65,7 @@ func TestADirectoryThatCannotBeThisHostsRemovesNothing(t *testing.T) {
 	}
 }
 
-func TestRemovalsThatLookLikeAnAccidentWaitForPrune(t *testing.T) {
+func TestRemovalsThatLookLikeAnAccidentWaitForPrune_Long(t *testing.T) {
 	t.Parallel()
 	for name, tt := range map[string]struct{ others, accident, why string }{
 		"no workloads left": {accident: "echo 'processes: {}' > site/refit.d/app.yaml", why: "no workloads left"},
@@ -91,7 +91,7 @@ func TestRemovalsThatLookLikeAnAccidentWaitForPrune(t *testing.T) {
 	}
 }
 
-func TestTheLastWorkloadOfAKindIsRemovedLikeAnyOther(t *testing.T) {
+func TestTheLastWorkloadOfAKindIsRemovedLikeAnyOther_Long(t *testing.T) {
 	s := newDockerSite(t)
 	const box, task = "containers: {box: {extends: container}}\n", "processes: {task: {extends: process}}\n"
 	s.configure("one", "box", "task")

@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-func TestDependentsWaitAndSaySoWhileOthersGoOn(t *testing.T) {
+func TestDependentsWaitAndSaySoWhileOthersGoOn_Long(t *testing.T) {
 	s := newSite(t, `  db: {extends: service, ready: {timeout: 1h}}
   api: {extends: service, depends_on: [db]}
   metrics: {extends: service, depends_on: {db: {condition: started}}}`)
@@ -90,7 +90,7 @@ func TestJobsRunWhenTheyShouldEvenIfTheStateIsLost_Long(t *testing.T) {
 	s.expectPage("api", "second")
 }
 
-func TestAHungEngineCallHoldsUpNothingElse(t *testing.T) {
+func TestAHungEngineCallHoldsUpNothingElse_Long(t *testing.T) {
 	s := newSite(t, "  web: {extends: service}\n  canary: {extends: service}")
 	s.OK("deploy")
 	web := s.docker("inspect", "--format={{.Id}}", s.container("web"))

@@ -78,7 +78,7 @@ func TestDockersPortProxyProvesNothing(t *testing.T) {
 	s.OK("deploy")
 }
 
-func TestTheNewestEditEndsAWait(t *testing.T) {
+func TestTheNewestEditEndsAWait_Long(t *testing.T) {
 	for _, command := range []string{"deploy", "agent"} {
 		t.Run(command, func(t *testing.T) {
 			s := newSite(t, `  web: {extends: service, ready: {timeout: 1h}}`)

@@ -7,7 +7,7 @@ import (
 	"refit/internal/lab"
 )
 
-func TestTheAgentDelaysARemovalAndHoldsAMassOne(t *testing.T) {
+func TestTheAgentDelaysARemovalAndHoldsAMassOne_Long(t *testing.T) {
 	const rest = "\n  a: {extends: service}\n  b: {extends: service}\n  c: {extends: service}"
 	s := newSite(t, "  canary: {extends: service}\n  gone: {extends: service}"+rest)
 	s.OK("deploy")

@@ -54,7 +54,7 @@ func TestTheAgentTriesAFailedRevisionAgainOnlyWhenSomethingCouldMendIt_Long(t *t
 	expectTries(3)
 }
 
-func TestKeepLeavesTheFailedRevision(t *testing.T) {
+func TestKeepLeavesTheFailedRevision_Long(t *testing.T) {
 	s := newSite(t, `  web: {extends: service, on_failure: keep}`)
 	s.OK("deploy")
 	s.Write("page", "crash")
@@ -77,7 +77,7 @@ func TestANewImageIsRolledBackOnlyByTheOperator_Long(t *testing.T) {
 	s.expectPage("web", "first")
 }
 
-func TestTheAgentKeepsAskingForAnImage(t *testing.T) {
+func TestTheAgentKeepsAskingForAnImage_Long(t *testing.T) {
 	s := newSite(t, "")
 	image := "127.0.0.1:1/" + s.Name
 	s.containers(`  web: {extends: service, image: "` + image + `"}`)
@@ -87,7 +87,7 @@ func TestTheAgentKeepsAskingForAnImage(t *testing.T) {
 	s.AwaitSync("web")
 }
 
-func TestAWrongProbeDoesNotSpoilTheLastGoodRevision(t *testing.T) {
+func TestAWrongProbeDoesNotSpoilTheLastGoodRevision_Long(t *testing.T) {
 	s := newSite(t, `  web: {extends: service}`)
 	s.OK("deploy")
 	s.containers(`  web: {extends: service, ready: {port: 81, timeout: 1s}}`)

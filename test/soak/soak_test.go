@@ -87,7 +87,7 @@ type soak struct {
 	badBridge   string
 }
 
-func TestRefitKeepsItsPromisesThroughRandomFaults(t *testing.T) {
+func TestRefitKeepsItsPromisesThroughRandomFaults_Long(t *testing.T) {
 	s := newSoak(t)
 	before := s.converged()
 	counts := map[string]int{}
