@@ -195,15 +195,31 @@ func TestALostStateFolderRestartsNothing(t *testing.T) {
 }
 
 func TestAKillAtEveryStepOfAChangeEndsWithOneGoodInstance(t *testing.T) {
-	for edit, want := range map[config]config{"good2": "good2", "crash2": "good1", "hang2": "good1"} {
+	for _, test := range []struct {
+		edit entry
+		want config
+		// retried has a deploy come before the agent.
+		retried bool
+	}{
+		{entry{kind: spec.KindContainer, config: "good2"}, "good2", false},
+		{entry{kind: spec.KindProcess, config: "good2"}, "good2", false},
+		{entry{kind: spec.KindContainer, config: "crash2"}, "good1", false},
+		{entry{kind: spec.KindContainer, config: "hang2"}, "good1", false},
+		{entry{kind: spec.KindContainer, config: "hang2"}, "good1", true},
+	} {
+		edit, want := test.edit.config, test.want
 		for step, killed := 1, true; killed; step++ {
 			withWeb(t, func(s *sim) {
-				s.set("web", edit)
+				s.entries["web"] = test.edit
+				s.save()
 				<-s.start("deploy", func(p *process) {
 					s.locked(func() { p.stepsLeft = step })
 					_, _ = p.Deploy(p.ctx, Options{}) // the agent's work is what counts
 					killed = p.ctx.Err() != nil
 				}).ended
+				if s.locked(func() { s.trouble.slowKind = spec.KindContainer }); test.retried {
+					s.deploy()
+				}
 				s.runAgent(20 * time.Second)
 				if all := s.instances("web"); len(all) != 1 || s.configOf(all[0]) != want || s.statusOf("web").State != "ready" {
 					s.Errorf("after a kill at step %d of %s, there is %+v", step, edit, all)

@@ -47,7 +47,7 @@ type Options struct {
 	ExistingOnly bool
 	// Force replaces even with an equal hash.
 	Force bool
-	// Pull looks for newer images.
+	// Pull asks for newer images.
 	Pull bool
 	// Prune removes what the removal guard would hold.
 	Prune bool
@@ -97,7 +97,7 @@ func (s *Site) Deploy(ctx context.Context, opts Options) (Outcome, error) {
 			return Outcome{}, err
 		}
 	}
-	return s.converge(ctx, v, s.source)
+	return s.converge(ctx, v, s.loader.Source)
 }
 
 func liftForDeploy(r *plan.Record) error {
@@ -107,7 +107,7 @@ func liftForDeploy(r *plan.Record) error {
 
 // validView returns the view for a command that has nothing to go on without a valid directory.
 func (s *Site) validView(ctx context.Context, opts Options) (*view.Site, error) {
-	v, _, err := s.newView(ctx, opts.policy(), s.settled(busyTimeout))
+	v, _, err := s.newView(opts.policy(), s.settled(ctx, busyTimeout))
 	switch {
 	case err != nil:
 		return nil, err
@@ -122,7 +122,6 @@ func (s *Site) validView(ctx context.Context, opts Options) (*view.Site, error) 
 		}
 		return nil, all
 	}
-	v.Load = s.settled(settleTimeout)
 	v.CoverFollowers()
 	names := opts.Names
 	if s.bridges != nil && s.checkNames(v, names...) != nil { // some may be bridges
@@ -164,13 +163,15 @@ func (s *Site) Destroy(ctx context.Context, data bool) (Destroyed, error) {
 	}
 	// Nothing is desired, but the directory's workloads are named, so that their engines must answer.
 	empty := desired.Snapshot{Site: &renderers.Site{Name: s.name}, Workloads: map[string]desired.Workload{}}
-	for name, w := range s.loader().Load().Workloads {
+	for name, w := range s.loader.Load().Workloads {
 		empty.Workloads[name] = desired.Workload{Kind: w.Kind}
 	}
-	v, _, err := s.newView(ctx, plan.Policy{Began: time.Now(), Prune: true, Destroy: true}, func(context.Context) desired.Snapshot { return empty })
+	load := func() desired.Snapshot { return empty }
+	v, _, err := s.newView(plan.Policy{Began: time.Now(), Prune: true, Destroy: true}, load)
 	if err != nil {
 		return result, err
 	}
+	v.Load = load
 	used := map[spec.Kind]bool{}
 	for kind := range s.drivers {
 		used[kind] = v.Observed.Uses(kind)
@@ -232,16 +233,16 @@ func (s *Site) restoreBridges(ctx context.Context) error {
 	}
 	// As for an invalid directory, the records then say which workloads are on which bridge.
 	unread := desired.Unreadable(errors.New("the directory has not been read"))
-	v, _, err := s.newView(ctx, plan.Policy{Agent: true}, func(context.Context) desired.Snapshot { return unread })
+	v, _, err := s.newView(plan.Policy{Agent: true}, func() desired.Snapshot { return unread })
 	if err != nil {
 		return err
 	}
 	pass := v.BridgePass()
 	pass.Apply(ctx, func() ([]spec.Bridge, bool) { return nil, true })
-	if v.Bridges.Accept(pass, v.Now()); v.Bridges.Err() != nil {
-		return v.Bridges.Err()
+	if v.Bridges.Accept(pass, v.Now()); v.Bridges.Err != nil {
+		return v.Bridges.Err
 	}
-	for _, b := range v.Bridges.List() {
+	for _, b := range v.Bridges.List {
 		if b.Hold.Fault() {
 			err = errors.Join(err, fmt.Errorf("%s: %s", b.Name, b.Fault))
 		} else if b.Hold.Held() {

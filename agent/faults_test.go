@@ -161,8 +161,8 @@ func (r *randomRun) play() {
 
 // pause lets some time pass: often a few steps of a change, and sometimes a whole one.
 func (r *randomRun) pause() {
-	longest := []time.Duration{5, 30, 30, 300, 300, 3000, 8000}[r.random.IntN(7)] * time.Millisecond
-	time.Sleep(time.Duration(r.random.Int64N(int64(longest))))
+	longest := []int{5, 30, 30, 300, 300, 3000, 8000}[r.random.IntN(7)]
+	time.Sleep(time.Duration(r.random.IntN(longest*1000)) * time.Microsecond)
 }
 
 type fault struct {
@@ -194,6 +194,7 @@ var faults = []fault{
 	{"lost events", 5, anywhere, (*randomRun).loseEvents},
 	{"late events", 4, anywhere, func(r *randomRun, _ string) { r.lasting(func(t *trouble) { t.late = 3 * time.Second }) }},
 	{"slow engines", 3, anywhere, func(r *randomRun, _ string) { r.lasting(func(t *trouble) { t.slowCalls = 0.5 }) }},
+	{"one slow engine", 2, anywhere, func(r *randomRun, name string) { r.lasting(func(t *trouble) { t.slowKind = site[name].kind }) }},
 	{"failing engines", 3, anywhere, (*randomRun).failEngines},
 	{"an engine call that hangs", 1, anywhere, func(r *randomRun, _ string) { r.lasting(func(t *trouble) { t.hungCalls = 0.02 }) }},
 	{"failing writes to the state folder", 3, anywhere, (*randomRun).failWrites},
@@ -229,10 +230,12 @@ func (r *randomRun) change(name, behaviour string) {
 		h := r.workloads[name]
 		if h.settled == "" || !declared {
 			behaviour = good
+		} else if name == "migrate" && behaviour == hang { // a job has no probe
+			behaviour = crash
 		}
 		r.edit++
 		e.config = config(fmt.Sprint(behaviour, r.edit))
-		h.written, h.disturbed = e.config, h.disturbed || e.config.is(crash) || e.config.is(hang) && name != "migrate"
+		h.written, h.disturbed = e.config, h.disturbed || e.config.is(crash) || e.config.is(hang)
 		if !e.config.is(rejected) {
 			h.edits++
 		}
@@ -477,7 +480,7 @@ func (r *randomRun) retryRightlyFailed() {
 		retry := false
 		r.locked(func() {
 			h := r.workloads[name]
-			retry = h.mayFail[h.written] && !h.written.is(rejected) && h.written.is(good)
+			retry = h.mayFail[h.written] && h.written.is(good)
 		})
 		if !retry || !r.failedOnRecord(name) {
 			continue
@@ -494,7 +497,7 @@ func (r *randomRun) retryRightlyFailed() {
 // held reports whether a workload may rightly stay behind its config, as one that it depends on has a bad one.
 func (r *randomRun) held(name string) bool {
 	for name = dependency[name]; name != ""; name = dependency[name] {
-		if written := r.workloads[name].written; !written.is(good) && (name != "migrate" || !written.is(hang)) {
+		if !r.workloads[name].written.is(good) {
 			return true
 		}
 	}
@@ -512,7 +515,7 @@ func (r *randomRun) amissOnHost() string {
 		}
 		inst, c := instances[0], r.configOf(instances[0])
 		switch {
-		case name == "migrate": // which is never rolled back, and ends even if its config would hang
+		case name == "migrate": // which is never rolled back
 			if c != h.written && !h.written.is(rejected) && !r.held(name) || plan.Active(inst) {
 				return fmt.Sprintf("the job is %s on %s, not done with %s", inst.State, c, h.written)
 			}
@@ -551,7 +554,7 @@ func (r *randomRun) amissInStatus() string {
 		w := status.Workloads[i]
 		record, err := r.store().Record(name)
 		r.must(err)
-		switch works := h.written.is(good) || name == "migrate" && h.written.is(hang); {
+		switch works := h.written.is(good); {
 		case !record.Attempt.IsZero():
 			return name + " has yet to prove itself"
 		case r.held(name):
@@ -604,7 +607,7 @@ func (r *randomRun) checkRound() {
 		}
 		h.settled, h.instance, h.runsBefore = cmp.Or(r.configs[now.Hash], h.settled), now.ID, h.runsBefore+runs
 		h.edits, h.activations, h.disturbed, h.rolledBack = 0, 0, false, false
-		if h.written != h.settled && r.held(name) { // it may start in a later round
+		if (h.written != h.settled || name == "sidecar") && r.held(name) { // it may start in a later round
 			h.edits, h.disturbed = 1, !h.written.is(good)
 		}
 	}

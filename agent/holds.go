@@ -23,10 +23,7 @@ func (s *Site) Pause(ctx context.Context, name string) error {
 	if _, err := s.viewFor(ctx, name); err != nil {
 		return err
 	}
-	return s.hold(ctx, name, "pause", func(r *plan.Record) error {
-		r.Paused = true
-		return nil
-	})
+	return s.hold(ctx, name, "pause", func(h *plan.Holds) { h.Paused = true })
 }
 
 // Resumed says which holds were lifted, and whether an agent will act on that.
@@ -54,11 +51,7 @@ func (s *Site) Resume(ctx context.Context, name string) (Resumed, error) {
 		if !v.Policy.Covers(w.Name) || w.Record.Holds == (plan.Holds{}) {
 			continue
 		}
-		err := s.hold(ctx, w.Name, "resume", func(r *plan.Record) error {
-			r.Holds = plan.Holds{}
-			return nil
-		})
-		if err != nil {
+		if err := s.hold(ctx, w.Name, "resume", func(h *plan.Holds) { *h = plan.Holds{} }); err != nil {
 			return lifted, err
 		}
 		lifted.Workloads = append(lifted.Workloads, w.Name)
@@ -143,7 +136,7 @@ func (s *Site) viewFor(ctx context.Context, name string) (*view.Site, error) {
 	if name != "" {
 		policy.Names = []string{name}
 	}
-	v, _, err := s.newView(ctx, policy, s.settled(settleTimeout))
+	v, _, err := s.newView(policy, s.settled(ctx, settleTimeout))
 	if err != nil {
 		return nil, err
 	}
@@ -155,17 +148,15 @@ func (s *Site) viewFor(ctx context.Context, name string) (*view.Site, error) {
 
 // obey carries out a hold, whatever is wrong with the directory.
 func (s *Site) obey(ctx context.Context, v *view.Site) (Outcome, error) {
-	outcome, err := s.converge(ctx, v, s.source)
+	outcome, err := s.converge(ctx, v, s.loader.Source)
 	outcome.Errors = nil
 	return outcome, err
 }
 
-// hold amends a record, and notes that in the history.
-func (s *Site) hold(ctx context.Context, name, action string, change func(*plan.Record) error) error {
+// hold changes a workload's holds, and notes that in the history.
+func (s *Site) hold(ctx context.Context, name, action string, change func(*plan.Holds)) error {
 	return s.executor(plan.Policy{}).Amend(ctx, name, func(r *plan.Record) error {
-		if err := change(r); err != nil {
-			return err
-		}
+		change(&r.Holds)
 		return s.store.Log(store.Entry{Time: time.Now(), Name: name, Action: action, By: s.config.Command, Outcome: store.Done})
 	})
 }

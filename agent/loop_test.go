@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"maps"
 	"slices"
 	"testing"
 	"time"
@@ -241,4 +242,103 @@ func (s *sim) expectRow(name string, progress fleet.Progress) {
 	if !slices.ContainsFunc(rows, func(row fleet.Row) bool { return row.Name == name && row.Progress == progress }) {
 		s.Fatalf("the fleet is told %+v, want %s to be %s", rows, name, progress)
 	}
+}
+
+func TestAnAgentThatCannotReadTheDirectoryBeginsNothingThatItMayNoLongerSay(t *testing.T) {
+	simulate(t, func(s *sim) {
+		s.set("db", "good1")
+		s.set("api", "good2", "depends_on: [db]")
+		s.set("old", "good3")
+		s.runAgent(time.Second)
+		before := maps.Clone(s.entries)
+		s.set("db", "rejected4")
+		s.set("api", "good5", "depends_on: [db]")
+		s.drop("old")
+		s.expect(s.runAgent(5 * time.Second))
+
+		s.entries = before
+		s.entries["db"] = entry{kind: before["db"].kind, config: "good6"}
+		s.deployUnheard()
+		s.signal(directoryEvents, "")
+		s.expect(s.runAgent(time.Minute), "stop db good1", "start db good6")
+	})
+}
+
+func TestRestartsOfTheAgentDoNotPutOffAVerdictButALateWaitGetsAFairTry(t *testing.T) {
+	withWeb(t, func(s *sim) {
+		s.set("web", "hang2")
+		s.expect(s.runAgent(4*time.Second), "stop web good1", "start web hang2")
+		s.stopAgent()
+		s.expect(s.runAgent(2500*time.Millisecond), "stop web hang2", "start web good1")
+
+		s.set("web", "slow3")
+		s.deployWith(Options{NoWait: true})
+		s.did()
+		time.Sleep(slowStart - 5*time.Second)
+		s.expect(s.runAgent(time.Minute))
+	})
+}
+
+func TestADeployDoesNotWaitAgainOnAFailedRevisionThatItCannotReplace(t *testing.T) {
+	simulate(t, func(s *sim) {
+		s.set("api", "good1", "ready: {log: never, timeout: 20s}")
+		s.deploy()
+		s.set("api", "rejected2")
+		began := time.Now()
+		if s.expect(s.deploy()); time.Since(began) > time.Second {
+			s.Errorf("it took %s", time.Since(began))
+		}
+	})
+}
+
+func TestAJobRunsToItsEndBeforeItRestartsWithItsDependency(t *testing.T) {
+	simulate(t, func(s *sim) {
+		s.set("db", "good1")
+		s.setProcess("job", "slow2", "job: on_change", followsDB, "ready: {timeout: 1h}")
+		s.runAgent(time.Minute)
+		s.set("db", "good3")
+		s.expect(s.runAgent(time.Minute), "stop db good1", "start db good3")
+		s.expect(s.runAgent(slowStart), "start job slow2")
+	})
+}
+
+func TestInAFleetAFixEndsAWait(t *testing.T) {
+	simulate(t, func(s *sim) {
+		s.joinFleet()
+		s.set("web", "slow1", "ready: {log: serving, timeout: 30m}")
+		s.runAgent(slowStart + time.Minute)
+		s.powerOff()()
+		s.runAgent(time.Second)
+		s.set("web", "good2")
+		s.expect(s.runAgent(time.Second), "stop web slow1", "start web good2")
+	})
+}
+
+func TestAResumeWhileTheFailedRevisionIsAwaitedDoesNotSpin(t *testing.T) {
+	simulate(t, func(s *sim) {
+		f := s.joinFleet()
+		s.set("web", "hang1")
+		s.runAgent(9 * time.Second)
+		f.direct("web", func(d *fleet.Directive) { d.Resumed = true })
+		s.runAgent(10 * time.Second) // time would not pass
+		s.locked(func() {
+			if f.directives["web"].Resumed {
+				s.Error("the failure was not forgotten")
+			}
+		})
+	})
+}
+
+// To name a bridge waives the check of the endpoints that its last good config verifies.
+func TestAFleetsAgentNamesNoBridgeForARetryUnlessItWasResumed(t *testing.T) {
+	simulate(t, func(s *sim) {
+		f := s.joinFleet()
+		s.bridgeSpec = "bridges: {br0: {}}\n"
+		s.set("web", "good1")
+		s.runAgent(time.Minute)
+		s.locked(func() { s.expect(s.bridges.retried) })
+		f.direct(fleet.Bridges, func(d *fleet.Directive) { d.Resumed = true })
+		s.runAgent(time.Second)
+		s.locked(func() { s.expect(s.bridges.retried, "br0") })
+	})
 }

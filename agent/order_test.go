@@ -104,3 +104,32 @@ func TestADependentMakesWayForTheDependencyThatTakesItsPort(t *testing.T) {
 		}, "ports: ['80:80']")
 	}
 }
+
+func TestAStoppedDependentIsStartedAgainWhileItsDependencyWaits(t *testing.T) {
+	simulate(t, func(s *sim) {
+		s.set("store", "good1")
+		s.set("db", "good2", "depends_on: [store]")
+		s.set("api", "slow3", followsDB, "ready: {log: serving, timeout: 1h}")
+		s.runAgent(time.Second)
+		s.set("store", "rejected4")
+		s.set("db", "good5", "depends_on: [store]")
+		s.runAgent(time.Second)
+		s.stopByHand("api", false)
+		s.expect(s.runAgent(time.Minute), "start api slow3")
+	})
+}
+
+func TestADeployThatHasNotSeenTheDependencyReplacedRestartsNothingForIt(t *testing.T) {
+	simulate(t, func(s *sim) {
+		s.set("db", "good1")
+		s.set("api", "good2", followsDB)
+		s.set("other", "slow3", "ready: {log: serving, timeout: 1h}")
+		s.runAgent(time.Second)
+		s.start("deploy", func(p *process) { _, _ = p.Deploy(p.ctx, Options{}) }) // which waits for the slow one
+		time.Sleep(time.Second)
+		s.stopByHand("db", true)
+		s.runAgent(time.Second)
+		s.set("api", "good4", followsDB)
+		s.expect(s.runAgent(time.Second), "stop api good2", "start api good4")
+	})
+}

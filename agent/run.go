@@ -10,7 +10,6 @@ import (
 
 	"refit/agent/internal/report"
 
-	"refit/agent/internal/desired"
 	"refit/agent/internal/plan"
 	"refit/agent/internal/reconcile"
 	"refit/agent/internal/source"
@@ -27,7 +26,7 @@ func (s *Site) Run(ctx context.Context, rescan time.Duration) error {
 		return err
 	}
 	defer unlock()
-	v, n, err := s.newView(ctx, plan.Policy{Agent: true}, func(context.Context) desired.Snapshot { return s.loader().Load() })
+	v, n, err := s.newView(plan.Policy{Agent: true}, s.loader.Load)
 	if err != nil {
 		return err
 	}
@@ -35,13 +34,7 @@ func (s *Site) Run(ctx context.Context, rescan time.Duration) error {
 	for _, warning := range s.warnings {
 		s.log.Emitf(Held, "%s", warning)
 	}
-	config := reconcile.Config{View: v, Executor: s.executor(v.Policy), Log: s.log, Source: s.source, Rescan: rescan}
-	config.WatchRecords = func(ctx context.Context, changed func(string)) error {
-		if err := s.store.Bind(s.config.Dir); err != nil {
-			return err
-		}
-		return s.watchRecords(ctx, changed)
-	}
+	config := reconcile.Config{View: v, Executor: s.executor(v.Policy), Log: s.log, Source: s.loader.Source, Rescan: rescan, WatchRecords: s.watchRecords}
 	if s.member != nil {
 		config.Fleet = n
 	}

@@ -23,7 +23,7 @@ func TestTheDigestOfSecretsNeverChanges(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got := site.loader().Load().Workloads["api"]; got.Facts[desired.SecretsFact] != "5d15cebe60b9fa3f51742b26a55cec4d" {
+	if got := site.loader.Load().Workloads["api"]; got.Facts[desired.SecretsFact] != "5d15cebe60b9fa3f51742b26a55cec4d" {
 		t.Errorf("got %v, %v", got.Facts, got.Err)
 	}
 }

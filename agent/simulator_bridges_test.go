@@ -22,6 +22,8 @@ type fakeBridges struct {
 	failed string
 	// applied lists the MTU of each change, in order.
 	applied []int
+	// retried is what the latest Set was asked to try again.
+	retried []string
 }
 
 const cutOffMTU = 1280
@@ -86,6 +88,7 @@ func (b processBridges) Plan(want runtime.WantedBridges) (steps []runtime.Bridge
 }
 
 func (b processBridges) Set(_ context.Context, want runtime.WantedBridges, report func(runtime.BridgeChange)) ([]runtime.BridgeStep, error) {
+	b.sim.locked(func() { b.retried = want.Retry })
 	steps, _ := b.Plan(want)
 	for _, step := range steps {
 		blocked := step.Held+step.Fault != ""

@@ -72,7 +72,7 @@ func (f *fakeFleet) Run(ctx context.Context, last fleet.Assignment, hooks fleet.
 		next := last
 		f.sim.locked(func() {
 			if next.Trouble = "etcd does not answer"; !f.away {
-				next = f.assign()
+				next = f.assign(last)
 			}
 		})
 		if !reflect.DeepEqual(next, last) {
@@ -83,7 +83,7 @@ func (f *fakeFleet) Run(ctx context.Context, last fleet.Assignment, hooks fleet.
 }
 
 // assign answers the host's status.
-func (f *fakeFleet) assign() fleet.Assignment {
+func (f *fakeFleet) assign(last fleet.Assignment) fleet.Assignment {
 	a := fleet.Assignment{Revision: f.sim.saves, Checkout: strconv.Itoa(f.sim.saves)}
 	if f.status != nil && f.status.Checkout == a.Checkout {
 		for name, status := range f.status.Workloads {
@@ -97,7 +97,7 @@ func (f *fakeFleet) assign() fleet.Assignment {
 				f.version++
 				d.Slot = f.version
 			}
-			d.Resumed = d.Resumed && status.Failure != nil
+			d.Resumed = d.Resumed && (status.Failure != nil || !last.Directives[name].Resumed)
 			f.directives[name] = d
 		}
 	}

@@ -142,6 +142,8 @@ type trouble struct {
 	late time.Duration
 	// These are the shares of the engines' calls, and of the writes to the state folder.
 	slowCalls, failedCalls, hungCalls, failedWrites float64
+	// slowKind is an engine that always answers after the other.
+	slowKind spec.Kind
 }
 
 // channel is a source of events.
@@ -395,7 +397,7 @@ func (s *sim) start(command string, run func(*process)) *process {
 	p := &process{sim: s, ended: make(chan struct{}), watches: map[channel]func(string){}}
 	p.ctx, p.stop = context.WithCancel(context.Background())
 	engine := func(kind spec.Kind) func(runtime.Site) runtime.Driver {
-		return func(site runtime.Site) runtime.Driver { return faultyDriver{s.engines[kind].Driver(site), p} }
+		return func(site runtime.Site) runtime.Driver { return faultyDriver{s.engines[kind].Driver(site), kind, p} }
 	}
 	site, err := open(Config{
 		Dir: s.dir, StateDir: filepath.Join(s.root, "state"), Host: "host", Command: command, Report: p.report,
@@ -405,7 +407,10 @@ func (s *sim) start(command string, run func(*process)) *process {
 	s.must(err)
 	p.Site, site.locks.Dir, site.store.BeforeChange = site, filepath.Join(s.root, "run"), p.beforeWrite
 	site.leases.Path, site.leases.LockPath, site.leases.Fleet = filepath.Join(s.root, "leases.json"), filepath.Join(s.root, "leases.lock"), nil
-	site.watchRecords = func(ctx context.Context, changed func(string)) error {
+	site.watchRecords = func(ctx context.Context, directory string, changed func(string)) error {
+		if err := site.store.Bind(directory); err != nil {
+			return err
+		}
 		changed("")
 		return p.watch(ctx, recordEvents, changed)
 	}
@@ -505,6 +510,7 @@ func (p *process) watch(ctx context.Context, from channel, changed func(string))
 // faultyDriver is a process's access to an engine, with the host's trouble in between.
 type faultyDriver struct {
 	*memengine.Driver
+	kind    spec.Kind
 	process *process
 }
 
@@ -520,6 +526,8 @@ func (d faultyDriver) call(ctx context.Context, effect func() error) error {
 			failsAfter = !failsBefore
 		case roll < t.slowCalls:
 			took = time.Duration(s.noise.Int64N(int64(time.Second)))
+		case d.kind == t.slowKind:
+			took = 100 * time.Millisecond
 		}
 	})
 	pause := func() error {

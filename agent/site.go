@@ -60,7 +60,7 @@ type Config struct {
 type Site struct {
 	name    string
 	config  Config
-	source  desired.Source
+	loader  desired.Loader
 	store   *store.Store
 	locks   *lock.Locks
 	drivers map[spec.Kind]runtime.Driver
@@ -68,7 +68,7 @@ type Site struct {
 	leases  *network.Leases
 	log     *event.Log
 	// watchRecords is the store's Watch.
-	watchRecords func(ctx context.Context, changed func(name string)) error
+	watchRecords func(ctx context.Context, directory string, changed func(name string)) error
 	// followGit is nil unless the agent is to follow a repository.
 	followGit func(context.Context)
 	// member is nil unless the agent is to follow a fleet, whose endpoints are etcd.
@@ -97,9 +97,9 @@ func open(config Config, name string, from desired.Source) (*Site, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Site{name: name, config: config, source: from, store: store.Open(config.StateDir, name), locks: locks, drivers: map[spec.Kind]runtime.Driver{}}
+	s := &Site{name: name, config: config, store: store.Open(config.StateDir, name), locks: locks, drivers: map[spec.Kind]runtime.Driver{}}
 	s.log = &event.Log{Store: s.store, Command: config.Command, Now: time.Now, Report: config.Report}
-	s.watchRecords = s.store.Watch
+	s.loader, s.watchRecords = desired.Loader{Source: from, Site: name, Store: s.store, Identity: config.Identity}, s.store.Watch
 	s.noteMixUps()
 	for kind, newDriver := range config.Engines {
 		s.drivers[kind] = newDriver(s.forEngine(kind))
@@ -132,7 +132,7 @@ func (s *Site) Name() string { return s.name }
 // from them the directory's bridges. It asks no engine, and leaves out what it cannot read.
 func (s *Site) Names() (workloads, bridges []string) {
 	workloads, _ = s.store.Names()
-	site, _ := s.source.Load()
+	site, _ := s.loader.Source.Load()
 	for _, w := range site.Workloads {
 		workloads = append(workloads, w.Name)
 	}
@@ -182,28 +182,24 @@ func samePath(a, b string) bool {
 // settleTimeout is how long a load waits for the directory to be written, where a command can do without it.
 const settleTimeout = time.Second
 
-func (s *Site) loader() desired.Loader {
-	return desired.Loader{Source: s.source, Site: s.name, Store: s.store, Identity: s.config.Identity}
-}
-
 // settled returns a load that waits so long for the directory to be written.
-func (s *Site) settled(timeout time.Duration) func(context.Context) desired.Snapshot {
-	return func(ctx context.Context) desired.Snapshot {
-		return s.loader().LoadSettled(ctx, timeout, func(why error) { s.log.Emitf(Working, "waiting for the directory: %v", why) })
+func (s *Site) settled(ctx context.Context, timeout time.Duration) func() desired.Snapshot {
+	return func() desired.Snapshot {
+		return s.loader.LoadSettled(ctx, timeout, func(why error) { s.log.Emitf(Working, "waiting for the directory: %v", why) })
 	}
 }
 
 // newView reads the state folder and the directory, and asks no engine. The node is nil outside a fleet.
-func (s *Site) newView(ctx context.Context, policy plan.Policy, load func(context.Context) desired.Snapshot) (*view.Site, *node.Node, error) {
+func (s *Site) newView(policy plan.Policy, first func() desired.Snapshot) (*view.Site, *node.Node, error) {
 	assignment, err := fleet.AssignmentOf(s.config.Dir)
 	if err != nil {
 		return nil, nil, err
 	}
-	v, err := view.New(ctx, view.Config{
-		Name: s.name, Dir: s.config.Dir, Policy: policy, Store: s.store, Drivers: s.drivers, Now: s.log.Now, Load: load,
+	v, err := view.New(view.Config{
+		Name: s.name, Dir: s.config.Dir, Policy: policy, Store: s.store, Drivers: s.drivers, Now: s.log.Now, Load: s.loader.Load,
 		Bridges:        &network.Bridges{Manager: s.bridges, Leases: s.leases, Log: s.log, Verify: s.etcd},
 		OtherDirectory: s.otherDirectory, Warnings: slices.Clone(s.warnings),
-	})
+	}, first)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -218,7 +214,7 @@ func (s *Site) newView(ctx context.Context, policy plan.Policy, load func(contex
 
 // observe returns a view that has asked every engine, and decided.
 func (s *Site) observe(ctx context.Context, policy plan.Policy) (*view.Site, error) {
-	v, _, err := s.newView(ctx, policy, s.settled(settleTimeout))
+	v, _, err := s.newView(policy, s.settled(ctx, settleTimeout))
 	if err != nil {
 		return nil, err
 	}

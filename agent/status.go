@@ -43,7 +43,7 @@ func (s *Site) History(name string) ([]HistoryEntry, error) {
 		}
 	}
 	if err == nil && name != "" && len(entries) == 0 {
-		r := s.loader().Load()
+		r := s.loader.Load()
 		if _, declared := r.Workloads[name]; !declared && !slices.ContainsFunc(r.Site.Bridges, func(b spec.Bridge) bool { return b.Name == name }) {
 			err = s.noSuchWorkload(name, known)
 		}

@@ -36,7 +36,7 @@ type Directive struct {
 	Resumed bool   `json:"resumed,omitempty"`
 	// HaltedHash is the one that failed, if the workload has since been changed for some hosts.
 	HaltedHash string `json:"halted_hash,omitempty"`
-	// Started and Ready say how its present config stands on the best of the hosts.
+	// Started and Ready are true of its present config on at least one host.
 	Started bool `json:"started,omitempty"`
 	Ready   bool `json:"ready,omitempty"`
 }
@@ -60,7 +60,7 @@ type WorkloadStatus struct {
 	NeedsSlot bool
 	// Release is a slot that the loop will no longer use.
 	Release int64
-	// Failure is what stands against the desired config.
+	// Failure is the verdict against the desired config.
 	Failure *Failure
 
 	// Placement is the version to end, if Gone, or else to move on to Stage.
@@ -119,7 +119,7 @@ func (s schedule) assignment(host string) Assignment {
 	for name, key := range s.haltsInForce() {
 		amend(name, func(t *Directive) {
 			t.Halted = fmt.Sprintf("its rollout is halted, as %s failed on %s; push a fix, or `refit fleet resume`", Title(key.first), key.second)
-			if halt := s.halts[key].value; !m.stands(key.first, halt.Revision) {
+			if halt := s.halts[key].value; !m.unchangedSince(key.first, halt.Revision) {
 				t.HaltedHash = halt.Hash
 			}
 		})

@@ -97,7 +97,7 @@ func (b Bundle) open() (*zip.Reader, error) {
 	return zip.NewReader(bytes.NewReader(b.archive), int64(len(b.archive)))
 }
 
-// unpack has reached the disk when it returns.
+// unpack writes the files into dir. They have reached the disk when it returns.
 func (b Bundle) unpack(dir string) error {
 	archive, err := b.open()
 	if err != nil {

@@ -9,7 +9,7 @@ func (s schedule) judgeReplicas(status *Status, halted map[string]pair) {
 	for _, key := range sortedPairs(s.placements) {
 		p := s.placements[key].value
 		row, listed := s.row(key.second, key.first)
-		if p.Failure != nil && s.manifest.stands(key.first, p.Revision) {
+		if p.Failure != nil && s.manifest.unchangedSince(key.first, p.Revision) {
 			status.Notes = append(status.Notes, Finding{key.first, key.second, "its build failed: " + p.Failure.Reason, p.Failure.Output})
 		}
 		switch finding := (Finding{Workload: key.first, Host: key.second}); {

@@ -10,7 +10,7 @@ import (
 func (s schedule) halted(key pair) bool {
 	halt := s.halts[key]
 	return halt.exists() && !halt.value.Resumed &&
-		(s.manifest.stands(key.first, halt.value.Revision) || slices.Contains(s.manifest.Workloads[key.first].Failing, halt.value.Config))
+		(s.manifest.unchangedSince(key.first, halt.value.Revision) || slices.Contains(s.manifest.Workloads[key.first].Failing, halt.value.Config))
 }
 
 // haltsInForce maps each rollout that must not go on to a failure that stops it. That includes the
@@ -58,7 +58,7 @@ func (s schedule) missingReplicas(name, host string) int {
 			placed++
 		}
 		switch stage := p.value.Stage; {
-		case stage == Abandoned && s.manifest.stands(name, p.value.Revision):
+		case stage == Abandoned && s.manifest.unchangedSince(name, p.value.Revision):
 			failed++
 		case key.second != host && (stage == Building || stage == Ended || stage == Leaving && p.value.Failure != nil):
 			underWay++

@@ -39,8 +39,10 @@ type outline struct {
 
 func (m manifest) slots(name string) int { return max(1, m.Workloads[name].Slots) }
 
-// stands reports whether a failure at a revision still tells of the workload's config.
-func (m manifest) stands(name string, revision int) bool { return revision >= m.Workloads[name].Since }
+// unchangedSince reports whether a failure at a revision still tells of the workload's config.
+func (m manifest) unchangedSince(name string, revision int) bool {
+	return revision >= m.Workloads[name].Since
+}
 
 // census gathers a manifest, host by host.
 type census map[string]*tally

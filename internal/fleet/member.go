@@ -51,7 +51,7 @@ type identity struct {
 
 const identityFile = "member.json"
 
-// Join needs etcd only if no checkout is left from before. It then waits for one, saying once why.
+// Join makes the host a member. It needs etcd only if no checkout is left from before. It then waits for one, saying once why.
 func Join(ctx context.Context, options Options, stateDir, host string, waiting func(why error)) (*Member, error) {
 	if _, err := options.config(); err != nil {
 		return nil, err

@@ -101,7 +101,7 @@ func (p *Push) Publish(ctx context.Context, by string, prune bool) (Revision, bo
 	return r, err == nil, err
 }
 
-// Warnings leaves out those that hold only for a host on its own.
+// Warnings returns the warnings, without those that hold only for a host on its own.
 func Warnings(all []*spec.Problem) []*spec.Problem {
 	return slices.DeleteFunc(slices.Clone(all), func(p *spec.Problem) bool { return strings.HasSuffix(p.Message, spec.OnlyAFleetWaits) })
 }

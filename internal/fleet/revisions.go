@@ -89,7 +89,7 @@ func (f *Fleet) bundleOf(ctx context.Context, r Revision) (Bundle, error) {
 	return Bundle{archive, r.Digest}, err
 }
 
-// manifestOf gives an empty one for no revision.
+// manifestOf reads a revision's manifest. It is empty for no revision.
 func (f *Fleet) manifestOf(ctx context.Context, r Revision) (m manifest, err error) {
 	if r.Number == 0 {
 		return m, nil

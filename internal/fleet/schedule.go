@@ -41,7 +41,7 @@ func (m manifest) replicated() []string {
 func (s schedule) next() *move {
 	keys := sortedPairs(s.placements)
 	for _, key := range keys {
-		if p := s.placements[key].value; p.Stage == Abandoned && !s.manifest.stands(key.first, p.Revision) {
+		if p := s.placements[key].value; p.Stage == Abandoned && !s.manifest.unchangedSince(key.first, p.Revision) {
 			return &move{key: key}
 		}
 	}
@@ -78,7 +78,7 @@ func (s schedule) nextFor(name string) *move {
 	return nil
 }
 
-// mayMove lets one replica be on its way at a time, and none while it would be built from a halted config.
+// mayMove reports whether a replica may leave a host. One moves at a time, and none while it would be built from a halted config.
 func (s schedule) mayMove(name, from string) bool {
 	return s.haltsInForce()[name].first == "" && !slices.ContainsFunc(s.hostsAt(name, Building, Leaving), func(host string) bool { return host != from })
 }

@@ -116,7 +116,7 @@ func (s schedule) status(site string) Status {
 	return status
 }
 
-// hostNames leaves out those that have been fenced and taken out of the directory.
+// hostNames lists the hosts, without those that have been fenced and taken out of the directory.
 func (s schedule) hostNames() []string {
 	names := slices.Clone(s.manifest.Hosts)
 	for name, last := range s.contacts {

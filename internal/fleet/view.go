@@ -39,7 +39,7 @@ type view struct {
 	reports  map[string]stored[Report]
 }
 
-// apply takes a deleted key's value as nil. It passes over keys that a later release may add.
+// apply takes in one key, whose value is nil if it was deleted. It passes over keys that a later release may add.
 func (v *view) apply(key string, value []byte, version int64) error {
 	in := func(folder string) bool { return strings.HasPrefix(key, folder) }
 	parts := strings.Split("/"+key, "/")

@@ -63,7 +63,7 @@ func (s *survey) newCourse(name string) *course {
 
 const notDeclared = "it is not in the directory"
 
-// describe is for a course that the draft has taken.
+// describe gives the action and reasons of a course that the draft has taken.
 func (d *draft) describe(c *course) (action string, reasons []string) {
 	reasons = d.reasons[c.Name]
 	switch aim := c.aims[0]; {

@@ -1,25 +1,27 @@
 // Package desired knows what the directory asks for: it loads snapshots, and keeps the last one that was whole.
 package desired
 
+import "maps"
+
 // State is the latest snapshot, and whether it can be trusted. It is not safe for concurrent use.
 type State struct {
 	Snapshot
 	// Blocked is why the latest load gave no snapshot: the directory was being written.
 	Blocked error
+	// Behind is set if, moreover, another refit has been at work since the snapshot was loaded.
+	Behind bool
 
 	changed, loading bool
 	superseded       map[string]supersession
 }
 
 // supersession is the state of a workload that another refit has changed, perhaps to a newer edit than
-// the snapshot has. Only a load that begins afterwards, and reads the directory whole, ends it.
+// the snapshot has. Only a load that begins afterwards ends it.
 type supersession int
 
 const (
 	needsLoad supersession = iota + 1
 	inLoad
-	// loadBlocked makes the workload invalid, so that what the other refit chose is kept running.
-	loadBlocked
 )
 
 // NewState starts from a first snapshot.
@@ -34,9 +36,7 @@ func (s *State) Invalidate() { s.changed = true }
 func (s *State) Supersede(name string) { s.superseded[name], s.changed = needsLoad, true }
 
 // Awaits reports whether nothing can be said of the workload until a load has ended.
-func (s *State) Awaits(name string) bool {
-	return s.superseded[name] == needsLoad || s.superseded[name] == inLoad
-}
+func (s *State) Awaits(name string) bool { return s.superseded[name] != 0 }
 
 // Loading reports whether a load is under way.
 func (s *State) Loading() bool { return s.loading }
@@ -47,41 +47,26 @@ func (s *State) BeginLoad() bool {
 		return false
 	}
 	s.changed, s.loading = false, true
-	for name, state := range s.superseded {
-		if state == needsLoad {
-			s.superseded[name] = inLoad
-		}
+	for name := range s.superseded {
+		s.superseded[name] = inLoad
 	}
 	return true
 }
 
 // EndLoad takes the result of a load. While the directory is being written, the last snapshot stays.
 func (s *State) EndLoad(next Snapshot) {
-	s.loading, s.Blocked = false, nil
-	if next.Busy && !s.Busy {
-		s.Blocked = next.Err
+	if s.loading = false; next.Busy && !s.Busy {
+		s.Blocked, s.Behind = next.Err, s.Behind || len(s.superseded) > 0
 	} else {
-		s.Snapshot = next
+		s.Snapshot, s.Blocked, s.Behind = next, nil, false
 	}
-	for name, state := range s.superseded {
-		switch {
-		case state == needsLoad: // this load may have begun too early
-		case s.Blocked != nil:
-			s.superseded[name] = loadBlocked
-		default:
-			delete(s.superseded, name)
-		}
-	}
+	maps.DeleteFunc(s.superseded, func(_ string, state supersession) bool { return state == inLoad })
 }
 
 // Of returns what is desired of a name. An invalid directory never makes one absent.
 func (s *State) Of(name string) Workload {
-	w := s.Workloads[name]
-	switch {
-	case s.Err != nil:
-		return Workload{Kind: w.Kind, Err: s.Err, Key: s.errKey}
-	case s.superseded[name] == loadBlocked:
-		return Workload{Kind: w.Kind, Err: s.Blocked, Busy: true, Key: s.Blocked.Error()}
+	if s.Err != nil {
+		return Workload{Kind: s.Workloads[name].Kind, Err: s.Err, Key: s.errKey}
 	}
-	return w
+	return s.Workloads[name]
 }

@@ -82,22 +82,24 @@ func TestOnlyALoadThatBeginsAfterwardsEndsASupersession(t *testing.T) {
 	expectHash(t, s, "2")
 }
 
-func TestABusyLoadKeepsTheLastSnapshotExceptForWhatIsSuperseded(t *testing.T) {
+func TestABusyLoadKeepsTheLastSnapshotAndSaysWhetherItHasBeenOvertaken(t *testing.T) {
 	s := NewState(whole("1"))
 	s.Invalidate()
 	load(t, s, busy())
-	expectHash(t, s, "1")
+	if expectHash(t, s, "1"); s.Behind {
+		t.Error("it is behind, although no other refit has been at work")
+	}
 
 	s.Supersede("web")
 	for range 2 {
 		load(t, s, busy())
-		if w := s.Of("web"); s.Awaits("web") || w.Content != nil || !w.Busy || !errors.Is(w.Err, errBusy) || w.Kind != spec.KindProcess {
-			t.Fatalf("got %+v, awaited: %t; want it invalid for now", w, s.Awaits("web"))
+		if s.Awaits("web") || !s.Behind || !errors.Is(s.Blocked, errBusy) {
+			t.Fatalf("awaited: %t, behind: %t, blocked: %v", s.Awaits("web"), s.Behind, s.Blocked)
 		}
 		s.Invalidate()
 	}
 	load(t, s, whole("2"))
-	if expectHash(t, s, "2"); s.Blocked != nil {
+	if expectHash(t, s, "2"); s.Blocked != nil || s.Behind {
 		t.Errorf("still blocked: %v", s.Blocked)
 	}
 }

@@ -152,8 +152,6 @@ type Workload struct {
 	// Content is nil unless the workload is valid.
 	Content *renderers.Workload
 	Err     error
-	// Busy is set if Err only says that the directory is being written.
-	Busy bool
 	// Facts are about the host's files, and about secrets.
 	Facts runtime.Facts
 	// Pools are by the name of the fact that each fills in.

@@ -114,7 +114,7 @@ func (d *doctor) examineEngine(ctx context.Context, kind spec.Kind) {
 func (d *doctor) examineBridges(ctx context.Context) {
 	var steps []network.Bridge
 	if d.View != nil {
-		steps = d.View.Bridges.List()
+		steps = d.View.Bridges.List
 	}
 	for _, step := range steps {
 		if step.Fault != "" {

@@ -19,7 +19,7 @@ func (r *run) await(ctx context.Context) error {
 		goal, outcome = "complete", store.Completed
 	}
 	r.progress("waiting for it to %s", goal)
-	subject := probe.Subject{Driver: r.driver(), Rules: r.Goal.Rules, Restarts: r.Restarts, Waited: r.Waited, Redact: r.redact}
+	subject := probe.Subject{Driver: r.driver(), Rules: r.Goal.Rules, Restarts: r.Restarts, Redact: r.redact}
 	// What was decided on may be the middle of another refit's switch, so observe again under the lock.
 	err := r.locked(ctx, func(context.Context) error {
 		i := slices.IndexFunc(r.Workload.Instances, func(inst runtime.Instance) bool { return inst.ID == r.Instance.ID })
@@ -31,6 +31,9 @@ func (r *run) await(ctx context.Context) error {
 	})
 	if err != nil {
 		return err
+	}
+	if !r.Workload.Record.Attempt.IsZero() && r.Goal.Rules.Job == "" {
+		subject.Since = subject.Instance.StartedAt
 	}
 	inst, err := probe.Await(ctx, subject, r.Changed)
 	if ctx.Err() != nil {

@@ -2,6 +2,7 @@
 package execute
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -51,8 +52,6 @@ type Request struct {
 	Reserved map[netip.Addr]string
 	// Commit is the directory's, if it is a checkout.
 	Commit string
-	// Waited is how long this start has been awaited already.
-	Waited time.Duration
 	// Changed receives a value when the engine reports something about the workload.
 	Changed <-chan struct{}
 }
@@ -93,26 +92,31 @@ func (x *Executor) Run(ctx context.Context, request Request) (plan.Record, error
 	return r.Workload.Record, err
 }
 
-const lockHeld = "waiting for %s, which holds its lock"
-
-// Amend changes a workload's record under its lock.
-func (x *Executor) Amend(ctx context.Context, name string, change func(*plan.Record) error) error {
+// withRecord runs act under a workload's lock, with its record as it is by then.
+func (x *Executor) withRecord(ctx context.Context, name string, kind spec.Kind, act func(plan.Record) error) error {
 	unlock, err := x.Locks.Workload(ctx, name, func(holder lock.Holder) {
-		x.Log.Emit(event.Event{Phase: event.Working, Name: name, Text: fmt.Sprintf(lockHeld, holder)})
+		x.Log.Emit(event.Event{Phase: event.Working, Name: name, Kind: kind, Text: fmt.Sprintf("waiting for %s, which holds its lock", holder)})
 	})
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	before, err := x.Store.Record(name)
+	record, err := x.Store.Record(name)
 	if err != nil {
 		return err
 	}
-	after := before
-	if err := change(&after); err != nil || before.Equal(after) {
-		return err
-	}
-	return x.Store.SaveRecord(name, after)
+	return act(record)
+}
+
+// Amend changes a workload's record under its lock.
+func (x *Executor) Amend(ctx context.Context, name string, change func(*plan.Record) error) error {
+	return x.withRecord(ctx, name, "", func(before plan.Record) error {
+		after := before
+		if err := change(&after); err != nil || before.Equal(after) {
+			return err
+		}
+		return x.Store.SaveRecord(name, after)
+	})
 }
 
 // locked runs act under the workload's lock, if the record and instances are still as decided on.
@@ -133,27 +137,17 @@ func (r *run) locked(ctx context.Context, act func(context.Context) error) error
 
 // recordLocked runs act under the workload's lock, if the record is still as decided on.
 func (r *run) recordLocked(ctx context.Context, act func(context.Context) error) error {
-	unlock, err := r.Locks.Workload(ctx, r.name, func(holder lock.Holder) { r.progress(lockHeld, holder) })
-	if err != nil {
-		return err
-	}
-	defer unlock()
-
-	record, err := r.Store.Record(r.name)
-	if err != nil {
-		return err
-	}
-	if !record.Equal(r.Workload.Record) {
-		return ErrOutdated
-	}
-	if r.Policy.Agent {
-		if paused, err := r.Store.Paused(); err != nil {
-			return err
-		} else if paused && r.Op != plan.Shutdown {
+	return r.withRecord(ctx, r.name, r.Workload.Kind, func(record plan.Record) error {
+		if !record.Equal(r.Workload.Record) {
 			return ErrOutdated
 		}
-	}
-	return act(ctx)
+		if r.Policy.Agent && r.Op != plan.Shutdown {
+			if paused, err := r.Store.Paused(); paused || err != nil {
+				return cmp.Or(err, ErrOutdated)
+			}
+		}
+		return act(ctx)
+	})
 }
 
 // sameInstances compares IDs and whether they are active, so a crash loop may go round between the decision and the act.

@@ -26,6 +26,12 @@ type Bridges struct {
 	// Verify are TCP endpoints that every change must leave in reach.
 	Verify []string
 
+	// List has the bridges after the last pass. If that failed with Err, it has that for each declared one.
+	List []Bridge
+	Err  error
+	// Done has the first change that this run of refit made to each.
+	Done map[string]runtime.BridgeChange
+
 	// last is the latest pass that has ended, and running the one under way.
 	last    Pass
 	running *Pass
@@ -35,8 +41,6 @@ type Bridges struct {
 	stale bool
 	// repeats slows the passes down while each has to change something.
 	repeats plan.Streak
-	// done has the first change that was made to each.
-	done map[string]runtime.BridgeChange
 }
 
 // Desired is what a pass works towards.
@@ -59,6 +63,8 @@ type Pass struct {
 	// Outdated is set if a change was left out because the directory no longer says the same.
 	Outdated bool
 
+	// first is set for the one that follows at once on the first load.
+	first   bool
 	owner   *Bridges
 	desired Desired
 	want    runtime.WantedBridges
@@ -77,7 +83,7 @@ func (b *Bridges) Next(d Desired, now time.Time) *Pass {
 	if b.Manager == nil {
 		return nil
 	}
-	p := &Pass{owner: b, desired: d, gate: d.Policy.BridgeGate(d.Fleet)}
+	p := &Pass{first: b.last.inputs == nil, owner: b, desired: d, gate: d.Policy.BridgeGate(d.Fleet)}
 	p.want = runtime.WantedBridges{
 		Bridges: d.Bridges, Invalid: d.Invalid, Users: d.Users, Gate: p.gate.Text, Verify: b.Verify, Guest: b.Leases.HolderOf,
 		Prune: d.Policy.Prune && !d.Policy.Destroy, Retry: d.Policy.Names, RetryBefore: d.Policy.Began,
@@ -89,7 +95,9 @@ func (b *Bridges) Next(d Desired, now time.Time) *Pass {
 	if d.Fleet != nil && d.Policy.Agent {
 		p.want.Prune, p.want.RetryBefore = d.Fleet.Prune, d.Resumed
 		for _, step := range b.last.steps {
-			p.want.Retry = append(p.want.Retry, step.Name)
+			if !d.Resumed.IsZero() { // to be named also waives the check of the last good config's endpoints
+				p.want.Retry = append(p.want.Retry, step.Name)
+			}
 		}
 	}
 
@@ -119,12 +127,12 @@ func (b *Bridges) RetryAt() time.Time {
 // Plan finds out what Apply would do, and changes nothing.
 func (p *Pass) Plan() { p.steps, p.err = p.owner.Manager.Plan(p.want) }
 
-// Apply changes the bridges. Before it does more than repair one, it asks declared what the directory says
-// by now, as another refit may have applied a newer edit. That reports false if the directory cannot tell.
+// Apply changes the bridges. Before it does more than repair one, it asks declared what the directory
+// says by now, as another refit may have applied a newer edit. That reports false if the directory cannot tell.
 func (p *Pass) Apply(ctx context.Context, declared func() ([]spec.Bridge, bool)) {
 	check := sync.OnceFunc(func() {
 		now, valid := declared()
-		p.Outdated = !valid || !slices.EqualFunc(now, p.want.Bridges, func(a, b spec.Bridge) bool { return a.Hash() == b.Hash() })
+		p.Outdated = !valid && !p.first || valid && !slices.EqualFunc(now, p.want.Bridges, func(a, b spec.Bridge) bool { return a.Hash() == b.Hash() })
 	})
 	want := p.want
 	want.Hold = func(name, action string, repair bool) string {
@@ -139,7 +147,7 @@ func (p *Pass) Apply(ctx context.Context, declared func() ([]spec.Bridge, bool))
 	p.steps, p.err = p.owner.Manager.Set(ctx, want, p.report)
 }
 
-// report is called under the host's lock, which also guards the bridge's history.
+// report logs a change. It is called under the host's lock, which also guards the bridge's history.
 func (p *Pass) report(change runtime.BridgeChange) {
 	p.changes = append(p.changes, change)
 	log, e := p.owner.Log, event.Event{
@@ -161,17 +169,17 @@ func (p *Pass) report(change runtime.BridgeChange) {
 
 // Accept takes the result of a pass.
 func (b *Bridges) Accept(p *Pass, now time.Time) {
-	b.last, b.running = *p, nil
+	b.last, b.running, b.List, b.Err = *p, nil, p.list(), p.err
 	// Something may be undoing each change, and each change raises an event.
 	if b.repeats = b.repeats.Extend(now); len(p.changes) == 0 {
 		b.repeats = plan.Streak{}
 	}
-	if b.done == nil {
-		b.done = map[string]runtime.BridgeChange{}
+	if b.Done == nil {
+		b.Done = map[string]runtime.BridgeChange{}
 	}
 	for _, change := range p.changes {
-		if _, earlier := b.done[change.Name]; change.Outcome != "" && !earlier {
-			b.done[change.Name] = change
+		if _, earlier := b.Done[change.Name]; change.Outcome != "" && !earlier {
+			b.Done[change.Name] = change
 		}
 	}
 }
@@ -187,12 +195,6 @@ func (b *Bridges) Settled() bool {
 	return !b.Busy() && !b.Outdated() && maps.Equal(b.inputs, b.last.inputs)
 }
 
-// Err is why the last pass could not even tell the state of the bridges.
-func (b *Bridges) Err() error { return b.last.err }
-
-// Done returns the first change that this run of refit made to each bridge.
-func (b *Bridges) Done() map[string]runtime.BridgeChange { return b.done }
-
 // Bridge is one bridge after the last pass, with a state and a hold as a workload has.
 type Bridge struct {
 	runtime.BridgeStep
@@ -206,9 +208,7 @@ type Bridge struct {
 // Kind is what reports show in place of a workload's kind.
 func (Bridge) Kind() spec.Kind { return spec.KindBridge }
 
-// List returns the bridges of the last pass or, if that failed, its error for each declared one.
-func (b *Bridges) List() []Bridge {
-	p := &b.last
+func (p *Pass) list() []Bridge {
 	steps := p.steps
 	if p.err != nil {
 		steps = nil
@@ -232,10 +232,8 @@ func (b *Bridges) List() []Bridge {
 
 // Named returns one bridge, or the zero Bridge.
 func (b *Bridges) Named(name string) Bridge {
-	for _, bridge := range b.List() {
-		if bridge.Name == name {
-			return bridge
-		}
+	if i := slices.IndexFunc(b.List, func(bridge Bridge) bool { return bridge.Name == name }); i >= 0 {
+		return b.List[i]
 	}
 	return Bridge{}
 }
@@ -275,7 +273,7 @@ func (b *Bridges) Unusable() map[string]string {
 		switch bridge := b.Named(name); {
 		case inputs != b.last.inputs[name]:
 			unusable[name] = "is being set up"
-		case b.last.err != nil:
+		case b.Err != nil:
 			unusable[name] = "could not be looked at"
 		case bridge.Name == "" || bridge.Usable:
 		case bridge.Fault != "":

@@ -83,7 +83,7 @@ func lack(v *view.Site, d desired.Workload) string {
 	}
 	for _, name := range desired.BridgesOf(d.Content) {
 		external := slices.ContainsFunc(v.Desired.Site.Bridges, func(b spec.Bridge) bool { return b.Name == name && b.External })
-		if b := v.Bridges.Named(name); !b.Usable && (external || b.Fault != "") {
+		if b := v.Bridges.Named(name); !b.Usable && (external || b.Fault != "" && v.Bridges.Err == nil) {
 			return "it lacks the bridge " + name
 		}
 	}

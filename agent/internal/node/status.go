@@ -89,12 +89,12 @@ func (n *Node) workload(v *view.Site, w *view.Workload) fleet.WorkloadStatus {
 	}
 	current := w.Desired != nil && step.Action == ""
 	status := fleet.WorkloadStatus{
-		Desired: !w.Absent(), NeedsSlot: step.NeedsSlot && idle, Release: n.released[w.Name],
+		Desired: !w.Absent(), NeedsSlot: step.NeedsSlot && (idle || w.Running.Op == plan.Await), Release: n.released[w.Name],
 		Ready: current && step.State.Good(), Started: current && (step.State.Good() || w.Current() != nil && w.Current().State == runtime.Running),
 	}
 	if f := w.Record.FailureOf(w.Desired); f != nil {
 		status.Failure = &fleet.Failure{Hash: f.Hash, Reason: f.Reason, Output: f.Output, Config: fleet.ConfigOf(w.Spec.Content)}
-		if d.Resumed {
+		if d.Resumed && idle {
 			n.forgetFailure(w.Name)
 		}
 	}
@@ -125,7 +125,7 @@ func (n *Node) buildFailure(v *view.Site, w *view.Workload) *fleet.Failure {
 	if hold.Cause == plan.Failed && r.firstError.IsZero() {
 		r.firstError = v.Now()
 	}
-	if hold.Cause == plan.Invalid || hold.Cause == plan.Bridge && v.Bridges.Named(hold.On).Fault != "" ||
+	if hold.Cause == plan.Invalid || hold.Cause == plan.Bridge && v.Bridges.Err == nil && v.Bridges.Named(hold.On).Fault != "" ||
 		hold.Cause == plan.Failed && v.Now().Sub(r.firstError) > buildTimeout {
 		_, hash := w.Hashes()
 		return &fleet.Failure{Hash: hash, Reason: hold.Text, Output: hold.Output}
@@ -183,7 +183,7 @@ func (n *Node) progress(w *view.Workload) fleet.Progress {
 func (n *Node) bridges(v *view.Site) (rows []fleet.Row, status fleet.WorkloadStatus) {
 	const settingUp = "being set up"
 	d, settled := n.assignment.Directives[fleet.Bridges], v.Bridges.Settled()
-	for _, b := range v.Bridges.List() {
+	for _, b := range v.Bridges.List {
 		line := report.BridgeStatus(b)
 		row := fleet.Row{
 			Name: b.Name, Kind: line.Kind, State: line.State, Progress: fleet.Done, Desired: b.Desired, Running: b.Running,
@@ -211,7 +211,7 @@ func (n *Node) bridges(v *view.Site) (rows []fleet.Row, status fleet.WorkloadSta
 			rows = append(rows, fleet.Row{Name: b.Name, Kind: spec.KindBridge, State: string(plan.StateUnknown), Progress: fleet.Working, Reason: settingUp})
 		}
 	}
-	if status.Unknown = !settled || v.Bridges.Err() != nil || v.Desired.Err != nil; !status.Unknown && v.Fleet.Bridges.HasSlot {
+	if status.Unknown = !settled || v.Bridges.Err != nil || v.Desired.Err != nil; !status.Unknown && v.Fleet.Bridges.HasSlot {
 		n.released[fleet.Bridges], n.bridgesResumed = d.Slot, time.Time{}
 	}
 	status.Desired, status.Release = true, n.released[fleet.Bridges]

@@ -64,7 +64,7 @@ type entry struct {
 	query *Query
 }
 
-// NewState knows nothing yet, so each engine is due for a listing.
+// NewState returns one in which each engine is due for a listing.
 func NewState(drivers map[spec.Kind]runtime.Driver) *State {
 	s := &State{}
 	for _, kind := range slices.Sorted(maps.Keys(drivers)) {

@@ -37,7 +37,7 @@ func (r Ref) sameTry(other Ref) bool {
 	return r.Hash == other.Hash && r.withoutAddresses().Equal(other.withoutAddresses())
 }
 
-func union(a, b []string) []string {
+func union[T ~string](a, b []T) []T {
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
 }
 

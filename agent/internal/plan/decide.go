@@ -22,7 +22,7 @@ func Decide(world World) []Step {
 	p := &planner{World: world, byName: map[string]*Workload{}, steps: map[string]*Step{}}
 	steps := make([]Step, len(world.Workloads))
 	for i, w := range world.Workloads {
-		steps[i] = Step{Name: w.Name, Kind: w.Kind, State: w.state(world.Now)}
+		steps[i] = Step{Name: w.Name, State: w.state(world.Now)}
 		p.byName[w.Name], p.steps[w.Name] = w, &steps[i]
 	}
 	p.indexReleases()
@@ -75,14 +75,14 @@ func (p *planner) decideDesired(w *Workload, step *Step) {
 	towards := transition{planner: p, w: w, goal: w.Desired}
 	task := towards.task()
 	step.Change, step.Task = task.Change, towards.prepared(task)
-	for _, hold := range []func(*Workload, Task) Hold{p.failure, p.halt, p.retry, p.repeat, p.window, p.dependencies, p.bridges, p.claims, p.slot} {
+	for _, hold := range []func(*Workload, Task) Hold{p.failure, p.blocked, p.halt, p.retry, p.repeat, p.window, p.dependencies, p.bridges, p.claims, p.slot} {
 		if step.Hold = hold(w, step.Task); step.Hold.Held() {
 			return
 		}
 	}
 }
 
-// leaveAlone changes nothing, but lets a wait stand in case a dependent needs it.
+// leaveAlone changes nothing, but keeps a wait in case a dependent needs it.
 func (p *planner) leaveAlone(step *Step) {
 	if step.Task.Op != Await || step.Hold.Held() {
 		step.Task = Task{}
@@ -109,8 +109,8 @@ func (p *planner) underHold(w *Workload, step *Step) Task {
 		if p.renewsHealthy(w, task) || p.bridges(w, task).Held() || task.Action != Replace && (p.dependencies(w, task).Held() || p.exhausted(w, task)) {
 			return Task{}
 		}
-		// A command has no use for another verdict on a failed revision that it is about to replace.
-		if task.Op == Await && !p.Policy.Agent && step.Hold.Cause == Dependency && w.Record.FailureOf(w.Kept) != nil {
+		// A command has no use for another verdict on a failed revision that the directory no longer asks for.
+		if task.Op == Await && !p.Policy.Agent && w.Kept != w.Desired && w.Record.Attempt.IsZero() && w.Record.FailureOf(w.Kept) != nil {
 			return Task{}
 		}
 	}

@@ -35,6 +35,7 @@ const (
 	Halted             // a fleet's rollout failed on another host
 	Observing          // an engine's answer is awaited
 	Unreachable        // its engine or its record could not be read
+	Blocked            // the directory is being written
 	Invalid            // the directory cannot tell what is desired
 	Failed             // a failure on record, or a retryable error
 	Dependency         // another workload comes first
@@ -114,6 +115,14 @@ func (p *planner) failure(w *Workload, _ Task) Hold {
 		return Hold{}
 	}
 	return Hold{Cause: Failed, Text: Short(f.Hash) + " failed: " + f.Reason, Output: f.Output}
+}
+
+// blocked holds all that rests on the directory while that cannot be read. What is on record is kept running.
+func (p *planner) blocked(_ *Workload, t Task) Hold {
+	if p.Blocked == nil || t.Op == Idle {
+		return Hold{}
+	}
+	return Hold{Cause: Blocked, Text: p.Blocked.Error()}
 }
 
 // retry holds a task that met an error: for good in a command, and for a while in the agent.

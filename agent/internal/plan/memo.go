@@ -110,24 +110,3 @@ func (m *Memo) nextStart(rev *Revision) time.Time {
 	}
 	return desired.Next
 }
-
-// Waited is the time spent on waits for one start that were interrupted. The timeout belongs to the start,
-// so that no edit of something else can put off its verdict.
-type Waited struct {
-	start Proof
-	total time.Duration
-}
-
-// For returns how much of the task's timeout has been used.
-func (w Waited) For(t Task) time.Duration {
-	if t.Op != Await || w.start.Instance != t.Instance.ID || w.start.Criteria != t.Goal.Criteria ||
-		!t.Instance.StartedAt.IsZero() && !w.start.StartedAt.Equal(t.Instance.StartedAt) {
-		return 0
-	}
-	return w.total
-}
-
-// Add counts another wait.
-func (w Waited) Add(t Task, took time.Duration) Waited {
-	return Waited{Proof{t.Instance.ID, t.Instance.StartedAt, t.Goal.Criteria}, w.For(t) + took}
-}

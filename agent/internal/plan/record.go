@@ -63,6 +63,8 @@ type Record struct {
 	Follows map[string]string `json:"follows,omitempty"`
 	// Bridges are those of Target and, until that has passed, of what it replaces.
 	Bridges []string `json:"bridges,omitempty"`
+	// EarlierKinds are the other kinds of what Target replaces, until it has passed. Their engines may still run it.
+	EarlierKinds []spec.Kind `json:"earlier_kinds,omitempty"`
 	// Original has been set aside for it, until its first start has passed or failed.
 	Original *runtime.Original `json:"original,omitempty"`
 	// Guarded keeps a removal held when what made it suspect, such as the size of the site, has passed.
@@ -134,11 +136,17 @@ const keptGood = 5
 // Retarget makes the task's goal the target, and forgets what no longer applies.
 func (w *Workload) Retarget(t Task) Record {
 	r := w.Record
+	if r.Kind != "" && r.Kind != t.Goal.Kind {
+		r.EarlierKinds = union(r.EarlierKinds, []spec.Kind{r.Kind})
+	}
 	r.Kind, r.Target, r.Notes, r.Follows = t.Goal.Kind, t.Goal.Ref, t.Goal.Notes, t.Follows
 	r.LastError, r.Bridges = "", union(r.Bridges, t.Goal.Bridges)
 	if !t.Fallback {
 		r.DefinedIn, r.Guarded, r.RolledBackFrom = t.Goal.DefinedIn, false, ""
-		r.Failures = r.failuresOf(t.Goal)
+		// A failed revision that becomes the target again is on trial again, so that it can be rolled back again.
+		if r.Failures = nil; w.Record.Target.Equal(t.Goal.Ref) {
+			r.Failures = w.Record.failuresOf(t.Goal)
+		}
 	}
 	return r
 }
@@ -156,7 +164,7 @@ func (w *Workload) Attempt(t Task, now time.Time) Record {
 // Passed is the record once inst has proved rev ready.
 func (w *Workload) Passed(rev *Revision, inst runtime.Instance) Record {
 	r := w.Record
-	r.Attempt, r.LastError, r.Bridges = time.Time{}, "", rev.Bridges
+	r.Attempt, r.LastError, r.Bridges, r.EarlierKinds = time.Time{}, "", rev.Bridges, nil
 	r.Proof = Proof{Instance: inst.ID, StartedAt: inst.StartedAt, Criteria: rev.Criteria}
 	r.Failures = slices.DeleteFunc(slices.Clone(r.Failures), func(f Failure) bool { return f.Equal(rev.Ref) })
 
@@ -173,10 +181,12 @@ func (w *Workload) Passed(rev *Revision, inst runtime.Instance) Record {
 func (w *Workload) Rejected(rev *Revision, reason string, output []string, now time.Time) Record {
 	r := w.Record
 	r.LastError = ""
-	// The desired revision's failure must outlast that of the one that ran in its place.
+	// The failures of the desired revision, and of the one that runs in its place, outlast each other.
 	var kept []Failure
 	if w.Desired != nil && !w.Desired.sameTry(rev.Ref) {
 		kept = r.failuresOf(w.Desired)
+	} else if w.Kept != nil && !w.Kept.sameTry(rev.Ref) {
+		kept = r.failuresOf(w.Kept)
 	}
 	r.Failures = append(kept, Failure{Ref: rev.Ref, Criteria: rev.Criteria, Time: now, Reason: reason, Output: output})
 	return r

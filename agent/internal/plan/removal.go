@@ -38,7 +38,7 @@ func (p *planner) decideDeparting(departing []*Workload) {
 			step.Reasons = append(step.Reasons, Reason{Code: RunForgotten})
 		}
 		task := Task{Op: Delete, Change: step.Change}
-		step.Hold = firstHold(p.outOfScope(w), p.operatorHold(w), p.pruneGuard(w, leaving, existing),
+		step.Hold = firstHold(p.outOfScope(w), p.operatorHold(w), p.blocked(w, task), p.pruneGuard(w, leaving, existing),
 			p.handover(w, successors[w]), p.retry(w, task), goesAfter(usedBy[w.Name]))
 		if !step.Hold.Held() {
 			step.Hold = p.slotToStop(w)

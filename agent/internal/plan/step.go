@@ -4,13 +4,11 @@ import (
 	"time"
 
 	"refit/runtime"
-	"refit/spec"
 )
 
 // Step is the decision for one workload.
 type Step struct {
 	Name  string
-	Kind  spec.Kind
 	State State
 	// Change is what it takes to reach what is desired.
 	Change
@@ -107,15 +105,18 @@ type Task struct {
 	Instance *runtime.Instance
 	// Restarts is the most that an awaited instance may have without counting as crashed.
 	Restarts int
-	// Refresh makes Fetch look for a newer image.
+	// Refresh makes Fetch ask for a newer image.
 	Refresh bool
 	// Follows is the new Record.Follows.
 	Follows map[string]string
 }
 
-// Preempts reports whether the task makes a wait for readiness pointless, as it leads to a stop of the instance.
-func (t Task) Preempts() bool {
-	return t.Op != Idle && t.Op != Await && t.Op != Cleanup && t.Op != Guard
+// Preempts reports whether next makes the running task pointless: that is a wait for readiness, and next
+// leads to a stop of the instance. A job runs to its end, and a retry of what has failed can wait.
+func (w *Workload) Preempts(next, running Task) bool {
+	_, failedBefore := w.Memo.errors[next.errorKey()]
+	return running.Op == Await && running.Goal.Rules.Job == "" &&
+		(next.Op == Switch || next.Op == Shutdown || next.Op == Delete || (next.Op == Fetch || next.Op == Check) && !failedBefore)
 }
 
 // Op is a kind of task.

@@ -23,6 +23,8 @@ type World struct {
 	SpecFiles []string
 	// Unusable says of each bridge that no workload can join yet why, as in "is being set up".
 	Unusable map[string]string
+	// Blocked is set while the directory cannot be read, so that what is desired may be out of date.
+	Blocked error
 	// OtherDirectory is another directory that names this site, and was the last to deploy it.
 	OtherDirectory string
 	// Fleet is nil for a host on its own.
@@ -78,7 +80,6 @@ type Workload struct {
 	// Leased is set if it may hold an address, which only its removal frees.
 	Leased bool
 	Memo   Memo
-	Waited Waited
 }
 
 // Revision is a candidate to run.
@@ -191,6 +192,6 @@ func Active(inst runtime.Instance) bool {
 
 // Involves reports whether the workload is, was or is to be on the engine of this kind.
 func (w *Workload) Involves(kind spec.Kind) bool {
-	return kind == w.Kind || kind == w.Record.Kind ||
+	return kind == w.Kind || kind == w.Record.Kind || slices.Contains(w.Record.EarlierKinds, kind) ||
 		slices.ContainsFunc(w.Instances, func(inst runtime.Instance) bool { return inst.Kind == kind })
 }

@@ -34,8 +34,8 @@ type Subject struct {
 	Rules    spec.Rules
 	// Restarts is the most that the instance may have without counting as crashed.
 	Restarts int
-	// Waited is the part of the timeout that earlier waits for this start have used.
-	Waited time.Duration
+	// Since is when the timeout began to run, or zero for now. It belongs to the start, so no interruption of a wait puts it off.
+	Since time.Time
 	// Redact masks secrets in its output before that is shortened, which could cut one in two.
 	Redact func(string) string
 }
@@ -63,8 +63,7 @@ type wait struct {
 func Await(ctx context.Context, s Subject, changed <-chan struct{}) (runtime.Instance, error) {
 	w := &wait{Subject: s, observedAt: time.Now(), log: &logFollower{}}
 	defer w.log.stop()
-	timeout := s.Rules.Ready.Timeout
-	limited, cancel := context.WithTimeout(ctx, max(timeout-s.Waited, min(timeout, shortestWait)))
+	limited, cancel := context.WithTimeout(ctx, s.timeLeft())
 	defer cancel()
 
 	var lastAnswer error
@@ -85,6 +84,19 @@ func Await(ctx context.Context, s Subject, changed <-chan struct{}) (runtime.Ins
 		w.pause(limited, pause, changed)
 	}
 	return w.Instance, w.timedOut(ctx, cmp.Or(lastAnswer, errors.New("an answer; there was none")))
+}
+
+// timeLeft is what remains of the timeout. A start that nobody waited for in time still gets a fair try.
+func (s Subject) timeLeft() time.Duration {
+	timeout := s.Rules.Ready.Timeout
+	switch left := timeout - time.Since(s.Since); {
+	case s.Since.IsZero():
+		return timeout
+	case left <= 0:
+		return min(timeout, tryTimeout)
+	default:
+		return min(timeout, max(left, shortestWait))
+	}
 }
 
 // Once asks each probe one time, and returns what is still awaited.
@@ -211,8 +223,8 @@ func (w *wait) try(ctx context.Context) error {
 		return fmt.Errorf("it to run; it is %s", w.Instance.State)
 	}
 	for _, probe := range []struct {
-		wanted bool
-		try    func(context.Context) error
+		set bool
+		try func(context.Context) error
 	}{
 		{w.prover() != nil, w.tryProof},
 		{ready.Log != "", w.tryLog},
@@ -220,7 +232,7 @@ func (w *wait) try(ctx context.Context) error {
 		{len(ready.Exec) > 0, w.tryExec},
 		{!w.hasProbe() && w.Instance.Health != "", w.tryHealth},
 	} {
-		if probe.wanted {
+		if probe.set {
 			if err := probe.try(ctx); err != nil {
 				return err
 			}

@@ -248,10 +248,12 @@ func TestAResumedWaitGetsTheRestOfTheTimeoutButNeverNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const verdict = "not ready after 1m0s of waiting for it to stay up for 1h0m0s"
 		s := start(t, "", spec.Rules{Ready: spec.Ready{Stable: new(time.Hour)}}, idle)
-		s.Waited = 45 * time.Second
+		s.Since = time.Now().Add(-45 * time.Second)
 		expect(t, s, outcome{verdict: verdict, after: 15 * time.Second})
-		s.Waited = 2 * timeout
+		s.Since = time.Now().Add(time.Millisecond - timeout)
 		expect(t, s, outcome{verdict: verdict, after: time.Second})
+		s.Since = time.Now().Add(-2 * timeout)
+		expect(t, s, outcome{verdict: verdict, after: 10 * time.Second})
 	})
 }
 

@@ -3,6 +3,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -17,6 +18,7 @@ import (
 	"refit/agent/internal/probe"
 	"refit/agent/internal/report"
 	"refit/agent/internal/view"
+	"refit/internal/wait"
 	"refit/spec"
 )
 
@@ -31,7 +33,7 @@ type Config struct {
 	// The rest is for the agent only.
 	Rescan time.Duration
 	// WatchRecords is the store's Watch.
-	WatchRecords func(ctx context.Context, changed func(name string)) error
+	WatchRecords func(ctx context.Context, directory string, changed func(name string)) error
 	// Fleet and Monitor may be nil.
 	Fleet   Fleet
 	Monitor *report.Monitor
@@ -47,49 +49,48 @@ type Fleet interface {
 	Report(v *view.Site) []func(context.Context)
 }
 
-// message is an event for the loop: one of the types below.
+// message is an event for the loop: a signal, or one of the types below.
 type message interface{ isMessage() }
 
+// signal says that something may have changed.
+type signal int
+
+const (
+	directoryChanged signal = iota
+	linksChanged
+	fleetChanged
+	rescanDue
+)
+
 type (
-	// Something may have changed.
-	directoryChanged struct{}
-	engineChanged    struct {
+	// In these, an empty name stands for any workload of the engine, or for the site's pause.
+	engineChanged struct {
 		kind spec.Kind
-		// name is "" for any workload, and for the pause in recordChanged.
 		name string
 	}
 	recordChanged struct{ name string }
-	linksChanged  struct{}
-	fleetChanged  struct{}
-	rescanDue     struct{}
-	retryDue      struct{ kind spec.Kind }
 
-	// Work beside the loop has ended.
-	loaded     struct{ snapshot desired.Snapshot }
-	answered   struct{ query *observed.Query }
-	passed     struct{ pass *network.Pass }
-	fleetEnded struct{ err error }
-	taskEnded  struct {
-		workload *view.Workload
-		record   plan.Record
-		err      error
-		// cancelled is set if the loop had cancelled the task.
+	// These say that work beside the loop has ended.
+	retryDue  struct{ kind spec.Kind }
+	loaded    struct{ snapshot desired.Snapshot }
+	answered  struct{ query *observed.Query }
+	passed    struct{ pass *network.Pass }
+	taskEnded struct {
+		workload  *view.Workload
+		record    plan.Record
+		err       error
 		cancelled bool
 	}
 )
 
-func (directoryChanged) isMessage() {}
-func (engineChanged) isMessage()    {}
-func (recordChanged) isMessage()    {}
-func (linksChanged) isMessage()     {}
-func (fleetChanged) isMessage()     {}
-func (rescanDue) isMessage()        {}
-func (retryDue) isMessage()         {}
-func (loaded) isMessage()           {}
-func (answered) isMessage()         {}
-func (passed) isMessage()           {}
-func (fleetEnded) isMessage()       {}
-func (taskEnded) isMessage()        {}
+func (signal) isMessage()        {}
+func (engineChanged) isMessage() {}
+func (recordChanged) isMessage() {}
+func (retryDue) isMessage()      {}
+func (loaded) isMessage()        {}
+func (answered) isMessage()      {}
+func (passed) isMessage()        {}
+func (taskEnded) isMessage()     {}
 
 // loop belongs to one goroutine. Whatever can block runs beside it, and sends a message when it ends.
 type loop struct {
@@ -99,25 +100,18 @@ type loop struct {
 	inbox   chan message
 	helpers sync.WaitGroup
 
-	workers   map[string]*worker
+	// tasks counts those under way.
+	tasks     int
 	announcer *report.Announcer
 	// watching has what is being watched, and retrying the engines that are to be asked again.
 	watching map[spec.Kind]bool
 	retrying map[spec.Kind]bool
 }
 
-// worker controls one task under way.
-type worker struct {
-	cancel context.CancelFunc
-	began  time.Time
-	// changed tells a wait to ask the engine now.
-	changed chan struct{}
-}
-
 // Run turns until nothing is left to do, which for the agent is never. A switch that has begun ends before it returns.
 func Run(ctx context.Context, config Config) error {
 	l := &loop{
-		Config: config, inbox: make(chan message, 128), workers: map[string]*worker{},
+		Config: config, inbox: make(chan message, 128),
 		announcer: report.NewAnnouncer(config.Log), watching: map[spec.Kind]bool{}, retrying: map[spec.Kind]bool{},
 	}
 	l.ctx, l.stop = context.WithCancelCause(ctx)
@@ -129,14 +123,11 @@ func Run(ctx context.Context, config Config) error {
 	}
 	for {
 		recheck := l.turn()
-		if !l.View.Policy.Agent && len(l.workers) == 0 && !l.View.Busy() {
+		if !l.View.Policy.Agent && l.tasks == 0 && !l.View.Busy() {
 			return nil
 		}
 		if !l.wait(recheck) {
-			if ctx.Err() != nil {
-				return ctx.Err()
-			}
-			return context.Cause(l.ctx)
+			return cmp.Or(ctx.Err(), context.Cause(l.ctx))
 		}
 	}
 }
@@ -156,7 +147,7 @@ func (l *loop) turn() time.Time {
 		l.dispatch(w)
 	}
 	// A command with nothing to do is over before it needs events.
-	if v.Policy.Agent || len(l.workers) > 0 {
+	if v.Policy.Agent || l.tasks > 0 {
 		l.watch()
 	}
 
@@ -165,7 +156,7 @@ func (l *loop) turn() time.Time {
 	}
 	if l.Fleet != nil {
 		for _, work := range l.Fleet.Report(v) {
-			l.spawn(func() message { work(l.ctx); return fleetChanged{} })
+			l.spawn(func() message { work(l.ctx); return fleetChanged })
 		}
 	}
 	return plan.Earliest(recheck, v.Bridges.RetryAt())
@@ -175,7 +166,7 @@ func (l *loop) turn() time.Time {
 func (l *loop) observe() {
 	v := l.View
 	if v.Desired.BeginLoad() {
-		l.spawn(func() message { return loaded{v.Load(l.ctx)} })
+		l.spawn(func() message { return loaded{v.Load()} })
 	}
 	for _, q := range v.Queries() {
 		l.spawn(func() message { q.Run(l.ctx); return answered{q} })
@@ -183,9 +174,9 @@ func (l *loop) observe() {
 	if pass := v.BridgePass(); pass != nil {
 		l.spawn(func() message {
 			pass.Apply(l.ctx, func() ([]spec.Bridge, bool) {
-				now := v.Load(l.ctx)
+				now := v.Load()
 				// The source's watch now takes this load for the loop's.
-				l.send(directoryChanged{})
+				l.send(directoryChanged)
 				return now.Site.Bridges, now.Err == nil
 			})
 			return passed{pass}
@@ -197,7 +188,7 @@ func (l *loop) observe() {
 func (l *loop) dispatch(w *view.Workload) {
 	switch {
 	case w.Running != nil && w.Obsolete():
-		l.workers[w.Name].cancel() // which does not end a switch that has begun to stop something
+		w.Running.Cancel() // which does not end a switch that has begun to stop something
 	case w.Running == nil && !w.Observing:
 		if l.View.Policy.Agent {
 			l.announcer.Workload(l.View, w)
@@ -210,10 +201,10 @@ func (l *loop) dispatch(w *view.Workload) {
 
 func (l *loop) start(w *view.Workload, task plan.Task) {
 	ctx, cancel := context.WithCancel(l.ctx)
-	worker := &worker{cancel: cancel, began: l.View.Now(), changed: make(chan struct{}, 1)}
+	w.Running, l.tasks = &view.Task{Task: task, Cancel: cancel, Changed: make(chan struct{}, 1)}, l.tasks+1
 	request := execute.Request{
 		Task: task, Workload: w.Workload, Content: w.Spec.Content, Kept: w.KeptContent,
-		Commit: l.View.Desired.Site.Commit, Waited: w.Waited.For(task), Changed: worker.changed,
+		Commit: l.View.Desired.Site.Commit, Changed: w.Running.Changed,
 	}
 	if task.Fallback {
 		request.Content = w.KeptContent
@@ -221,7 +212,6 @@ func (l *loop) start(w *view.Workload, task plan.Task) {
 	if task.Op == plan.Switch && len(w.Spec.Pools) > 0 {
 		request.Pools, request.Reserved = w.Spec.Pools, l.View.ReservedFrom(w)
 	}
-	w.Running, l.workers[w.Name] = &view.Task{Task: task}, worker
 	l.spawn(func() message {
 		defer cancel()
 		record, err := l.Executor.Run(ctx, request)
@@ -257,16 +247,20 @@ func (l *loop) wait(recheck time.Time) bool {
 func (l *loop) handle(m message) (needsTurn bool) {
 	v := l.View
 	switch m := m.(type) {
-	case directoryChanged:
-		v.Desired.Invalidate()
+	case signal:
+		switch m {
+		case directoryChanged:
+			v.Desired.Invalidate()
+		case linksChanged:
+			v.Bridges.Invalidate()
+		case rescanDue:
+			v.InvalidateAll()
+		case fleetChanged: // the turn asks the fleet
+		}
 	case engineChanged:
 		return l.engineChanged(m)
 	case recordChanged:
 		return v.CheckRecord(m.name)
-	case linksChanged:
-		v.Bridges.Invalidate()
-	case rescanDue:
-		v.InvalidateAll()
 	case retryDue:
 		delete(l.retrying, m.kind)
 		v.Observed.InvalidateEngine(m.kind)
@@ -279,7 +273,7 @@ func (l *loop) handle(m message) (needsTurn bool) {
 		v.Accept(m.query)
 		if kind := m.query.Kind; m.query.Err != nil && v.Policy.Agent && v.Observed.Uses(kind) && !l.retrying[kind] {
 			l.retrying[kind] = true
-			l.after(retryDelay, retryDue{kind})
+			l.spawn(func() message { wait.Sleep(l.ctx, retryDelay); return retryDue{kind} })
 		}
 	case passed:
 		if v.Bridges.Accept(m.pass, v.Now()); m.pass.Outdated {
@@ -290,19 +284,16 @@ func (l *loop) handle(m message) (needsTurn bool) {
 		}
 	case taskEnded:
 		l.taskEnded(m)
-	case fleetEnded:
-		l.stop(m.err)
-	case fleetChanged: // the turn asks the fleet
 	}
 	return true
 }
 
 // engineChanged wakes the waits. Beyond that, it concerns only the agent, and not for its own tasks.
 func (l *loop) engineChanged(m engineChanged) (needsTurn bool) {
-	for name, worker := range l.workers {
-		if m.name == "" || m.name == name {
+	for _, w := range l.View.Workloads() {
+		if w.Running != nil && (m.name == "" || m.name == w.Name) {
 			select {
-			case worker.changed <- struct{}{}:
+			case w.Running.Changed <- struct{}{}:
 			default:
 			}
 		}
@@ -323,11 +314,10 @@ func (l *loop) engineChanged(m engineChanged) (needsTurn bool) {
 func (l *loop) taskEnded(m taskEnded) {
 	v, w, task := l.View, m.workload, m.workload.Running
 	outdated := errors.Is(m.err, execute.ErrOutdated)
-	interrupted := outdated || m.cancelled && m.err != nil
 	switch verdict, isVerdict := errors.AsType[*probe.Failure](m.err); {
 	case outdated:
 		v.CheckRecord("")
-	case interrupted || task.Edited:
+	case task.Edited || m.cancelled && m.err != nil:
 	case m.err == nil:
 		w.Memo.Succeeded(task.Task, v.Now())
 	case isVerdict:
@@ -338,9 +328,7 @@ func (l *loop) taskEnded(m taskEnded) {
 	if m.err == nil && task.Action != "" && task.Op != plan.Fetch && task.Op != plan.Check && !v.Policy.Agent {
 		w.Done = append(w.Done, task.Task)
 	}
-	began := l.workers[w.Name].began
-	delete(l.workers, w.Name)
-	w.Running, w.Record = nil, m.record
+	w.Running, w.Record, l.tasks = nil, m.record, l.tasks-1
 	if l.Monitor != nil && !outdated {
 		l.Monitor.TaskEnded(w, task.Task, m.err)
 	}
@@ -352,10 +340,6 @@ func (l *loop) taskEnded(m taskEnded) {
 	case plan.Switch:
 		w.Leased = w.Leased || len(task.Goal.Bridges) > 0
 		v.InvalidateFollowers(w.Name)
-	case plan.Await:
-		if w.Waited = w.Waited.Add(task.Task, v.Now().Sub(began)); !interrupted {
-			w.Waited = plan.Waited{}
-		}
 	case plan.Delete:
 		w.Leased = w.Leased && m.err != nil
 		v.Bridges.Invalidate() // it may have been a bridge's last guest

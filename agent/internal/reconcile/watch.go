@@ -19,19 +19,19 @@ const directory spec.Kind = ""
 // startAgent starts the sources of messages that only the agent has.
 func (l *loop) startAgent() {
 	l.keepWatching("the state folder", func() error {
-		rescan := sync.OnceFunc(func() { l.send(rescanDue{}) }) // for what came before the watch
-		return l.WatchRecords(l.ctx, func(name string) {
+		rescan := sync.OnceFunc(func() { l.send(rescanDue) }) // for what came before the watch
+		return l.WatchRecords(l.ctx, l.View.Dir, func(name string) {
 			rescan()
 			l.send(recordChanged{name})
 		})
 	})
 	l.helpers.Go(func() {
 		for wait.Sleep(l.ctx, l.Rescan) {
-			l.send(rescanDue{})
+			l.send(rescanDue)
 		}
 	})
 	if l.Fleet != nil {
-		l.spawn(func() message { return fleetEnded{l.Fleet.Run(l.ctx, func() { l.send(fleetChanged{}) })} })
+		l.helpers.Go(func() { l.stop(l.Fleet.Run(l.ctx, func() { l.send(fleetChanged) })) })
 	}
 }
 
@@ -40,11 +40,11 @@ func (l *loop) watch() {
 	v := l.View
 	if l.Source != nil && !l.watching[directory] {
 		l.watching[directory] = true
-		l.keepWatching("the directory", func() error { return l.Source.Watch(l.ctx, func() { l.send(directoryChanged{}) }) })
+		l.keepWatching("the directory", func() error { return l.Source.Watch(l.ctx, func() { l.send(directoryChanged) }) })
 	}
-	if !l.watching[spec.KindBridge] && v.Bridges.Err() == nil && len(v.Bridges.List()) > 0 {
+	if !l.watching[spec.KindBridge] && v.Bridges.Err == nil && len(v.Bridges.List) > 0 {
 		l.watching[spec.KindBridge] = true
-		l.keepWatching("", func() error { return v.Bridges.Manager.Watch(l.ctx, func() { l.send(linksChanged{}) }) })
+		l.keepWatching("", func() error { return v.Bridges.Manager.Watch(l.ctx, func() { l.send(linksChanged) }) })
 	}
 	for kind, driver := range v.Drivers {
 		if watcher, ok := driver.(runtime.Watcher); ok && !l.watching[kind] && v.Observed.Uses(kind) {
@@ -67,9 +67,4 @@ func (l *loop) keepWatching(subject string, watch func() error) {
 			}
 		}
 	})
-}
-
-// after sends a message once the delay has passed.
-func (l *loop) after(delay time.Duration, m message) {
-	l.spawn(func() message { wait.Sleep(l.ctx, delay); return m })
 }

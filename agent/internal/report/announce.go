@@ -16,7 +16,7 @@ type Announcer struct {
 	workloads, bridges map[string]string
 }
 
-// NewAnnouncer has said nothing yet.
+// NewAnnouncer returns one that has said nothing yet.
 func NewAnnouncer(log *event.Log) *Announcer {
 	return &Announcer{log: log, workloads: map[string]string{}}
 }
@@ -27,9 +27,9 @@ func (a *Announcer) Workload(v *view.Site, w *view.Workload) {
 	switch on := v.Workload(hold.On); {
 	case on != nil && on.Observing, !v.Observed.AllAnswered(), hold.Cause == plan.Bridge && v.Bridges.Busy():
 		return // it may be over in a moment
-	case hold.Cause == plan.NoAssignment, hold.Retrying():
-		return // the fleet, or the task, has said why
-	case hold.Cause == plan.Invalid && (v.Desired.Err != nil || w.Spec.Busy):
+	case hold.Cause == plan.NoAssignment, hold.Cause == plan.Blocked, hold.Retrying():
+		return // the reason has been said for the site, or by the task
+	case hold.Cause == plan.Invalid && v.Desired.Err != nil:
 		text = "" // said once for the site
 	case hold.Cause == plan.Failed && v.Fleet != nil:
 		text = "the failed revision is not tried here again until it changes, or until `refit fleet resume`"
@@ -54,7 +54,7 @@ func (a *Announcer) Workload(v *view.Site, w *view.Workload) {
 // Bridges announces their holds after a pass.
 func (a *Announcer) Bridges(v *view.Site) {
 	said := map[string]string{}
-	for _, b := range v.Bridges.List() {
+	for _, b := range v.Bridges.List {
 		if !b.Hold.Held() || b.Hold.Cause == plan.NoAssignment { // which is said once for the site, if it lasts
 			continue
 		}

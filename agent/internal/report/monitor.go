@@ -61,7 +61,7 @@ func NewMonitor(onPass func(site string, took time.Duration)) *Monitor {
 	return &Monitor{onPass: onPass, began: time.Now(), Started: make(chan struct{}), asked: make(chan struct{}, 1), tallies: map[string]*tally{}}
 }
 
-// AwaitFleet counts as started, as the first push may be days away.
+// AwaitFleet notes that there is no revision yet. That counts as started, as the first push may be days away.
 func (m *Monitor) AwaitFleet(why error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -146,7 +146,7 @@ func informed(v *view.Site) bool {
 			return false
 		}
 	}
-	return v.Desired.Err == nil && v.Desired.Blocked == nil && v.Bridges.Err() == nil
+	return v.Desired.Err == nil && v.Desired.Blocked == nil && v.Bridges.Err == nil
 }
 
 // Snapshot is what a running agent knows at one moment.

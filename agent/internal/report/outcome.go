@@ -58,15 +58,15 @@ func OutcomeOf(ctx context.Context, v *view.Site) Outcome {
 }
 
 func bridgeResults(v *view.Site) []Result {
-	results, bridges := []Result{}, v.Bridges.List()
-	for name := range v.Bridges.Done() {
+	results, bridges := []Result{}, slices.Clone(v.Bridges.List)
+	for name := range v.Bridges.Done {
 		if v.Bridges.Named(name).Name == "" { // it was removed
 			bridges = append(bridges, network.Bridge{BridgeStep: runtime.BridgeStep{Name: name}, State: plan.StateMissing})
 		}
 	}
 	slices.SortFunc(bridges, func(a, b network.Bridge) int { return cmp.Compare(a.Name, b.Name) })
 	for _, b := range bridges {
-		if done := v.Bridges.Done()[b.Name]; concerns(v, b) {
+		if done := v.Bridges.Done[b.Name]; concerns(v, b) {
 			results = append(results, Result{
 				Name: b.Name, Kind: b.Kind(), State: string(b.State), Action: done.Action, Reasons: done.Reasons,
 				Running: b.Running, Held: b.Held, Error: b.Fault,

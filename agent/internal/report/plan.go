@@ -91,11 +91,11 @@ func PlanOf(ctx context.Context, v *view.Site) Plan {
 }
 
 func (p *Plan) addBridges(v *view.Site) {
-	if err := v.Bridges.Err(); err != nil {
+	if err := v.Bridges.Err; err != nil {
 		p.Unknown, p.Unplanned = append(p.Unknown, err.Error()), len(v.Desired.Site.Bridges)
 		return
 	}
-	for _, b := range v.Bridges.List() {
+	for _, b := range v.Bridges.List {
 		step := Step{Name: b.Name, Kind: b.Kind(), Action: b.Action, Reasons: b.Reasons, From: b.Running, To: b.Desired, Held: b.Hold.Text}
 		if user := v.Workload(b.After); user != nil && user.Step.Action != "" && !user.Step.Hold.Held() {
 			step.After, step.Held = b.After, ""
@@ -112,7 +112,7 @@ func (p *Plan) addBridges(v *view.Site) {
 
 // concerns reports whether the command has anything to say of the bridge.
 func concerns(v *view.Site, b network.Bridge) bool {
-	_, changed := v.Bridges.Done()[b.Name]
+	_, changed := v.Bridges.Done[b.Name]
 	needed := slices.ContainsFunc(v.Workloads(), func(w *view.Workload) bool { return w.Step.Hold.On == b.Name && v.Policy.Covers(w.Name) })
 	return changed || needed && b.Action != "" || v.Policy.Covers(b.Name) && (!b.External || b.Action+b.Fault != "")
 }

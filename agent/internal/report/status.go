@@ -81,7 +81,7 @@ func overview(v *view.Site, agentPID int) (Status, []*view.Workload) {
 	if v.Fleet != nil {
 		status.Commit, status.Revision, status.SourceError = "", v.Fleet.Revision, v.Fleet.Trouble
 	}
-	for _, b := range v.Bridges.List() {
+	for _, b := range v.Bridges.List {
 		status.Workloads = append(status.Workloads, BridgeStatus(b))
 	}
 	return status, slices.DeleteFunc(slices.Clone(v.Workloads()), func(w *view.Workload) bool {

@@ -21,7 +21,7 @@ type blocker struct {
 	holds func() bool
 }
 
-// findBlocker looks for git at work on the directory, and for a writer of one of the files.
+// findBlocker checks for git at work on the directory, and for a writer of one of the files.
 func findBlocker(realDir string, files []string) *blocker {
 	if gitDir := gitDirOf(realDir); gitDir != "" {
 		lock := filepath.Join(gitDir, "index.lock")
@@ -37,7 +37,7 @@ func findBlocker(realDir string, files []string) *blocker {
 	return nil
 }
 
-// churn never holds: only another load can tell whether the path has come to rest.
+// churn is the blocker for a path that keeps changing. It never holds: only another load can tell whether the path has come to rest.
 func churn(path string) *blocker {
 	return &blocker{path + " keeps changing while it is read", func() bool { return false }}
 }

@@ -58,7 +58,7 @@ func Digest(path string) (string, error) {
 }
 
 func sumFile(path string, limit int64) (sum string, size int64, err error) {
-	// The file may have become a FIFO since it was looked at, and some in /proc block like one.
+	// The file may have become a FIFO since its stat, and some in /proc block like one.
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
 	if err != nil {
 		return "", 0, err
@@ -80,7 +80,7 @@ func sumFile(path string, limit int64) (sum string, size int64, err error) {
 	return hex.EncodeToString(hash.Sum(nil)), size, nil
 }
 
-// absent is the mode that walkTree gives a path that leads nowhere, or cannot be looked at.
+// absent is the mode that walkTree gives a path that leads nowhere, or has no stat.
 const absent = fs.ModeIrregular
 
 // walkTree visits a path and, in order, all below it, through symlinks. A folder is visited before it is read.

@@ -27,7 +27,7 @@ type Directory struct {
 	render    func(fsys fs.FS, host string) (*renderers.Site, error)
 
 	// latest is what Watch goes by, and loaded wakes it.
-	latest atomic.Pointer[reading]
+	latest atomic.Pointer[loadResult]
 	loaded chan struct{}
 
 	mu sync.Mutex
@@ -35,21 +35,21 @@ type Directory struct {
 	settled *footprint
 	// hostPaths stay watched while the spec is invalid, as the last valid one is still in force.
 	hostPaths []string
-	// reusable is nil unless the settled load's site stands for as long as its files do.
+	// reusable is nil unless the settled load's site is valid for as long as its files do.
 	reusable *rendering
 }
 
-// reading is what one load saw. It does not change once it is published.
-type reading struct {
+// loadResult is what one load saw. It does not change once it is published.
+type loadResult struct {
 	footprint *footprint
 	// blocker is nil unless the load was busy.
 	blocker *blocker
 }
 
-// Open does not touch the disk. dir is absolute, and may be or pass through a symlink.
+// Open returns a source, and does not touch the disk. dir is absolute, and may be or pass through a symlink.
 func Open(dir, host string) *Directory {
 	d := &Directory{dir: dir, host: host, render: renderers.Render, loaded: make(chan struct{}, 1), settled: newFootprint()}
-	d.latest.Store(&reading{footprint: d.settled})
+	d.latest.Store(&loadResult{footprint: d.settled})
 	return d
 }
 
@@ -67,7 +67,7 @@ func (d *Directory) Load() (*renderers.Site, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if r := d.reusable; r != nil && findBlocker(r.root, nil) == nil && len(d.settled.changes()) == 0 && r.contents.hold() {
-		d.publish(&reading{footprint: d.settled})
+		d.publish(&loadResult{footprint: d.settled})
 		return copyOf(r.site), nil
 	}
 	d.reusable = nil
@@ -89,7 +89,7 @@ func (d *Directory) Load() (*renderers.Site, error) {
 				if err == nil && selfContained(site) {
 					d.reusable = &rendering{root: root, site: copyOf(site), contents: read}
 				}
-				d.publish(&reading{footprint: seen})
+				d.publish(&loadResult{footprint: seen})
 				return site, err
 			}
 			if attempt < maxAttempts {
@@ -97,7 +97,7 @@ func (d *Directory) Load() (*renderers.Site, error) {
 			}
 			blocker = churn(changes[0])
 		}
-		d.publish(&reading{footprint: seen, blocker: blocker})
+		d.publish(&loadResult{footprint: seen, blocker: blocker})
 		return &renderers.Site{}, &BusyError{Reason: blocker.reason}
 	}
 }
@@ -142,7 +142,7 @@ func (d *Directory) hostPathsOf(site *renderers.Site, loadErr error) []string {
 	return slices.Compact(paths)
 }
 
-func (d *Directory) publish(r *reading) {
+func (d *Directory) publish(r *loadResult) {
 	d.latest.Store(r)
 	select {
 	case d.loaded <- struct{}{}:
@@ -181,7 +181,7 @@ func selfContained(site *renderers.Site) bool {
 	return !slices.ContainsFunc(site.Workloads, func(w *renderers.Workload) bool { return w.Err != nil || w.Secrets != nil })
 }
 
-// copyOf lets a caller set the fields of the site and of its workloads.
+// copyOf copies a site and its workloads, so that a caller can set their fields.
 func copyOf(site *renderers.Site) *renderers.Site {
 	copied := *site
 	copied.Workloads = make([]*renderers.Workload, len(site.Workloads))
@@ -208,7 +208,7 @@ func (c *contents) add(path string, data []byte) {
 	c.sums[path] = hex.EncodeToString(sum[:])
 }
 
-// noteFailure is for errors that the renderer may pass over, as a glob does.
+// noteFailure rules out a reuse after an error that the renderer may pass over, as a glob does.
 func (c *contents) noteFailure(err error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		c.spoil()

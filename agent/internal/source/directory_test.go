@@ -84,7 +84,7 @@ func TestAWriterOfAnUnusedOrUnchangedFileHoldsNothingUp(t *testing.T) {
 	}
 }
 
-func TestLookingForAWriterLeavesNoLease(t *testing.T) {
+func TestCheckingForAWriterLeavesNoLease(t *testing.T) {
 	_, dir := newSite(t)
 	if openForWriting(dir + "/refit.yaml") {
 		t.Error("a closed file counts as open")

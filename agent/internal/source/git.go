@@ -29,7 +29,7 @@ type Git struct {
 	home           checkout.Home
 }
 
-// FollowGit does not touch the disk. An empty ref stands for the default branch.
+// FollowGit returns a follower, and does not touch the disk. An empty ref stands for the default branch.
 func FollowGit(stateDir, url, ref, path string) *Git {
 	id := sha256.Sum256([]byte(gitrepo.WithoutCredentials(url) + "\x00" + filepath.Clean("/"+path)))
 	return &Git{url, cmp.Or(ref, "HEAD"), path, checkout.Home(filepath.Join(stateDir, checkout.Git, fmt.Sprintf("%.6x", id)))}

@@ -13,7 +13,7 @@ import (
 	"github.com/fsnotify/fsnotify"
 )
 
-// busyPoll is how often a blocker is looked at. Its end raises no event that is watched.
+// busyPoll is how often a blocker is checked. Its end raises no event that is watched.
 const busyPoll = 25 * time.Millisecond
 
 // Watch calls changed whenever another Load may give something new. It follows the latest Load,
@@ -49,7 +49,7 @@ func (d *Directory) Watch(ctx context.Context, changed func()) error {
 
 // watch is the state of one call to Watch. Events only wake it; the footprint says what changed.
 type watch struct {
-	*reading
+	*loadResult
 	changed func()
 
 	events  *fsnotify.Watcher
@@ -63,8 +63,8 @@ type watch struct {
 	poll <-chan time.Time
 }
 
-func (w *watch) follow(r *reading) error {
-	w.reading, w.poll = r, nil
+func (w *watch) follow(r *loadResult) error {
+	w.loadResult, w.poll = r, nil
 	if r.blocker != nil {
 		w.poll = time.After(busyPoll)
 	}

@@ -92,9 +92,12 @@ func (s *Store) Forget(name string) error {
 	return s.remove(s.recordPath(name))
 }
 
-// Watch calls changed with the name of each record that is written, or with "" for the site's pause or
+// Watch binds the site to the directory, and calls changed with the name of each record that is written, or with "" for the site's pause or
 // for any. Its first call is with "". It ends with the context, or when the state folder is deleted.
-func (s *Store) Watch(ctx context.Context, changed func(name string)) error {
+func (s *Store) Watch(ctx context.Context, directory string, changed func(name string)) error {
+	if err := s.Bind(directory); err != nil {
+		return err
+	}
 	watcher, err := fsnotify.NewWatcher()
 	if err != nil {
 		return err

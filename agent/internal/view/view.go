@@ -33,8 +33,8 @@ type Config struct {
 	Drivers   map[spec.Kind]runtime.Driver
 	Bridges   *network.Bridges
 	Now       func() time.Time
-	// Load reads the directory.
-	Load func(context.Context) desired.Snapshot
+	// Load reads the directory again.
+	Load func() desired.Snapshot
 	// OtherDirectory also names this site, and was the last to deploy it.
 	OtherDirectory string
 	// Warnings are the command's own.
@@ -67,7 +67,7 @@ type Fleet struct {
 
 // New reads the records and then the directory, so that no record is newer than what is desired. It asks
 // no engine, and its workloads have nothing desired of them until Refresh.
-func New(ctx context.Context, config Config) (*Site, error) {
+func New(config Config, first func() desired.Snapshot) (*Site, error) {
 	s := &Site{Config: config, Observed: observed.NewState(config.Drivers), workloads: map[string]*Workload{}}
 	names, err := s.Store.Names()
 	if err != nil {
@@ -90,7 +90,7 @@ func New(ctx context.Context, config Config) (*Site, error) {
 	if s.Paused, err = s.Store.Paused(); err != nil {
 		return nil, err
 	}
-	s.Desired = desired.NewState(s.Load(ctx))
+	s.Desired = desired.NewState(first())
 	return s, nil
 }
 
@@ -237,6 +237,9 @@ func (s *Site) Decide() (recheck time.Time) {
 	if !s.Policy.Agent { // which would go on holding removals for as long as it runs
 		world.OtherDirectory = s.OtherDirectory
 	}
+	if s.Policy.Agent || s.Desired.Behind { // a command finishes what it was asked to, unless that has been overtaken
+		world.Blocked = s.Desired.Blocked
+	}
 	if s.Fleet != nil {
 		world.Fleet = &s.Fleet.Fleet
 	}
@@ -262,7 +265,7 @@ func (s *Site) Observe(ctx context.Context) error {
 			running.Go(func() { q.Run(ctx) })
 		}
 		if loading {
-			s.Desired.EndLoad(s.Load(ctx))
+			s.Desired.EndLoad(s.Load())
 		}
 		if pass != nil {
 			pass.Plan()
@@ -283,7 +286,7 @@ func (s *Site) Invalidate(w *Workload) {
 		rev = new(s.Store.ForDriver(content, nil))
 	}
 	w.Observing = true
-	s.Observed.Invalidate(w.Name, rev, w.Kind, w.Record.Kind)
+	s.Observed.Invalidate(w.Name, rev, append([]spec.Kind{w.Kind, w.Record.Kind}, w.Record.EarlierKinds...)...)
 }
 
 // InvalidateFollowers does the same for those that share a workload's namespaces, as it may have started anew.

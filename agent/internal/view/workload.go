@@ -2,6 +2,7 @@ package view
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"net/netip"
 	"slices"
@@ -28,7 +29,7 @@ type Workload struct {
 	// Done lists the changes that a command other than the agent has made.
 	Done []plan.Task
 
-	// edit is the Key of the last valid Spec. It is nil until there has been a Spec.
+	// edit is the Key of the Spec at the last edit. It is nil until there has been a Spec.
 	edit *string
 }
 
@@ -38,12 +39,15 @@ type Task struct {
 	// Edited is set once the directory asks for something else.
 	Edited       bool
 	factsChanged bool
+	Cancel       context.CancelFunc
+	// Changed tells a wait to ask the engine now.
+	Changed chan struct{}
 }
 
 // Obsolete reports whether the running task is to be cancelled. The newest edit wins, and a wait gives way
 // to any change that has become possible.
 func (w *Workload) Obsolete() bool {
-	return w.Running.Edited || w.Running.factsChanged || w.Running.Op == plan.Await && w.Step.Task.Preempts()
+	return w.Running.Edited || w.Running.factsChanged || w.Preempts(w.Step.Task, w.Running.Task)
 }
 
 // Hashes returns that of the current instance and the desired one. Either may be empty.
@@ -62,8 +66,8 @@ func (w *Workload) Redact(text string) string {
 	return renderers.Redactor(w.Spec.Content, w.KeptContent)(text)
 }
 
-// setDesired takes what the directory says now. An error is no edit: the task under way goes on, and
-// back-offs are kept. Only a removal ends with it, since invalid is never absent.
+// setDesired takes what the directory says now. An error is no edit, so the task under way
+// goes on. Only a removal ends with it, since invalid is never absent.
 func (s *Site) setDesired(w *Workload, d desired.Workload) {
 	first := w.edit == nil
 	// A task that began while the workload was invalid was decided without what is desired.
@@ -99,6 +103,11 @@ func (s *Site) assess(w *Workload) {
 		w.Record = record
 		s.Desired.Supersede(w.Name)
 		s.Invalidate(w)
+		for name := range record.Follows { // which that refit may have seen replaced
+			if leader := s.workloads[name]; leader != nil && leader.Running == nil {
+				s.Invalidate(leader)
+			}
+		}
 		return
 	}
 	if w.Observing, w.Err = false, cmp.Or(err, o.Err); w.Err == nil {
