@@ -1,8 +1,10 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 # The slow packages come first, so that none is left to run alone at the end.
-PACKAGES ?= ./test/... ./...
+PACKAGES ?= ./test/... ./runtime/... ./...
 FAULTS ?= 1000
 FLEET_FAULTS ?= 100
+SIMULATED_FAULTS ?= 1000000
+SEED ?= 1
 BENCH ?= .
 FUZZTIME ?= 30s
 PREFIX ?= /usr/local
@@ -17,7 +19,7 @@ NFPM := .cache/nfpm-$(NFPM_VERSION)/nfpm
 GO_FLAGS = -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
 SOURCES := go.mod $(shell find agent cmd internal renderers runtime spec -name testdata -prune -o -type f ! -name '*_test.go' -print)
 
-.PHONY: all build manual install dist test test-long test-dist fuzz lint demo lab bench soak modules
+.PHONY: all build manual install dist test test-long test-dist fuzz lint demo lab bench soak simulate modules
 
 all: manual
 
@@ -91,6 +93,10 @@ $(COMPOSE):
 soak: modules
 	lab/labhost with go test -v -count=1 -timeout 0 ./test/soak -faults $(FAULTS)
 	lab/labhost with go test -v -count=1 -timeout 0 -tags long ./test/fleet -run Soak -faults $(FLEET_FAULTS)
+
+# The simulator makes much garbage and keeps little, so rarer collections cost next to no memory.
+simulate:
+	GOGC=800 go test -C agent -timeout 0 -run RandomFaults -faults $(SIMULATED_FAULTS) -seed $(SEED)
 
 # A lab host has no network.
 modules:

@@ -287,3 +287,15 @@ func TestAStartThatTheEngineRefusesIsRolledBack(t *testing.T) {
 		s.expect(s.did(), "stop web good1", "cannot start web good2", "start web good1")
 	})
 }
+
+func TestAWrongProbeDoesNotSpoilTheLastGoodRevision(t *testing.T) {
+	withWeb(t, func(s *sim) {
+		s.set("web", "good1", "ready: {log: never, timeout: 2s}")
+		if !s.deployWith(Options{}).Failed() {
+			s.Error("the wrong probe passed")
+		}
+		s.set("web", "crash2")
+		s.expect(s.deploy(), "stop web good1", "start web crash2", "stop web crash2", "start web good1")
+		s.expectStatus("web", "ready", "failed")
+	})
+}

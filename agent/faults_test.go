@@ -22,7 +22,7 @@ import (
 )
 
 var (
-	faultCount = flag.Int("faults", 2000, "how many random faults to simulate")
+	faultCount = flag.Int("faults", 1000, "how many random faults to simulate")
 	firstSeed  = flag.Uint64("seed", 1, "the seed of the first host; each further host takes the next")
 	traceLines = flag.Int("trace", 150, "how many of the last steps a failure prints")
 )
@@ -40,7 +40,7 @@ func TestRandomFaultsBreakNoInvariant(t *testing.T) {
 	began := time.Now()
 	for range goruntime.GOMAXPROCS(0) {
 		workers.Go(func() {
-			for n := seeds.Add(1); n*faultsPerSeed < int64(*faultCount+faultsPerSeed) && !t.Failed(); n = seeds.Add(1) {
+			for n := seeds.Add(1); n*faultsPerSeed < int64(*faultCount+faultsPerSeed); n = seeds.Add(1) {
 				seed := *firstSeed + uint64(n) - 1
 				t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 					simulate(t, func(s *sim) {
@@ -57,10 +57,7 @@ func TestRandomFaultsBreakNoInvariant(t *testing.T) {
 		})
 	}
 	workers.Wait()
-	summary := fmt.Sprintf("%d faults in %s", faults.Load(), time.Since(began).Round(100*time.Millisecond))
-	if t.Log(summary); *faultCount > 10_000 {
-		fmt.Println(summary)
-	}
+	fmt.Printf("simulated %d faults in %s\n", faults.Load(), time.Since(began).Round(100*time.Millisecond))
 }
 
 // randomRun is one seed's site, and what the test knows of it without asking refit.
@@ -202,6 +199,7 @@ var faults = []fault{
 	{"an instance paused, stopped or removed by hand", 4, anywhere, func(r *randomRun, name string) { r.meddle(name, 1+r.random.IntN(3)) }},
 	{"a deploy beside the agent", 4, alone, func(r *randomRun, _ string) { r.deployBeside() }},
 	{"an edit that a deploy applies", 5, alone, func(r *randomRun, name string) { r.change(name, good); r.deployBeside() }},
+	{"an edit that a deploy applies while the agent is suspended", 3, alone, (*randomRun).suspendAgent},
 	{"a deploy that is killed at some step", 3, alone, (*randomRun).killDeploy},
 	{"a rollback by the operator", 1, alone, (*randomRun).rollBack},
 	{"a kill of the agent at some step", 8, anywhere, (*randomRun).killAgent},
@@ -289,8 +287,17 @@ func (r *randomRun) lockGit(string) {
 
 // lasting brings trouble until the round ends.
 func (r *randomRun) lasting(change func(*trouble)) {
-	r.locked(func() { change(&r.trouble); r.round.unsteady = true })
+	r.locked(func() {
+		change(&r.trouble)
+		r.round.unsteady = true
+		for _, h := range r.workloads {
+			h.mayFail[h.last] = h.mayFail[h.last] || r.trouble.hitsProbes() && (h.last != h.settled || h.rolledBack)
+		}
+	})
 }
+
+// hitsProbes reports whether a good start may fail, as its probes do not get through in time.
+func (t trouble) hitsProbes() bool { return t.slowCalls+t.failedCalls+t.hungCalls > 0 }
 
 func (r *randomRun) loseEvents(string) {
 	lost := []channel{directoryEvents, engineEvents, recordEvents, linkEvents}
@@ -343,6 +350,21 @@ func (r *randomRun) deployBeside() *process {
 	p := r.start("deploy", func(p *process) { _, _ = p.Deploy(p.ctx, Options{}) }) // converge judges the host
 	r.commands = append(r.commands, p)
 	return p
+}
+
+// suspendAgent keeps the agent from going on until just before the round ends. Its waits time out meanwhile.
+func (r *randomRun) suspendAgent(name string) {
+	r.startAgent()
+	r.locked(func() {
+		if r.round.unsteady = true; r.agent.suspended == nil {
+			r.agent.suspended = make(chan struct{})
+		}
+		for _, h := range r.workloads {
+			h.mayFail[h.last] = h.mayFail[h.last] || h.last != h.settled || h.rolledBack
+		}
+	})
+	r.change(name, good)
+	r.deployBeside()
 }
 
 func (r *randomRun) killDeploy(name string) {
@@ -410,10 +432,10 @@ func (r *randomRun) checkStart(name string, c config) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	h := r.workloads[name]
-	if r.round.unsteady && c != h.settled { // its probes may not get through in time
+	if r.trouble.hitsProbes() && (c != h.settled || h.rolledBack) {
 		h.mayFail[c] = true
 	}
-	failed := !h.last.is(good) || h.mayFail[h.last] || r.round.unsteady && h.last != h.settled && r.failedOnRecord(name)
+	failed := !h.last.is(good) || h.mayFail[h.last]
 	switch {
 	case c.is(rejected) || c.version() == 0:
 		r.Errorf("%s is started with %s, which is half written or failed its check", name, c)
@@ -437,13 +459,15 @@ func (r *randomRun) failedOnRecord(name string) bool {
 // converge ends the round's trouble, waits until the host and refit's status are as they should be, and
 // checks that the round cost no more restarts than it had to.
 func (r *randomRun) converge() {
-	r.pause()
-	r.note("the trouble ends")
 	r.locked(func() {
-		if r.trouble = (trouble{}); r.agent != nil {
-			r.agent.stepsLeft = 0
+		if r.agent.suspended != nil {
+			close(r.agent.suspended)
+			r.agent.suspended = nil
 		}
 	})
+	r.pause()
+	r.note("the trouble ends")
+	r.locked(func() { r.trouble, r.agent.stepsLeft = trouble{}, 0 })
 	for _, end := range r.round.ends {
 		end()
 	}
@@ -555,8 +579,8 @@ func (r *randomRun) amissInStatus() string {
 		record, err := r.store().Record(name)
 		r.must(err)
 		switch works := h.written.is(good); {
-		case !record.Attempt.IsZero():
-			return name + " has yet to prove itself"
+		case !record.Attempt.IsZero() || w.Running != "" && w.Running != record.Target.Hash:
+			return name + " is in the middle of a change"
 		case r.held(name):
 		case works && (!w.InSync || w.Running != w.LastGood && w.Running != ""),
 			!works && (w.InSync || !strings.Contains(w.Reason, plan.Short(w.Desired)+" failed") || name != "migrate" && w.State != "ready"):

@@ -46,6 +46,12 @@ func TestAPauseHoldsUntilResume(t *testing.T) {
 		s.expect(s.runAgent(time.Second), "stop web good1", "start web good2")
 
 		s.pause("web")
+		s.stopByHand("web", false)
+		s.expect(s.runAgent(time.Minute))
+		s.resume("web")
+		s.expect(s.runAgent(time.Second), "start web good2")
+
+		s.pause("web")
 		s.set("web", "good3")
 		s.expect(s.runAgent(time.Minute))
 		s.expect(s.deploy())

@@ -3,6 +3,7 @@ package agent
 import (
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -340,5 +341,25 @@ func TestAFleetsAgentNamesNoBridgeForARetryUnlessItWasResumed(t *testing.T) {
 		f.direct(fleet.Bridges, func(d *fleet.Directive) { d.Resumed = true })
 		s.runAgent(time.Second)
 		s.locked(func() { s.expect(s.bridges.retried, "br0") })
+	})
+}
+
+func TestAHungEngineCallHoldsUpOnlyItsOwnWorkload(t *testing.T) {
+	withMany(t, 2, func(s *sim) {
+		s.locked(func() { s.trouble.hungStop = "w0" })
+		s.set("w0", "good2")
+		s.runAgent(time.Second)
+		s.set("w1", "good3")
+		s.expect(s.runAgent(time.Second), "stop w1 good1", "start w1 good3")
+
+		deploy := s.start("deploy", func(p *process) { _, _ = p.Deploy(p.ctx, Options{}) }) // it is ended below
+		time.Sleep(time.Second)
+		deploy.stop()
+		<-deploy.ended
+		if !slices.ContainsFunc(deploy.events, func(e Event) bool { return strings.HasPrefix(e.Text, "waiting for refit agent") }) {
+			s.Errorf("the deploy said %+v", deploy.events)
+		}
+		s.locked(func() { s.trouble.hungStop = "" })
+		s.expect(s.runAgent(3*time.Minute), "stop w0 good0", "start w0 good2")
 	})
 }

@@ -114,8 +114,10 @@ func TestAStoppedDependentIsStartedAgainWhileItsDependencyWaits(t *testing.T) {
 		s.set("store", "rejected4")
 		s.set("db", "good5", "depends_on: [store]")
 		s.runAgent(time.Second)
-		s.stopByHand("api", false)
-		s.expect(s.runAgent(time.Minute), "start api slow3")
+		for _, remove := range []bool{false, true} {
+			s.stopByHand("api", remove)
+			s.expect(s.runAgent(time.Minute), "start api slow3")
+		}
 	})
 }
 
@@ -131,5 +133,14 @@ func TestADeployThatHasNotSeenTheDependencyReplacedRestartsNothingForIt(t *testi
 		s.runAgent(time.Second)
 		s.set("api", "good4", followsDB)
 		s.expect(s.runAgent(time.Second), "stop api good2", "start api good4")
+	})
+}
+
+func TestADependentThatOnlyNeedsAStartDoesNotWaitForReadiness(t *testing.T) {
+	simulate(t, func(s *sim) {
+		s.set("db", "hang1")
+		s.set("eager", "good2", "depends_on: {db: {condition: service_started}}")
+		s.set("patient", "good3", "depends_on: [db]")
+		s.expect(s.runAgent(time.Second), "start db hang1", "start eager good2")
 	})
 }

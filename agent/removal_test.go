@@ -122,3 +122,11 @@ func TestUnknownIsNotGone(t *testing.T) {
 		s.expect(s.runAgent(2*time.Second), "stop w0 good0", "remove w0 good0")
 	})
 }
+
+func TestTheLastWorkloadOfAKindIsRemovedLikeAnyOther(t *testing.T) {
+	withWeb(t, func(s *sim) {
+		delete(s.entries, "web")
+		s.setProcess("worker", "good2")
+		s.expect(slices.Sorted(slices.Values(s.deploy())), "remove web good1", "start worker good2", "stop web good1")
+	})
+}

@@ -144,6 +144,8 @@ type trouble struct {
 	slowCalls, failedCalls, hungCalls, failedWrites float64
 	// slowKind is an engine that always answers after the other.
 	slowKind spec.Kind
+	// hungStop is a workload whose Stop does not answer.
+	hungStop string
 }
 
 // channel is a source of events.
@@ -386,6 +388,8 @@ type process struct {
 
 	// These are under the sim's mutex. If stepsLeft is positive, it is killed at that step from now.
 	stepsLeft int
+	// suspended is closed when it may go on, and nil while it runs.
+	suspended chan struct{}
 	watches   map[channel]func(name string)
 	events    []Event
 }
@@ -450,6 +454,17 @@ func (p *process) kill() {
 	}
 }
 
+// proceed returns once the process is not suspended.
+func (p *process) proceed() {
+	var suspended chan struct{}
+	if p.sim.locked(func() { suspended = p.suspended }); suspended != nil {
+		select {
+		case <-suspended:
+		case <-p.ctx.Done():
+		}
+	}
+}
+
 // step is a point at which the process can be killed: before and after each effect.
 func (p *process) step() error {
 	last := false
@@ -487,6 +502,7 @@ func (p *process) beforeWrite(path string) error {
 
 // Load implements desired.Source.
 func (p *process) Load() (*renderers.Site, error) {
+	p.proceed()
 	var busy string
 	var rendered func() (*renderers.Site, error)
 	if p.sim.locked(func() { busy, rendered = p.sim.busy, p.sim.rendered }); busy != "" {
@@ -542,6 +558,7 @@ func (d faultyDriver) call(ctx context.Context, effect func() error) error {
 			return errKilled
 		}
 	}
+	d.process.proceed()
 	unavailable := fmt.Errorf("%w: connection reset", runtime.ErrUnavailable)
 	if err := cmp.Or(pause(), d.process.ctx.Err()); err != nil || failsBefore {
 		return cmp.Or(err, unavailable)
@@ -609,6 +626,11 @@ func (d faultyDriver) Activate(ctx context.Context, inst runtime.Instance) error
 }
 
 func (d faultyDriver) Stop(ctx context.Context, inst runtime.Instance) error {
+	hangs := false
+	if d.process.sim.locked(func() { hangs = d.process.sim.trouble.hungStop == inst.Name }); hangs {
+		<-ctx.Done()
+		return ctx.Err()
+	}
 	return d.change(ctx, "stop", inst, d.Driver.Stop)
 }
 

@@ -111,7 +111,7 @@ func TestRefitKeepsItsPromisesThroughRandomFaults_Long(t *testing.T) {
 	t.Logf("%4d  ports leaked by Docker", s.leaks)
 }
 
-// withLXD keeps the run of each kind once, which is part of every test run, short.
+// withLXD is false for the run of each kind once, to keep that short.
 func withLXD() bool { return *faultCount > 0 }
 
 func newSoak(t *testing.T) *soak {

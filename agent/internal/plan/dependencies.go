@@ -49,7 +49,7 @@ func (p *planner) dependencies(w *Workload, t Task) Hold {
 // lacking says what keeps dep from serving w's task, or "".
 func (p *planner) lacking(w *Workload, t Task, dep *Workload, link spec.Dependency) string {
 	step := p.steps[dep.Name]
-	repair := w.Record.LastGood().Equal(t.Goal.Ref) && t.Action != Replace || t.Fallback && t.Action == Start
+	repair := (t.Fallback || w.Record.LastGood().Equal(t.Goal.Ref)) && t.Action != Replace
 	preparing := step.Task.Op == Fetch || step.Task.Op == Check
 	switch {
 	case link.Restart && step.Action.starts() && !step.Hold.Held():
