@@ -344,7 +344,7 @@ func (r *randomRun) disturb(name string) {
 func (r *randomRun) deployBeside() *process {
 	r.locked(func() {
 		for _, h := range r.workloads { // it tries a failed config again
-			h.disturbed = h.disturbed || h.written.is(crash) || h.written.is(hang)
+			h.disturbed = h.disturbed || h.written.is(crash) || h.written.is(hang) || h.mayFail[h.written]
 		}
 	})
 	p := r.start("deploy", func(p *process) { _, _ = p.Deploy(p.ctx, Options{}) }) // converge judges the host
@@ -570,14 +570,14 @@ func (r *randomRun) amissInStatus() string {
 	status := r.status()
 	for _, name := range names {
 		h, i := r.workloads[name], slices.IndexFunc(status.Workloads, func(w WorkloadStatus) bool { return w.Name == name })
-		if h.written == "" && i < 0 {
-			continue
-		} else if h.written == "" || i < 0 {
-			return fmt.Sprintf("status is wrong about whether %s exists", name)
-		}
-		w := status.Workloads[i]
 		record, err := r.store().Record(name)
 		r.must(err)
+		if h.written == "" && i < 0 && record.Empty() { // a removal ends with its record
+			continue
+		} else if h.written == "" || i < 0 {
+			return fmt.Sprintf("status or the record is wrong about whether %s exists", name)
+		}
+		w := status.Workloads[i]
 		switch works := h.written.is(good); {
 		case !record.Attempt.IsZero() || w.Running != "" && w.Running != record.Target.Hash:
 			return name + " is in the middle of a change"

@@ -34,7 +34,7 @@ func (s *site) interruptAt(p *proxy, n int32, signal syscall.Signal) (reached bo
 	return calls.Load() >= n, code
 }
 
-func TestAChangeThatIsKilledAtAnyStepIsFinishedByTheNextRun_Long(t *testing.T) {
+func TestAChangeThatIsKilledAtAnyStepIsFinishedByTheNextRun(t *testing.T) {
 	for _, page := range []string{"good", "crash"} {
 		t.Run(page, func(t *testing.T) {
 			s := newSite(t, `  web: {extends: service, ports: ["{{ address }}:80"]}`)
