@@ -363,3 +363,13 @@ func TestAHungEngineCallHoldsUpOnlyItsOwnWorkload(t *testing.T) {
 		s.expect(s.runAgent(3*time.Minute), "stop w0 good0", "start w0 good2")
 	})
 }
+
+func TestAFleetsResumeRunsAFailedJobOnceMore(t *testing.T) {
+	simulate(t, func(s *sim) {
+		f := s.joinFleet()
+		s.setProcess("job", "crash1", "job: on_change")
+		s.expect(s.runAgent(time.Minute), "start job crash1")
+		f.direct("job", func(d *fleet.Directive) { d.Resumed = true })
+		s.expect(s.runAgent(5*time.Minute), "start job crash1")
+	})
+}

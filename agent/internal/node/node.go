@@ -130,10 +130,12 @@ func (n *Node) take(v *view.Site, next *fleet.Assignment) {
 func (n *Node) isCurrent(v *view.Site) bool { return n.assignment.Checkout == v.Desired.Site.Commit }
 
 // forgetFailure is the host's part of `fleet resume`.
-func (n *Node) forgetFailure(name string) {
+func (n *Node) forgetFailure(w *view.Workload) {
+	name := w.Name
 	if n.resuming[name] != nil {
 		return
 	}
+	w.Memo = plan.Memo{Since: w.Memo.Since, Resumed: true}
 	ended := new(atomic.Bool)
 	n.resuming[name], n.work = ended, append(n.work, func(ctx context.Context) {
 		defer ended.Store(true)

@@ -95,7 +95,7 @@ func (n *Node) workload(v *view.Site, w *view.Workload) fleet.WorkloadStatus {
 	if f := w.Record.FailureOf(w.Desired); f != nil {
 		status.Failure = &fleet.Failure{Hash: f.Hash, Reason: f.Reason, Output: f.Output, Config: fleet.ConfigOf(w.Spec.Content)}
 		if d.Resumed && idle {
-			n.forgetFailure(w.Name)
+			n.forgetFailure(w)
 		}
 	}
 	if w.Absent() {

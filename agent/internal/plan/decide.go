@@ -264,12 +264,12 @@ func (p transition) forced() bool {
 	return p.Policy.Force && p.firstSwitch() && (p.goal.Rules.Job == "" || p.Policy.named(p.w.Name))
 }
 
-// owesFreshStart gives a broken workload one more start per command. A start made meanwhile by
-// another refit counts as that one.
+// owesFreshStart gives a broken workload one more start per command or fleet resume. A start made
+// meanwhile by another refit counts as that one.
 func (p transition) owesFreshStart() bool {
 	failure := p.w.Record.FailureOf(p.goal)
 	triedMeanwhile := p.w.Record.Attempt.After(p.Policy.Began) || failure != nil && failure.Time.After(p.Policy.Began)
-	return !p.Policy.Agent && p.firstSwitch() && !triedMeanwhile
+	return p.firstSwitch() && (p.w.Memo.Resumed || !p.Policy.Agent && !triedMeanwhile)
 }
 
 func (p transition) firstSwitch() bool {

@@ -15,8 +15,10 @@ type Memo struct {
 	Since time.Time
 	// Vanished is set when the workload left the directory during this run.
 	Vanished bool
-	done     map[taskKey]doneTask
-	errors   map[taskKey]retryableError
+	// Resumed is set when a fleet has asked for a failed revision to be tried again.
+	Resumed bool
+	done    map[taskKey]doneTask
+	errors  map[taskKey]retryableError
 }
 
 type doneTask struct {
