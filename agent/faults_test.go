@@ -24,7 +24,7 @@ import (
 var (
 	faultCount = flag.Int("faults", 1000, "how many random faults to simulate")
 	firstSeed  = flag.Uint64("seed", 1, "the seed of the first host; each further host takes the next")
-	traceLines = flag.Int("trace", 150, "how many of the last steps a failure prints")
+	lastSteps  = flag.Int("steps", 150, "how many of the last steps a failure prints")
 )
 
 const (

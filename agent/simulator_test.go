@@ -174,7 +174,7 @@ func simulate(t *testing.T, test func(*sim)) {
 		defer func() {
 			s.powerOff()
 			if t.Failed() {
-				t.Log("what happened:\n" + strings.Join(s.trace[max(0, len(s.trace)-*traceLines):], "\n"))
+				t.Log("what happened:\n" + strings.Join(s.trace[max(0, len(s.trace)-*lastSteps):], "\n"))
 			}
 		}()
 		test(s)
