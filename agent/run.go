@@ -8,10 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"refit/agent/internal/report"
-
 	"refit/agent/internal/plan"
 	"refit/agent/internal/reconcile"
+	"refit/agent/internal/report"
 	"refit/agent/internal/source"
 	"refit/agent/internal/store"
 	"refit/internal/checkout"

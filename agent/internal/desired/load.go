@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"refit/agent/internal/plan"
-
 	"refit/agent/internal/source"
 	"refit/agent/internal/store"
 	"refit/internal/secret"

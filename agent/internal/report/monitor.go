@@ -11,10 +11,9 @@ import (
 	"time"
 
 	"refit/agent/internal/plan"
+	"refit/agent/internal/view"
 	"refit/runtime"
 	"refit/spec"
-
-	"refit/agent/internal/view"
 )
 
 // observeTimeout is how long a Snapshot waits for the workloads that are being observed.
