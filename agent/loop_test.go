@@ -74,6 +74,17 @@ func TestNothingPutsOffTheVerdictOnAStart(t *testing.T) {
 	}
 }
 
+func TestACheckThatOutlastsAStartsTimeoutDoesNotRenewIt(t *testing.T) {
+	for offset := range 15 { // one of these puts the end of the timeout within the check
+		withWeb(t, func(s *sim) {
+			s.set("web", "hang2")
+			s.expect(s.runAgent(readyTimeout+time.Duration(offset)*time.Millisecond), "stop web good1", "start web hang2")
+			s.set("web", "rejected3")
+			s.expect(s.runAgent(1500*time.Millisecond), "stop web hang2", "start web good1")
+		})
+	}
+}
+
 func TestAWorkloadFollowsItsDependencyWithoutWaitingOnADeletedProbe(t *testing.T) {
 	for command, run := range map[string]func(*sim){
 		"deploy": func(s *sim) { s.deployWith(Options{}) },

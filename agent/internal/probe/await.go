@@ -34,7 +34,7 @@ type Subject struct {
 	Rules    spec.Rules
 	// Restarts is the most that the instance may have without counting as crashed.
 	Restarts int
-	// Since is when the timeout began to run, or zero for now. It belongs to the start, so no interruption of a wait puts it off.
+	// Since is when the timeout began to run, or zero for now. It belongs to the start, so an interrupted wait does not begin anew.
 	Since time.Time
 	// Redact masks secrets in its output before that is shortened, which could cut one in two.
 	Redact func(string) string
@@ -86,17 +86,18 @@ func Await(ctx context.Context, s Subject, changed <-chan struct{}) (runtime.Ins
 	return w.Instance, w.timedOut(ctx, cmp.Or(lastAnswer, errors.New("an answer; there was none")))
 }
 
-// timeLeft is what remains of the timeout. A start that nobody waited for in time still gets a fair try.
+// timeLeft is what remains of the timeout. If that ran out while nobody waited, the probes get as long as it is
+// overdue, up to one try: a start that was never watched has a fair chance, and a brief interruption gains little.
 func (s Subject) timeLeft() time.Duration {
 	timeout := s.Rules.Ready.Timeout
-	switch left := timeout - time.Since(s.Since); {
-	case s.Since.IsZero():
+	if s.Since.IsZero() {
 		return timeout
-	case left <= 0:
-		return min(timeout, tryTimeout)
-	default:
-		return min(timeout, max(left, shortestWait))
 	}
+	left := timeout - time.Since(s.Since)
+	if left < 0 {
+		left = min(-left, tryTimeout)
+	}
+	return min(timeout, max(left, shortestWait))
 }
 
 // Once asks each probe one time, and returns what is still awaited.

@@ -252,6 +252,8 @@ func TestAResumedWaitGetsTheRestOfTheTimeoutButNeverNothing(t *testing.T) {
 		expect(t, s, outcome{verdict: verdict, after: 15 * time.Second})
 		s.Since = time.Now().Add(time.Millisecond - timeout)
 		expect(t, s, outcome{verdict: verdict, after: time.Second})
+		s.Since = time.Now().Add(-timeout - 3*time.Second)
+		expect(t, s, outcome{verdict: verdict, after: 3 * time.Second})
 		s.Since = time.Now().Add(-2 * timeout)
 		expect(t, s, outcome{verdict: verdict, after: 10 * time.Second})
 	})
