@@ -303,6 +303,12 @@ func (s *Site) InvalidateAll() {
 	s.Desired.Invalidate()
 	s.Bridges.Invalidate()
 	s.CheckRecord("")
+	names, _ := s.Store.Names() // the next rescan tries again
+	for _, name := range names {
+		if s.workloads[name] == nil { // another refit wrote it, for a workload that this one never saw
+			s.Invalidate(s.add(name))
+		}
+	}
 	for kind := range s.Drivers {
 		s.Observed.InvalidateEngine(kind)
 	}
