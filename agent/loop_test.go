@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"refit/agent/internal/plan"
 	"refit/internal/fleet"
 )
 
@@ -193,6 +194,52 @@ func TestInAFleetOnlyARepairNeedsNoSlot(t *testing.T) {
 		f.update(func() { f.away = false })
 		s.expect(s.runAgent(time.Second), "stop web good1", "start web good2")
 		s.expectRow("web", fleet.Done)
+	})
+}
+
+func TestInAFleetAnEnginesErrorDoesNotMakeAChangeARepair(t *testing.T) {
+	simulate(t, func(s *sim) {
+		f := s.joinFleet()
+		s.set("web", "slow1", "ready: {log: serving, timeout: 30m}")
+		s.expect(s.runAgent(slowStart+time.Minute), "start web slow1")
+		f.update(func() { f.full = true })
+		s.stopByHand("web", true)
+		s.expect(s.runAgent(time.Second), "start web slow1")
+		s.set("web", "good2")
+		s.expect(s.runAgent(time.Second))
+
+		record, err := s.store().Record("web")
+		s.must(err)
+		record.LastError = "engine unavailable: connection reset"
+		s.must(s.store().SaveRecord("web", record))
+		s.set("web", "good3")
+		s.expect(s.runAgent(time.Minute))
+	})
+}
+
+func TestInAFleetAGoodRevisionThatNoLongerGetsReadyIsRepairedWithoutASlot(t *testing.T) {
+	simulate(t, func(s *sim) {
+		f := s.joinFleet()
+		s.set("web", "good1")
+		s.expect(s.runAgent(time.Second), "start web good1")
+		f.update(func() { f.full = true })
+		s.set("web", "good1", "ready: {log: never, timeout: 2s}")
+		s.runAgent(time.Second)
+		s.stopByHand("web", true)
+		s.runAgent(3500 * time.Millisecond) // until just after the verdict on its new instance
+		s.set("web", "good2", "ready: {log: serving}")
+		s.expect(s.runAgent(200*time.Millisecond), "stop web good1", "start web good2")
+	})
+}
+
+func TestARescanDeletesTheRecordOfAWorkloadThatTheAgentNeverSaw(t *testing.T) {
+	withWeb(t, func(s *sim) {
+		s.runAgent(time.Second)
+		s.must(s.store().SaveRecord("brief", plan.Record{LastError: "its check could not be run"}))
+		s.expect(s.runAgent(time.Minute))
+		if names, err := s.store().Names(); err != nil || !slices.Equal(names, []string{"web"}) {
+			s.Errorf("the records are %v, %v", names, err)
+		}
 	})
 }
 

@@ -78,7 +78,9 @@ func (r *run) fail(ctx context.Context, ran bool, verdict *probe.Failure) error 
 		record = r.Workload.Failed(r.Goal, ran, verdict.Reason, verdict.Output, r.Now())
 		verdict.Reason = record.FailureOf(r.Goal).Reason
 	} else {
-		record.Attempt, record.LastError = time.Time{}, verdict.Reason
+		if record.Attempt, record.LastError = (time.Time{}), verdict.Reason; ran {
+			record.NotReady = r.Instance.ID
+		}
 	}
 	if err := r.save(record); err != nil {
 		return errors.Join(verdict, err)

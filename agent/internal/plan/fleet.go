@@ -96,7 +96,9 @@ func (p *planner) broken(w *Workload) bool {
 	inst := w.Current()
 	unhealthy := inst != nil && (inst.Stale != "" || inst.Health == runtime.Unhealthy)
 	neverGood := r.Target.Hash != "" && len(r.Good) == 0
-	return state == StateCrashLooping || unhealthy || neverGood || r.LastError != "" || r.FailureOf(w.Kept) != nil
+	// The last error may be the engine's or the disk's, so a running instance counts only if it failed its probes.
+	erred := r.LastError != "" && (inst == nil || inst.State != runtime.Running || inst.ID == r.NotReady)
+	return state == StateCrashLooping || unhealthy || neverGood || erred || r.FailureOf(w.Kept) != nil
 }
 
 // slotToStop holds a removal, or a stop that makes way for another workload.

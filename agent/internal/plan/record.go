@@ -57,8 +57,10 @@ type Record struct {
 	Good     []Ref     `json:"good,omitempty"`
 	Proof    Proof     `json:"proof,omitzero"`
 	Failures []Failure `json:"failures,omitempty"`
-	// LastError is the last error that will be retried. It only informs status.
+	// LastError is the last error that will be retried.
 	LastError string `json:"trouble,omitempty"`
+	// NotReady is the instance of a good revision that last failed to prove ready, until one has passed.
+	NotReady string `json:"not_ready,omitempty"`
 	// Follows maps each dependency with restart: true to its instance when this one was made.
 	Follows map[string]string `json:"follows,omitempty"`
 	// Bridges are those of Target and, until that has passed, of what it replaces.
@@ -164,7 +166,7 @@ func (w *Workload) Attempt(t Task, now time.Time) Record {
 // Passed is the record once inst has proved rev ready.
 func (w *Workload) Passed(rev *Revision, inst runtime.Instance) Record {
 	r := w.Record
-	r.Attempt, r.LastError, r.Bridges, r.EarlierKinds = time.Time{}, "", rev.Bridges, nil
+	r.Attempt, r.LastError, r.NotReady, r.Bridges, r.EarlierKinds = time.Time{}, "", "", rev.Bridges, nil
 	r.Proof = Proof{Instance: inst.ID, StartedAt: inst.StartedAt, Criteria: rev.Criteria}
 	r.Failures = slices.DeleteFunc(slices.Clone(r.Failures), func(f Failure) bool { return f.Equal(rev.Ref) })
 
