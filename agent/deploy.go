@@ -53,6 +53,8 @@ type Options struct {
 	Prune bool
 	// Adopt lets new workloads replace the foreign objects that they were imported from, or that hold their names.
 	Adopt bool
+	// LeaveData lets them do so even where they would not have all of that object's data.
+	LeaveData bool
 	// NoWait returns once workloads have started.
 	NoWait bool
 }
@@ -60,7 +62,7 @@ type Options struct {
 func (o Options) policy() plan.Policy {
 	return plan.Policy{
 		Began: time.Now(), Names: o.Names, ExistingOnly: o.ExistingOnly,
-		Force: o.Force, Pull: o.Pull, Prune: o.Prune, NoWait: o.NoWait, Adopt: o.Adopt,
+		Force: o.Force, Pull: o.Pull, Prune: o.Prune, NoWait: o.NoWait, Adopt: o.Adopt, LeaveData: o.LeaveData,
 	}
 }
 

@@ -77,6 +77,30 @@ type Fitter interface {
 	Unfit(ctx context.Context, rev Revision) error
 }
 
+// StorageLister is a Driver whose workloads keep data that outlasts their instances.
+type StorageLister interface {
+	// Storage lists where rev keeps data, whether that exists yet or not. It changes nothing, and runs before each start.
+	Storage(ctx context.Context, rev Revision) ([]Storage, error)
+}
+
+// Storage is one disk, volume or folder.
+type Storage struct {
+	// Name is such as "volume shop_data". It is stored, and is the same for every revision that uses this data.
+	Name string
+	// Path is where it lies on this host, if it does. refit remembers which mount that was on.
+	Path string
+	// Missing is set if a start would have to make it anew.
+	Missing bool
+}
+
+// Retainer is a Driver whose engine can lose what a revision needs while that does not run, as by a prune of images.
+type Retainer interface {
+	// Retain keeps what these revisions of a workload need, and releases what it kept for any other.
+	Retain(ctx context.Context, name string, revisions []Tag) error
+	// Retained returns nil if rev can still be staged with its facts. It changes nothing.
+	Retained(ctx context.Context, rev Revision) error
+}
+
 // Checker is a Driver that can try a revision out beside the running one.
 type Checker interface {
 	// Check runs the command with the revision's files, changing none of the workload's data.

@@ -62,6 +62,13 @@ type Instance struct {
 	Health Health
 	// HealthOutput is the health check's last answer, in a listing of one workload.
 	HealthOutput string
+	// HealthCommand is the health check, in a listing of one workload, for a wait that cannot afford the engine's schedule.
+	HealthCommand []string
+	// Operation names what another program is doing with it, such as "a snapshot", in any state and in every listing.
+	// refit neither starts nor stops any instance of the workload until that has ended.
+	Operation string
+	// PauseReason says why it is Paused, if the engine knows, as in "its disk is full".
+	PauseReason string
 	// Addresses are where it is reached: its own, or those of the container whose network it shares.
 	Addresses []string
 	// SharesNetwork is set when others can listen where it does, as on the host's network.
@@ -87,7 +94,8 @@ const (
 	Running State = "running"
 	// Restarting has ended by itself, and the engine is about to start it again.
 	Restarting State = "restarting"
-	Paused     State = "paused"
+	// Paused keeps its memory and does not run. refit leaves it so, unless it has to be replaced.
+	Paused State = "paused"
 	// Exited has ended, as far as the engine can tell by itself, and will not be restarted.
 	Exited State = "exited"
 	// Stopped was ended from outside: by Stop, an operator, or the host or engine going down.

@@ -49,6 +49,8 @@ type Policy struct {
 	NoWait       bool
 	// Adopt lets a new workload replace an object that no site made.
 	Adopt bool
+	// LeaveData lets an adoption go on although the workload would not have all of the original's data.
+	LeaveData bool
 	// Destroy removes whatever the operator's holds say.
 	Destroy bool
 }

@@ -1,0 +1,63 @@
+package store
+
+import (
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"refit/internal/statefile"
+)
+
+type siteFile struct {
+	Directory string `json:"directory"`
+}
+
+func (s *Store) sitePath() string { return filepath.Join(s.dir, "site.json") }
+
+// Bind notes which directory the site is deployed from, and makes sure that RecordsDir exists.
+func (s *Store) Bind(directory string) error {
+	if err := os.MkdirAll(s.RecordsDir(), 0o700); err != nil {
+		return err
+	}
+	site, err := statefile.Read[siteFile](s.sitePath())
+	if err != nil || site.Directory == directory {
+		return err
+	}
+	return s.write(s.sitePath(), siteFile{directory})
+}
+
+// Directory is the one that the site was last deployed from, or "" if that is not known.
+func (s *Store) Directory() string {
+	site, _ := statefile.Read[siteFile](s.sitePath()) // Bind reports an error
+	return site.Directory
+}
+
+// Sites maps each site of a state folder to the directory that it was last deployed from.
+func Sites(stateDir string) (map[string]string, error) {
+	entries, err := os.ReadDir(stateDir)
+	sites := map[string]string{}
+	for _, entry := range entries {
+		if dir := Open(stateDir, entry.Name()).Directory(); dir != "" {
+			sites[entry.Name()] = dir
+		}
+	}
+	return sites, statefile.IgnoreMissing(err)
+}
+
+// SiteOf names the site that was last deployed from a directory, or "". It lets refit answer for
+// a directory that no longer parses.
+func SiteOf(stateDir, directory string) string {
+	sites, _ := Sites(stateDir) // an unreadable folder names no site
+	var found string
+	var newest int64
+	for _, name := range slices.Sorted(maps.Keys(sites)) {
+		if sites[name] != directory {
+			continue
+		}
+		if info, err := os.Stat(Open(stateDir, name).sitePath()); err == nil && info.ModTime().UnixNano() >= newest {
+			found, newest = name, info.ModTime().UnixNano()
+		}
+	}
+	return found
+}
