@@ -1,42 +1,80 @@
 package execute
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"time"
 
+	"refit/agent/internal/adoption"
 	"refit/agent/internal/event"
 	"refit/agent/internal/plan"
+	"refit/agent/internal/store"
 	"refit/runtime"
 )
 
 // displace sets aside the foreign object that a new workload replaces. The record has it first, so
 // that it can be put back whenever refit is killed.
 func (r *run) displace(ctx context.Context) error {
-	record := r.Workload.Record
-	adopter, adopts := r.driver().(runtime.Adopter)
-	if current := r.Workload.Current(); record.Original == nil {
-		isNew := len(record.Good) == 0 && (current == nil || current.State == runtime.Created)
-		if !adopts || !isNew || !r.Policy.Adopt && r.Goal.Rules.Adopts == "" {
-			return nil
-		}
-		original, err := adopter.Original(ctx, r.revision(), r.Goal.Rules.Adopts)
-		switch {
-		case original == nil:
+	if r.Workload.Record.Original == nil {
+		review, err := r.reviewAdoption(ctx)
+		if review.Original == nil || err != nil {
 			return err
-		case !r.Policy.Adopt:
-			return fmt.Errorf("%s, which it was imported from, still exists; `refit deploy --adopt %s` replaces it", original.Name, r.name)
-		case err != nil:
-			return fmt.Errorf("%s cannot be adopted: %w", original.Name, err)
 		}
-		record.Original, record.Kind = original, r.Goal.Kind
+		record := r.Workload.Record
+		record.Original, record.Kind = review.Original, r.Goal.Kind
 		if err := r.save(record); err != nil {
 			return err
 		}
 	}
-	r.progress("stopping %s", record.Original.Name)
+	r.progress("stopping %s", r.Workload.Record.Original.Name)
 	return r.withOriginal(ctx, runtime.Adopter.SetAside)
+}
+
+// reviewAdoption finds the object that this switch replaces, if any. Its error says why that must be left alone.
+func (r *run) reviewAdoption(ctx context.Context) (adoption.Review, error) {
+	adopter, adopts := r.driver().(runtime.Adopter)
+	if !adopts || !adoption.Applies(&r.Workload) || !r.Policy.Adopt && r.Goal.Rules.Adopts == "" {
+		return adoption.Review{}, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if r.Policy.Adopt {
+		review, err := adoption.Examine(ctx, r.driver(), r.revision(), r.Goal.Rules, r.Policy.LeaveData)
+		return review, cmp.Or(err, review.Refusal)
+	}
+	original, err := adopter.Original(ctx, r.revision(), r.Goal.Rules.Adopts)
+	if original != nil {
+		err = fmt.Errorf("%s, which it was imported from, still exists; `refit deploy --adopt %s` replaces it", original.Name, r.name)
+	}
+	return adoption.Review{}, err
+}
+
+// adoptCompleted takes over a job whose original has completed, without running it, and reports whether it has.
+func (r *run) adoptCompleted(ctx context.Context) (bool, error) {
+	if r.Goal.Rules.Job == "" {
+		return false, nil
+	}
+	review, err := r.reviewAdoption(ctx)
+	if !review.JobDone || err != nil {
+		return false, err
+	}
+	if err := r.Store.SaveRevision(r.Content, r.Goal.Ref); err != nil {
+		return false, err
+	}
+	// The record comes first: an original that is left behind does less harm than a second run.
+	w := r.Workload
+	w.Record = w.Retarget(r.Task)
+	if err := r.save(w.Passed(r.Goal, runtime.Instance{})); err != nil {
+		return false, err
+	}
+	r.log(r.event(event.Changing), store.Completed)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
+	defer cancel()
+	r.warn(review.Original.Name+" was left behind", r.driver().(runtime.Adopter).Discard(ctx, *review.Original))
+	r.succeeded(r.event(event.Succeeded), "took the place of "+review.Original.Name+", which has completed")
+	return true, nil
 }
 
 func (r *run) withOriginal(ctx context.Context, act func(runtime.Adopter, context.Context, runtime.Original) error) error {

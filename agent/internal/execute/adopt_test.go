@@ -106,6 +106,21 @@ func TestAnOriginalIsLeftAlone(t *testing.T) {
 		r.expect(r.do(plan.Switch), "container old cannot be adopted: a volume would be lost")
 		r.expectAdoption("", 0, false)
 	})
+	withRig(t, "until --leave-data, if only data is in the way", func(_ *testing.T, r *rig) {
+		r.offerOriginal()
+		r.faults["Original"] = &runtime.DataLeftError{Reason: "a volume would be lost"}
+		r.expect(r.do(plan.Switch), "a volume would be lost; `refit deploy --adopt --leave-data web`")
+		r.expectAdoption("", 0, false)
+		r.x.Policy.LeaveData = true
+		r.expect(r.do(plan.Switch), "")
+		r.expectAdoption("SetAside", 1, true)
+	})
+	withRig(t, "in spite of --leave-data, if it could not be put back", func(_ *testing.T, r *rig) {
+		r.offerOriginal()
+		r.faults["Original"], r.x.Policy.LeaveData = errors.New("it shares a namespace"), true
+		r.expect(r.do(plan.Switch), "it shares a namespace")
+		r.expectAdoption("", 0, false)
+	})
 	withRig(t, "by a workload that has run before", func(_ *testing.T, r *rig) {
 		r.expect(r.do(plan.Switch, plan.Await), "")
 		r.offerOriginal()

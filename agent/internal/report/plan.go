@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"refit/agent/internal/adoption"
 	"refit/agent/internal/network"
 	"refit/agent/internal/plan"
 	"refit/agent/internal/view"
@@ -156,22 +157,26 @@ func engineNotes(ctx context.Context, v *view.Site, w *view.Workload, timeout ti
 	return append(notes, advisor.Foresee(ctx, rev, replaced)...)
 }
 
-// adoptionNotes names the foreign object that a new workload was imported from, if that still exists.
+// adoptionNotes names the foreign object that a new workload would replace, and says what would differ.
 func adoptionNotes(ctx context.Context, v *view.Site, w *view.Workload) []string {
-	adopter, adopts := v.Drivers[w.Kind].(runtime.Adopter)
-	if !adopts || w.Step.Action != plan.Create || w.Desired.Rules.Adopts == "" {
+	if w.Desired == nil || !adoption.Applies(&w.Workload) {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, adviceTimeout)
 	defer cancel()
-	switch original, err := adopter.Original(ctx, v.Store.ForDriver(w.Spec.Content, w.Desired.Facts), w.Desired.Rules.Adopts); {
-	case original == nil:
+	// Without an answer less is said; deploy asks again.
+	review, _ := adoption.Examine(ctx, v.Drivers[w.Kind], v.Store.ForDriver(w.Spec.Content, w.Desired.Facts), w.Desired.Rules, false)
+	if review.Original == nil {
 		return nil
-	case err != nil:
-		return []string{fmt.Sprintf("%s cannot be adopted: %v", original.Name, err)}
-	default:
-		return []string{fmt.Sprintf("it needs `refit deploy --adopt`, which stops and replaces %s", original.Name)}
 	}
+	notes := []string{fmt.Sprintf("it needs `refit deploy --adopt`, which stops and replaces %s", review.Original.Name)}
+	if review.Refusal != nil {
+		notes = []string{w.Redact(review.Refusal.Error())}
+	}
+	for _, note := range review.Notes {
+		notes = append(notes, w.Redact(note))
+	}
+	return notes
 }
 
 // warnings are the directory's, and the command's own.

@@ -1,0 +1,74 @@
+// Package adoption finds out whether a new workload may replace an object that refit did not make, and what that would change.
+package adoption
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"refit/agent/internal/plan"
+	"refit/runtime"
+	"refit/spec"
+)
+
+// Review is what is known of an adoption before anything stops.
+type Review struct {
+	// Original is nil if there is nothing to adopt.
+	Original *runtime.Original
+	// Notes say what will differ.
+	Notes []string
+	// Refusal says why it must not be adopted.
+	Refusal error
+	// JobDone is set if the workload is a job whose work the original has done.
+	JobDone bool
+}
+
+// Applies reports whether the workload has never run, and has not begun an adoption.
+func Applies(w *plan.Workload) bool {
+	current := w.Current()
+	return w.Record.Original == nil && len(w.Record.Good) == 0 && (current == nil || current.State == runtime.Created)
+}
+
+// Examine reviews the adoption of whatever rev would replace. It changes nothing.
+func Examine(ctx context.Context, driver runtime.Driver, rev runtime.Revision, rules spec.Rules, leaveData bool) (Review, error) {
+	adopter, adopts := driver.(runtime.Adopter)
+	if !adopts {
+		return Review{}, nil
+	}
+	original, obstacle := adopter.Original(ctx, rev, rules.Adopts)
+	if original == nil {
+		return Review{}, obstacle
+	}
+	review := Review{Original: original}
+	switch data, onlyData := errors.AsType[*runtime.DataLeftError](obstacle); {
+	case onlyData && leaveData:
+		review.Notes = []string{"data is left behind: " + data.Reason}
+	case onlyData:
+		review.Refusal = fmt.Errorf("%s cannot be adopted: %w; `refit deploy --adopt --leave-data %s` goes on without that data", original.Name, obstacle, rev.Name)
+	case obstacle != nil:
+		review.Refusal = fmt.Errorf("%s cannot be adopted: %w", original.Name, obstacle)
+	}
+	comparer, compares := driver.(runtime.Comparer)
+	if !compares {
+		return review, nil
+	}
+	comparison, err := comparer.Compare(ctx, *original, rev)
+	if err != nil {
+		if review.Refusal == nil {
+			review.Refusal = fmt.Errorf("%s cannot be adopted, as it could not be compared: %w", original.Name, err)
+		}
+		return review, nil
+	}
+	for _, difference := range comparison.Differences {
+		review.Notes = append(review.Notes, fmt.Sprintf("differs from %s: %s", original.Name, difference))
+	}
+	// To a job that runs on each change, a difference is one.
+	review.JobDone = comparison.Completed && (rules.Job == spec.JobOnce || rules.Job == spec.JobOnChange && len(comparison.Differences) == 0)
+	switch {
+	case review.JobDone:
+		review.Notes = append(review.Notes, original.Name+" has completed, so the job does not run again")
+	case comparison.Completed && rules.Job == "":
+		review.Notes = append(review.Notes, original.Name+" has exited with code 0, and refit will start it again; if it is meant to end, add `job: once`")
+	}
+	return review, nil
+}

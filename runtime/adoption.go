@@ -1,0 +1,25 @@
+package runtime
+
+import "context"
+
+// Comparer is an Adopter that can tell what an adoption would change.
+type Comparer interface {
+	// Compare sets an original against rev, whose facts need not be known. It changes nothing.
+	Compare(ctx context.Context, original Original, rev Revision) (Comparison, error)
+}
+
+// Comparison is how a revision differs from the object that it would replace.
+type Comparison struct {
+	// Differences are short sentences for the operator. They quote no value that may be a secret.
+	Differences []string
+	// Completed is set if the original has run to its end with success, as a job does.
+	Completed bool
+}
+
+// DataLeftError is the error of Adopter.Original when nothing but data stands in the way, which the operator may leave behind.
+type DataLeftError struct {
+	// Reason names the data, and says how to keep it.
+	Reason string
+}
+
+func (e *DataLeftError) Error() string { return e.Reason }
