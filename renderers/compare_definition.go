@@ -153,8 +153,10 @@ func describeNumber(key string, number int64) string {
 	switch key {
 	case "cpus":
 		return strconv.FormatFloat(float64(number)/1e9, 'f', -1, 64)
-	case "mem_limit", "shm_size", "memory", "disk.size":
-		return units.BytesSize(float64(number))
+	case "mem_limit", "mem_reservation", "memswap_limit", "shm_size", "memory", "disk.size":
+		if number >= 0 {
+			return units.BytesSize(float64(number))
+		}
 	}
 	return strconv.FormatInt(number, 10)
 }

@@ -47,6 +47,7 @@ func TestEachDifferenceHasASummary(t *testing.T) {
 		{"volumes: [a:/a]", "volumes: [a:/a:nocopy]", "volumes changed"},
 		{"mem_limit: 1g\ncpus: 1", "mem_limit: 512m\ncpus: 0.5", "cpus: 1 -> 0.5\nmem_limit: 1GiB -> 512MiB"},
 		{"healthcheck: {interval: 5s}", "healthcheck: {interval: 1m}", "healthcheck.interval: 5s -> 1m0s"},
+		{"memswap_limit: -1", "mem_limit: 1g\nmemswap_limit: 2g\ncpuset: 0-1", "cpuset: (unset) -> 0-1\nmem_limit: (unset) -> 1GiB\nmemswap_limit: -1 -> 2GiB"},
 		{"", "init: false", "init: (unset) -> false"},
 		{"labels: {a: 1}", "labels: {a: 2, api-token: hunter2}", "labels: a: 1 -> 2\nlabels: api-token added"},
 		{"command: [a, --password, hunter1]", "command: [a, --password, hunter2]", "command changed"},

@@ -41,11 +41,30 @@ func TestHashIsOfTheDocumentedEncoding(t *testing.T) {
 	equal(t, find(t, everyKey(t), "plain").Hash, fmt.Sprintf("%x", sha256.Sum256([]byte(encoding))))
 }
 
+const laterKeys = `cpuset: 0-1,3
+cpu_shares: 512
+mem_limit: 1g
+mem_reservation: 512m
+memswap_limit: -1
+oom_score_adj: -500
+mac_address: 02-42-AC-11-00-09
+dns_opt: ndots:2
+domainname: example.org`
+
+func TestLaterKeysAreHashedUnderTheirOwnNames(t *testing.T) {
+	const encoding = "refit-hash-1\n{10:definition{10:cpu_shares(512)6:cpuset5:0-1,37:dns_opt[7:ndots:2]10:domainname11:example.org" +
+		"5:image5:app:111:mac_address17:02:42:ac:11:00:099:mem_limit(1073741824)15:mem_reservation(536870912)" +
+		"13:memswap_limit(-1)13:oom_score_adj(-500)}4:kind9:container}"
+	equal(t, web(t, container(laterKeys)).Hash, fmt.Sprintf("%x", sha256.Sum256([]byte(encoding))))
+}
+
 func TestGoldenContainerSetsEveryField(t *testing.T) {
 	c := reflect.ValueOf(find(t, everyKey(t), "web").Definition).Elem()
+	// These keys came after the golden hashes, which they would change. They have a test of their own.
+	later := reflect.ValueOf(webContainer(t, container(laterKeys))).Elem()
 	for _, field := range reflect.VisibleFields(c.Type()) {
 		// network_mode excludes networks, so the sidecar has it; interfaces exclude ports, and have a test of their own.
-		if c.FieldByIndex(field.Index).IsZero() && field.Name != "NetworkMode" && field.Name != "Interfaces" {
+		if c.FieldByIndex(field.Index).IsZero() && later.FieldByIndex(field.Index).IsZero() && field.Name != "NetworkMode" && field.Name != "Interfaces" {
 			t.Errorf("testdata/every-key.txtar leaves %s unset", field.Name)
 		}
 	}
@@ -108,6 +127,11 @@ func TestEquivalentSpellingsHashAlike(t *testing.T) {
 		{"ulimits: {nofile: 5}", "ulimits: {nofile: {hard: 5, soft: 5}}"},
 		{"healthcheck: {test: a b, interval: 90s}", "healthcheck: {test: [CMD-SHELL, a b], interval: 1m30s}"},
 		{"healthcheck: {disable: true, retries: 2}", "healthcheck: {test: [NONE]}"},
+		{
+			"healthcheck: {test: [NONE]}", "healthcheck: {test: NONE, interval: 30}", "healthcheck: {test: none}", "healthcheck: {test: [None]}",
+			"healthcheck: {test: [CMD-SHELL, NONE]}", "healthcheck: {test: [CMD, NONE]}", `healthcheck: {test: "NONE\n"}`, `healthcheck: {test: "{{ 'NONE' }}"}`,
+		},
+		{"cpuset: 0,1", `cpuset: "0, 1"`},
 		{"stop_signal: SIGQUIT", "stop_signal: quit", "stop_signal: 3"},
 		{"restart: no", `restart: "{{ false }}"`},
 		{"restart: on-failure", "restart: on-failure:0"},
@@ -119,6 +143,7 @@ func TestEquivalentSpellingsHashAlike(t *testing.T) {
 		{
 			nothing, "restart: unless-stopped", "stop_grace_period: 10s", "networks: [default]", "container_name: lab-web",
 			"privileged: false", "environment: {}", "labels: []", "logging: {options: {}}", "healthcheck: {}", "command:",
+			"cpuset: ''", "cpu_shares: 0", "oom_score_adj: 0", "memswap_limit: 0", "dns_opt: []",
 			"pull_policy: always", "ready: {port: 80}", "check: [a]", "on_failure: keep", "window: 02:00-03:00",
 			"watch: [/etc/a]", "placement: {groups: [all]}", "vars: {unused: '{{ nope }}'}", "x-note: free",
 			"files: {/a: {source: none, optional: true}}", "files: {/a: {enabled: false, source: '{{ nope }}'}}",

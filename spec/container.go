@@ -24,39 +24,47 @@ type Container struct {
 	Tmpfs       map[string]string `json:"tmpfs,omitempty"` // path to mount options
 	// NetworkMode is "host", "none", "bridge" or "container:NAME". With neither it nor Networks,
 	// the container joins SITE_default.
-	NetworkMode string            `json:"network_mode,omitempty"`
-	Networks    []Attachment      `json:"networks,omitempty"`
-	Interfaces  []Interface       `json:"interfaces,omitempty"` // beside its networks
-	Hostname    string            `json:"hostname,omitempty"`
-	ExtraHosts  []string          `json:"extra_hosts,omitempty"` // host:address
-	DNS         []string          `json:"dns,omitempty"`
-	DNSSearch   []string          `json:"dns_search,omitempty"`
-	User        string            `json:"user,omitempty"`
-	GroupAdd    []string          `json:"group_add,omitempty"`
-	WorkingDir  string            `json:"working_dir,omitempty"`
-	Privileged  bool              `json:"privileged,omitempty"`
-	CapAdd      []string          `json:"cap_add,omitempty"`
-	CapDrop     []string          `json:"cap_drop,omitempty"`
-	SecurityOpt []string          `json:"security_opt,omitempty"` // a seccomp profile is inlined
-	Devices     []Device          `json:"devices,omitempty"`
-	GPUs        []GPURequest      `json:"gpus,omitempty"`
-	Runtime     string            `json:"runtime,omitempty"`
-	PID         string            `json:"pid,omitempty"` // service:X has become container:NAME
-	IPC         string            `json:"ipc,omitempty"` // likewise
-	Cgroup      string            `json:"cgroup,omitempty"`
-	Sysctls     map[string]string `json:"sysctls,omitempty"`
-	Ulimits     map[string]Ulimit `json:"ulimits,omitempty"`
-	ReadOnly    bool              `json:"read_only,omitempty"`
-	Init        *bool             `json:"init,omitempty"`
-	TTY         bool              `json:"tty,omitempty"`
-	StdinOpen   bool              `json:"stdin_open,omitempty"`
-	ShmSize     int64             `json:"shm_size,omitempty"`
-	MemLimit    int64             `json:"mem_limit,omitempty"`
-	NanoCPUs    int64             `json:"cpus,omitempty"`
-	PidsLimit   int64             `json:"pids_limit,omitempty"`
-	Labels      map[string]string `json:"labels,omitempty"`
-	Logging     Logging           `json:"logging,omitzero"`
-	Healthcheck *Healthcheck      `json:"healthcheck,omitempty"`
+	NetworkMode    string            `json:"network_mode,omitempty"`
+	Networks       []Attachment      `json:"networks,omitempty"`
+	Interfaces     []Interface       `json:"interfaces,omitempty"` // beside its networks
+	Hostname       string            `json:"hostname,omitempty"`
+	Domainname     string            `json:"domainname,omitempty"`
+	MACAddress     string            `json:"mac_address,omitempty"` // on the first of its networks
+	ExtraHosts     []string          `json:"extra_hosts,omitempty"` // host:address
+	DNS            []string          `json:"dns,omitempty"`
+	DNSSearch      []string          `json:"dns_search,omitempty"`
+	DNSOpt         []string          `json:"dns_opt,omitempty"`
+	User           string            `json:"user,omitempty"`
+	GroupAdd       []string          `json:"group_add,omitempty"`
+	WorkingDir     string            `json:"working_dir,omitempty"`
+	Privileged     bool              `json:"privileged,omitempty"`
+	CapAdd         []string          `json:"cap_add,omitempty"`
+	CapDrop        []string          `json:"cap_drop,omitempty"`
+	SecurityOpt    []string          `json:"security_opt,omitempty"` // a seccomp profile is inlined
+	Devices        []Device          `json:"devices,omitempty"`
+	GPUs           []GPURequest      `json:"gpus,omitempty"`
+	Runtime        string            `json:"runtime,omitempty"`
+	PID            string            `json:"pid,omitempty"` // service:X has become container:NAME
+	IPC            string            `json:"ipc,omitempty"` // likewise
+	Cgroup         string            `json:"cgroup,omitempty"`
+	Sysctls        map[string]string `json:"sysctls,omitempty"`
+	Ulimits        map[string]Ulimit `json:"ulimits,omitempty"`
+	ReadOnly       bool              `json:"read_only,omitempty"`
+	Init           *bool             `json:"init,omitempty"`
+	TTY            bool              `json:"tty,omitempty"`
+	StdinOpen      bool              `json:"stdin_open,omitempty"`
+	ShmSize        int64             `json:"shm_size,omitempty"`
+	MemLimit       int64             `json:"mem_limit,omitempty"`
+	MemReservation int64             `json:"mem_reservation,omitempty"`
+	MemswapLimit   int64             `json:"memswap_limit,omitempty"` // -1 for no limit
+	OOMScoreAdj    int               `json:"oom_score_adj,omitempty"`
+	NanoCPUs       int64             `json:"cpus,omitempty"`
+	CPUShares      int64             `json:"cpu_shares,omitempty"`
+	CPUSet         string            `json:"cpuset,omitempty"`
+	PidsLimit      int64             `json:"pids_limit,omitempty"`
+	Labels         map[string]string `json:"labels,omitempty"`
+	Logging        Logging           `json:"logging,omitzero"`
+	Healthcheck    *Healthcheck      `json:"healthcheck,omitempty"`
 	Lifecycle
 }
 
@@ -173,6 +181,9 @@ func (c *Container) Claims(ready Ready) []string {
 	}
 	if c.ContainerName != "" {
 		claims = append(claims, "name "+c.ContainerName)
+	}
+	if c.MACAddress != "" {
+		claims = append(claims, "mac "+c.MACAddress)
 	}
 	for _, p := range c.Ports {
 		if p.Published != "" {

@@ -40,24 +40,6 @@ type loggingEntry struct {
 	Options map[string]string `yaml:"options"`
 }
 
-// composeOnlyKeys says what stands in for the Compose keys that refit does without.
-var composeOnlyKeys = map[string]string{
-	"build":        "refit runs images and does not build them; build it first, and name it with image",
-	"configs":      "write them under files",
-	"secrets":      "write them under files, with a mode and owner",
-	"profiles":     "write enabled, with a variable",
-	"links":        "containers of a site reach each other by name; use depends_on for the order",
-	"volumes_from": "list the same named volumes under volumes",
-	"deploy":       "write cpus, mem_limit, gpus and restart directly",
-}
-
-func (*containerEntry) refusal(key string) string {
-	if instead, ok := composeOnlyKeys[key]; ok {
-		return fmt.Sprintf("%s is not supported: %s", key, instead)
-	}
-	return ""
-}
-
 var engineNames = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]*$`)
 
 func (r *report) checkEngineName(pos Pos, what, name string) {

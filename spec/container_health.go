@@ -2,6 +2,7 @@ package spec
 
 import (
 	"reflect"
+	"strings"
 	"time"
 )
 
@@ -19,20 +20,27 @@ type healthcheckEntry struct {
 type healthTest []string
 
 func (v *healthTest) unmarshalNode(d *decoder, n node, name string) {
-	if n.isScalar() {
-		*v = healthTest{"CMD-SHELL", n.Value}
-		return
+	words := commandLine{"CMD-SHELL", n.Value}
+	if !n.isScalar() {
+		words.unmarshalNode(d, n, name)
+	} else if first, _, _ := strings.Cut(strings.TrimSpace(n.Value), " "); isTestForm(first) {
+		d.warn(n.pos(), "the shell would look for a program called %s; remove that word, or write test as a list", first)
 	}
-	var words commandLine
-	words.unmarshalNode(d, n, name)
 	switch {
 	case len(words) == 0:
-	case words[0] == "NONE", len(words) > 1 && (words[0] == "CMD" || words[0] == "CMD-SHELL"):
+	case isNone(words[0]), len(words) == 2 && isTestForm(words[0]) && isNone(words[1]):
+		*v = healthTest{"NONE"}
+	case len(words) > 1 && isTestForm(words[0]):
 		*v = healthTest(words)
 	default:
 		d.fail(n.pos(), "test as a list is [CMD, program, ...], [CMD-SHELL, line] or [NONE]; write one of those, or a string")
 	}
 }
+
+func isTestForm(word string) bool { return word == "CMD" || word == "CMD-SHELL" }
+
+// isNone also takes the word where a command would stand, as Kolla writes it.
+func isNone(word string) bool { return strings.EqualFold(strings.TrimSpace(word), "NONE") }
 
 func (e healthcheckEntry) healthcheck() *Healthcheck {
 	if e.Disable || len(e.Test) > 0 && e.Test[0] == "NONE" {

@@ -25,9 +25,12 @@ type networkKeys struct {
 	Networks    map[string]at[attachmentEntry] `yaml:"networks,list"`
 	Interfaces  []at[interfaceEntry]           `yaml:"interfaces"`
 	Hostname    string                         `yaml:"hostname"`
+	Domainname  string                         `yaml:"domainname"`
+	MACAddress  at[macAddress]                 `yaml:"mac_address"`
 	ExtraHosts  extraHosts                     `yaml:"extra_hosts"`
 	DNS         []ipAddress                    `yaml:"dns"`
 	DNSSearch   []string                       `yaml:"dns_search"`
+	DNSOpt      []string                       `yaml:"dns_opt"`
 }
 
 type portEntry struct {
@@ -50,7 +53,7 @@ type attachmentEntry struct {
 
 func (k *networkKeys) applyNetwork(w *draft, c *Container) {
 	c.Hostname, c.ExtraHosts, c.DNSSearch = k.Hostname, k.ExtraHosts.list(), k.DNSSearch
-	c.DNS = asList(k.DNS)
+	c.DNS, c.DNSOpt, c.Domainname, c.MACAddress = asList(k.DNS), k.DNSOpt, k.Domainname, string(k.MACAddress.Value)
 	for _, port := range k.Ports {
 		if c.Ports = append(c.Ports, port.Value.ports(&w.report, port.Pos)...); w.tooManyPorts(len(c.Ports), port.Pos) {
 			break
@@ -68,6 +71,9 @@ func (k *networkKeys) applyNetwork(w *draft, c *Container) {
 	}
 	if len(k.Networks) > 0 {
 		w.fail(k.NetworkMode.Pos, "network_mode cannot be combined with networks; keep one")
+	}
+	if c.MACAddress != "" && c.NetworkMode != "bridge" {
+		w.fail(k.MACAddress.Pos, "with `network_mode: %s` it has no interface of its own; remove mac_address", c.NetworkMode)
 	}
 	switch {
 	case len(k.Ports) == 0 || c.NetworkMode == "bridge":

@@ -70,6 +70,23 @@ func (k *storageKeys) applyStorage(w *draft, c *Container) {
 	}
 	for _, file := range w.Files {
 		w.checkDelivery(file, c.ReadOnly, targets)
+		w.checkMountPoint(file, c.Mounts, targets)
+	}
+}
+
+// checkMountPoint warns of a file inside a read-only mount. Only the host knows whether that has a place for it.
+func (w *draft) checkMountPoint(file FileRule, mounts []Mount, targets map[string]Pos) {
+	innermost := ""
+	for target := range targets {
+		if len(target) > len(innermost) && isWithin(file.Path, target) {
+			innermost = target
+		}
+	}
+	i := slices.IndexFunc(mounts, func(m Mount) bool { return m.Target == innermost })
+	if i >= 0 && mounts[i].ReadOnly && !file.Copy && file.Path != innermost {
+		w.warn(file.Pos, "%q lies inside the read-only mount at %q, so the container starts only if that already has %q; "+
+			"create it there, make the mount writable, or deliver the whole folder under files",
+			file.Path, innermost, strings.TrimPrefix(file.Path, innermost+"/"))
 	}
 }
 

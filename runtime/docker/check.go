@@ -39,8 +39,8 @@ func (e *engine) resolveCheck(ctx context.Context, rev runtime.Revision, command
 	}
 	s.Entrypoint, s.Command = command, nil
 	s.Ports, s.Restart, s.TTY, s.StdinOpen = nil, "no", false, false
-	s.Interfaces = nil // whose addresses are the running one's
-	s.Labels = nil     // a proxy that finds its backends by label must not find this one
+	s.Interfaces, s.MACAddress = nil, "" // these addresses are the running one's
+	s.Labels = nil                       // a proxy that finds its backends by label must not find this one
 	s.Healthcheck = &spec.Healthcheck{Test: []string{"NONE"}}
 	s.Logging = spec.Logging{Driver: "none"}
 	if err := e.leaveAbsentNamespaces(ctx, s); err != nil {

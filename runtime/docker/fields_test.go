@@ -144,3 +144,26 @@ func TestATerminalsOutputIsLogged(t *testing.T) {
 	s.must(s.Logs(t.Context(), inst, runtime.LogOptions{ThisStart: true}, &out))
 	s.equal(out.String(), "a b\r\nc")
 }
+
+func TestLimitsAndNetworkIdentityReachTheProcess(t *testing.T) {
+	s := newSite(t)
+	c := idle()
+	c.MemLimit, c.MemReservation, c.MemswapLimit, c.CPUShares, c.CPUSet, c.OOMScoreAdj = 64<<20, 32<<20, 96<<20, 512, "0", 500
+	c.Domainname, c.DNSOpt, c.MACAddress = "lab.test", []string{"attempts:4"}, "02:42:00:00:00:09"
+	rev := s.revision("web", c)
+	inst := s.start(rev)
+	for script, want := range map[string]string{
+		"cat /proc/sys/kernel/domainname":          "lab.test",
+		"grep -o attempts:4 /etc/resolv.conf":      "attempts:4",
+		"cat /sys/class/net/eth0/address":          c.MACAddress,
+		"cat /proc/1/oom_score_adj":                "500",
+		"grep Cpus_allowed_list /proc/self/status": "Cpus_allowed_list:\t0",
+	} {
+		s.equal(s.sh(inst, script), want)
+	}
+	s.equal(s.inspect(inst.ID, "{{with .HostConfig}}{{.MemoryReservation}} {{.MemorySwap}} {{.CPUShares}}{{end}}"), "33554432 100663296 512")
+	s.equal(s.check(rev, "grep -c "+c.MACAddress+" /sys/class/net/eth0/address"), "0")
+
+	c.NetworkMode = "bridge"
+	s.equal(s.sh(s.start(s.revision("web", c), inst), "cat /sys/class/net/eth0/address"), c.MACAddress)
+}

@@ -42,8 +42,12 @@ func (s *resolvedSpec) endpoints() []namedEndpoint {
 	for _, link := range s.Interfaces {
 		all = append(all, endpoint(bridgeAttachment(link), link.MAC))
 	}
+	mac := s.MACAddress
 	for _, a := range s.Networks {
-		all = append(all, endpoint(a, ""))
+		all, mac = append(all, endpoint(a, mac)), ""
+	}
+	if mac != "" && s.NetworkMode == network.NetworkBridge {
+		all = append(all, endpoint(spec.Attachment{Network: spec.Network{Name: network.NetworkBridge}}, mac))
 	}
 	if len(s.Interfaces) > 0 {
 		for i := range all { // or current Docker numbers them differently at each start

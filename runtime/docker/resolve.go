@@ -68,6 +68,7 @@ func requireFeatures(c *spec.Container, api string) error {
 	}{
 		{c.Healthcheck != nil && c.Healthcheck.StartInterval != 0, "healthcheck.start_interval", "1.44", "25"},
 		{slices.ContainsFunc(c.Interfaces[min(1, len(c.Interfaces)):], func(i spec.Interface) bool { return i.MAC != "" }), "a mac on any interface but the first", "1.44", "25"},
+		{c.MACAddress != "" && len(c.Interfaces) > 0, "mac_address beside interfaces", "1.44", "25"},
 		{slices.ContainsFunc(c.Devices, isCDI), "a CDI device", "1.44", "25"},
 		{slices.ContainsFunc(c.Mounts, func(m spec.Mount) bool { return m.Subpath != "" }), "a volume's subpath", "1.45", "26"},
 	} {
@@ -84,6 +85,7 @@ func (s *resolvedSpec) config(labels map[string]string) *container.Config {
 		Cmd:          s.Command,
 		Entrypoint:   s.Entrypoint,
 		Hostname:     s.Hostname,
+		Domainname:   s.Domainname,
 		User:         s.User,
 		WorkingDir:   s.WorkingDir,
 		Tty:          s.TTY,
@@ -127,6 +129,8 @@ func (s *resolvedSpec) hostConfig() (*container.HostConfig, error) {
 		ExtraHosts:     s.ExtraHosts,
 		DNS:            s.DNS,
 		DNSSearch:      s.DNSSearch,
+		DNSOptions:     s.DNSOpt,
+		OomScoreAdj:    s.OOMScoreAdj,
 		GroupAdd:       s.GroupAdd,
 		Privileged:     s.Privileged,
 		CapAdd:         s.CapAdd,
@@ -160,7 +164,10 @@ func unmasksSystemPaths(option string) bool {
 }
 
 func (s *resolvedSpec) resources() container.Resources {
-	r := container.Resources{Memory: s.MemLimit, NanoCPUs: s.NanoCPUs}
+	r := container.Resources{
+		Memory: s.MemLimit, MemoryReservation: s.MemReservation, MemorySwap: s.MemswapLimit,
+		NanoCPUs: s.NanoCPUs, CPUShares: s.CPUShares, CpusetCpus: s.CPUSet,
+	}
 	if s.PidsLimit != 0 {
 		r.PidsLimit = &s.PidsLimit
 	}
