@@ -25,10 +25,12 @@ func (s *Site) Run(ctx context.Context, rescan time.Duration) error {
 		return err
 	}
 	defer unlock()
-	v, n, err := s.newView(plan.Policy{Agent: true}, s.loader.Load)
+	load := s.rememberingHost(s.loader.Load)
+	v, n, err := s.newView(plan.Policy{Agent: true}, load)
 	if err != nil {
 		return err
 	}
+	v.Load = load
 	s.log.Emitf(Succeeded, "watching %s for site %s", s.config.Dir, s.name)
 	for _, warning := range s.warnings {
 		s.log.Emitf(Held, "%s", warning)
@@ -119,12 +121,11 @@ func Join(ctx context.Context, config Config, etcd Etcd) (*Site, error) {
 	if err != nil {
 		return nil, err
 	}
-	config.Dir = member.Dir()
-	s, err := Open(config)
+	s, err := openAsMember(ctx, config, member)
 	if err != nil {
 		return nil, err
 	}
-	s.member, s.leases.Fleet, s.etcd = member, member, etcd.Addresses()
+	s.leases.Fleet, s.etcd = member, etcd.Addresses()
 	return s, nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"refit/agent/internal/desired"
@@ -43,6 +44,8 @@ type Config struct {
 	// Dir and StateDir are absolute.
 	Dir, StateDir string
 	Host          string
+	// RenameHost confirms a Host other than the one that the site was deployed as.
+	RenameHost bool
 	// Identity is the file with the key for secrets, or "".
 	Identity string
 	// Command is the refit command that runs, for the history and for those who wait on its locks.
@@ -54,6 +57,9 @@ type Config struct {
 	Report func(Event)
 	// Monitor, if set, follows Run.
 	Monitor *Monitor
+
+	// joining is set for a fleet's agent.
+	joining bool
 }
 
 // Site is one directory on this host.
@@ -77,19 +83,40 @@ type Site struct {
 	// otherDirectory and warnings are noted at the start, as a change makes this directory the site's.
 	otherDirectory string
 	warnings       []string
+	// unconfirmedHost is a name that was given in place of the one in config, and could change something.
+	unconfirmedHost string
+	// hostUnverified is set until a fleet has said whether it knows this machine by another name.
+	hostUnverified atomic.Bool
 }
 
 // Open finds the site of a directory. One that does not parse still opens if it was deployed before.
 func Open(config Config) (*Site, error) {
-	directory := source.Open(config.Dir, config.Host).WithKey(config.Identity)
+	sourceAs := func(host string) desired.Source { return source.Open(config.Dir, host).WithKey(config.Identity) }
 	name, err := source.SiteName(config.Dir)
 	if err != nil {
 		if name = store.SiteOf(config.StateDir, config.Dir); name == "" {
-			_, loadErr := directory.Load() // which lists every problem
+			_, loadErr := sourceAs(config.Host).Load() // which lists every problem
 			return nil, cmp.Or(loadErr, err)
 		}
 	}
-	return open(config, name, directory)
+	locks, err := lock.For(name, lock.Holder{Command: config.Command, Directory: config.Dir, State: config.StateDir, Host: config.Host})
+	if err != nil {
+		return nil, err
+	}
+	agent, _ := locks.RunningAgent()
+	host, err := chooseHost(config, store.Open(config.StateDir, name), agent, sourceAs)
+	if err != nil {
+		return nil, err
+	}
+	config.Host = host.name
+	s, err := open(config, name, host.source)
+	if err != nil {
+		return nil, err
+	}
+	if s.locks, s.unconfirmedHost = locks, host.unconfirmed; host.warning != "" {
+		s.log.Emitf(Held, "%s", host.warning)
+	}
+	return s, nil
 }
 
 func open(config Config, name string, from desired.Source) (*Site, error) {
@@ -161,13 +188,23 @@ func (s *Site) noteMixUps() {
 
 // claim readies the site for changes, unless an agent would undo them.
 func (s *Site) claim() error {
-	if agent, running := s.locks.RunningAgent(); running && agent.Directory != "" {
+	agent, running := s.locks.RunningAgent()
+	if running && agent.Directory != "" {
 		switch {
 		case !samePath(agent.Directory, s.config.Dir):
 			return fmt.Errorf("%s runs site %s from %s, and would undo this; make the change there, or stop the agent",
 				agent, s.name, agent.Directory)
 		case !samePath(agent.State, s.config.StateDir):
 			return fmt.Errorf("%s keeps the state of site %s in %s; pass that as --state", agent, s.name, agent.State)
+		}
+	}
+	if err := s.checkHost(); err != nil {
+		return err
+	}
+	// Other commands work under any name, so theirs says nothing. A full disk must not block a repair.
+	if !running && (s.config.Command == "deploy" || s.config.Command == "reconfigure") {
+		if err := s.rememberHost(); err != nil && s.config.RenameHost {
+			return err
 		}
 	}
 	return s.store.Bind(s.config.Dir)

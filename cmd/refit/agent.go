@@ -56,6 +56,7 @@ JSON with -o json. Workloads outlive it: stopping or killing the agent restarts 
 	command.Flags().StringVar(&repository.Ref, "ref", "", "the `branch`, tag or commit to follow (default the repository's default branch)")
 	command.Flags().StringVar(&repository.Path, "path", "", "the `folder` of the repository that holds refit.yaml (default its top)")
 	command.Flags().DurationVar(&repository.Interval, "interval", time.Minute, "how often to ask the repository")
+	a.addRenameFlag(command)
 	etcd.add(command.Flags())
 	return command
 }

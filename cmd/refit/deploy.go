@@ -28,6 +28,7 @@ put back. Volumes and disks are kept; what a container wrote outside its volumes
 	command.Flags().BoolVar(&opts.Adopt, "adopt", false, "let new workloads replace containers and domains that refit did not make")
 	command.Flags().BoolVar(&opts.LeaveData, "leave-data", false, "with --adopt, go on even where a workload would not have all of the original's data")
 	command.Flags().BoolVar(&opts.Prune, "prune", false, "also remove what the removal guard holds")
+	a.addRenameFlag(command)
 	return command
 }
 

@@ -22,6 +22,8 @@ type app struct {
 	out, log                                    *printer
 	// monitor is set while an agent is listened to, or reports to systemd.
 	monitor *agent.Monitor
+	// renameHost is a flag of deploy and agent.
+	renameHost bool
 	// started is set once the command line has been accepted.
 	started bool
 }
@@ -140,8 +142,12 @@ func (a *app) config(command *cobra.Command, report func(agent.Event)) (agent.Co
 	state, err := a.state()
 	return agent.Config{
 		StateDir: state, Host: a.host, Identity: a.identity, Command: command.Name(), Engines: engines, Bridges: bridge.New, Report: report,
-		Monitor: a.monitor,
+		Monitor: a.monitor, RenameHost: a.renameHost,
 	}, err
+}
+
+func (a *app) addRenameFlag(command *cobra.Command) {
+	command.Flags().BoolVar(&a.renameHost, "rename-host", false, "confirm that this host has another name than the site was deployed as")
 }
 
 // withSite runs work on the site, showing its progress. That has ended when the result is returned.

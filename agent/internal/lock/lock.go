@@ -30,6 +30,8 @@ type Holder struct {
 	Command   string `json:"command"`
 	Directory string `json:"directory"`
 	State     string `json:"state"`
+	// Host is the name that it was given, which it may not go by.
+	Host string `json:"host,omitempty"`
 }
 
 func (h Holder) String() string {

@@ -11,20 +11,38 @@ import (
 
 type siteFile struct {
 	Directory string `json:"directory"`
+	// Host is the name that the site was last deployed as. It may be missing.
+	Host string `json:"host,omitempty"`
 }
 
 func (s *Store) sitePath() string { return filepath.Join(s.dir, "site.json") }
 
 // Bind notes which directory the site is deployed from, and makes sure that RecordsDir exists.
 func (s *Store) Bind(directory string) error {
+	return s.amendSite(func(site *siteFile) { site.Directory = directory })
+}
+
+// BindHost is Bind, and also notes the host's name. With "", it forgets that.
+func (s *Store) BindHost(directory, host string) error {
+	return s.amendSite(func(site *siteFile) { site.Directory, site.Host = directory, host })
+}
+
+func (s *Store) amendSite(change func(*siteFile)) error {
 	if err := os.MkdirAll(s.RecordsDir(), 0o700); err != nil {
 		return err
 	}
 	site, err := statefile.Read[siteFile](s.sitePath())
-	if err != nil || site.Directory == directory {
+	amended := site
+	if change(&amended); err != nil || amended == site {
 		return err
 	}
-	return s.write(s.sitePath(), siteFile{directory})
+	return s.write(s.sitePath(), amended)
+}
+
+// Host is the name that the site was last deployed as, or "" if that is not known.
+func (s *Store) Host() string {
+	site, _ := statefile.Read[siteFile](s.sitePath()) // Bind reports an error
+	return site.Host
 }
 
 // Directory is the one that the site was last deployed from, or "" if that is not known.

@@ -1,0 +1,37 @@
+package fleet
+
+import (
+	"context"
+	"time"
+
+	"refit/internal/statefile"
+)
+
+// GoBy sets the name under which the host is to be a member. It must come before Run.
+func (m *Member) GoBy(host string) { m.host = host }
+
+// LastName is the name under which the fleet last heard from this machine, or "". It asks etcd
+// only if the machine has been a member.
+func (m *Member) LastName(ctx context.Context) (string, error) {
+	self, _ := statefile.Read[identity](m.home.Path(identityFile)) // Run deals with one that is damaged
+	if self.Machine == "" {
+		return "", nil
+	}
+	f, err := Connect(ctx, m.options)
+	if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	now, err := f.read(ctx, hostFolder)
+	if err != nil {
+		return "", err
+	}
+	var name string
+	var heard time.Time
+	for host, last := range now.contacts {
+		if last.value.Machine == self.Machine && last.value.Time.After(heard) {
+			name, heard = host, last.value.Time
+		}
+	}
+	return name, nil
+}
