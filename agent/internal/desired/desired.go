@@ -13,6 +13,10 @@ type State struct {
 
 	changed, loading bool
 	superseded       map[string]supersession
+	// deferred has what the directory now says of the workloads whose change waits only for time to pass.
+	deferred map[string]Workload
+	// shared is what ShareWaits last wrote.
+	shared string
 }
 
 // supersession is the state of a workload that another refit has changed, perhaps to a newer edit than
@@ -26,7 +30,9 @@ const (
 
 // NewState starts from a first snapshot.
 func NewState(first Snapshot) *State {
-	return &State{Snapshot: first, superseded: map[string]supersession{}}
+	s := &State{superseded: map[string]supersession{}}
+	s.take(first)
+	return s
 }
 
 // Invalidate notes that the directory may have changed.
@@ -58,7 +64,8 @@ func (s *State) EndLoad(next Snapshot) {
 	if s.loading = false; next.Busy && !s.Busy {
 		s.Blocked, s.Behind = next.Err, s.Behind || len(s.superseded) > 0
 	} else {
-		s.Snapshot, s.Blocked, s.Behind = next, nil, false
+		s.take(next)
+		s.Blocked, s.Behind = nil, false
 	}
 	maps.DeleteFunc(s.superseded, func(_ string, state supersession) bool { return state == inLoad })
 }

@@ -1,6 +1,7 @@
 package desired
 
 import (
+	"cmp"
 	"context"
 	"crypto/hmac"
 	"crypto/sha256"
@@ -29,6 +30,11 @@ type Source interface {
 	Watch(ctx context.Context, changed func()) error
 }
 
+// waitingSource is a Source that can tell of unfinished changes that hold only some workloads.
+type waitingSource interface {
+	Read() (*renderers.Site, []source.Wait, error)
+}
+
 // Snapshot is the directory at one moment.
 type Snapshot struct {
 	Site      *renderers.Site
@@ -39,6 +45,9 @@ type Snapshot struct {
 	// DigestKey is set if a workload has secrets.
 	DigestKey string
 	errKey    string
+	// waits are the source's, and waiting says by workload what is waited for.
+	waits   []source.Wait
+	waiting map[string]string
 }
 
 // Unreadable is the snapshot of a directory that says nothing.
@@ -57,7 +66,7 @@ type Loader struct {
 
 // Load reads the directory, which must still be this site's, and the files that its workloads watch.
 func (l Loader) Load() Snapshot {
-	site, err := l.Source.Load()
+	site, waits, err := l.read()
 	if err == nil && site.Name != l.Site {
 		err = &spec.Problem{Pos: spec.Pos{File: "refit.yaml"}, Message: fmt.Sprintf(
 			"the site was %s when refit started, and is now %s; change it back, or start refit again for the new site", l.Site, site.Name)}
@@ -67,6 +76,7 @@ func (l Loader) Load() Snapshot {
 		s = Unreadable(err)
 	}
 	s.Site, s.Workloads, s.Busy = site, map[string]Workload{}, errors.As(err, new(*source.BusyError))
+	s.waits, s.waiting = waits, map[string]string{}
 	digests := map[string]string{}
 	for _, w := range site.Workloads {
 		if w.Err == nil && w.Sealed() {
@@ -75,40 +85,75 @@ func (l Loader) Load() Snapshot {
 		} else if w.Err == nil && w.Secrets != nil && s.DigestKey == "" {
 			s.DigestKey, w.Err = l.digestKey()
 		}
-		s.Workloads[w.Name] = s.workload(w, digests)
+		s.Workloads[w.Name] = s.workload(w, l.heldDigests(s, w), digests)
 	}
+	s.warnOfWaits()
 	return s
+}
+
+func (l Loader) read() (*renderers.Site, []source.Wait, error) {
+	if from, ok := l.Source.(waitingSource); ok {
+		return from.Read()
+	}
+	site, err := l.Source.Load()
+	return site, nil, err
+}
+
+// heldDigests has the digest on record for each watched path with an unfinished change, and notes that wait.
+// So the path replaces nothing, while the workload's own edits go ahead.
+func (l Loader) heldDigests(s Snapshot, w *renderers.Workload) map[string]string {
+	held := map[string]string{}
+	for _, wait := range s.waits {
+		if slices.Contains(w.Watch, wait.Watched) {
+			record, _ := l.Store.Record(w.Name) // the view reports one that cannot be read
+			held[wait.Watched], s.waiting[w.Name] = record.Target.Facts[WatchFact+wait.Watched], wait.Reason
+		}
+	}
+	return held
 }
 
 // LoadSettled is Load, repeated while the directory is being written. It tells waiting once why.
 func (l Loader) LoadSettled(ctx context.Context, timeout time.Duration, waiting func(why error)) Snapshot {
+	began := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	s := l.Load()
-	if s.Busy {
-		waiting(s.Err)
+	for said := false; ; said = true {
+		s := l.Load()
+		busy, _ := errors.AsType[*source.BusyError](s.Err)
+		if busy != nil && busy.Lasting {
+			s.Busy = false // to a command, it is an error like any other
+			return s
+		}
+		for _, wait := range s.waits {
+			// What is open under a watched path may be a log, so it gets a tenth of the time.
+			if busy == nil && (wait.Watched == "" || time.Since(began) < timeout/10) {
+				busy = &source.BusyError{Reason: wait.Reason}
+			}
+		}
+		if busy != nil && !said {
+			waiting(busy)
+		}
+		if busy == nil || !wait.Sleep(ctx, 50*time.Millisecond) {
+			return s
+		}
 	}
-	for s.Busy && wait.Sleep(ctx, 50*time.Millisecond) {
-		s = l.Load()
-	}
-	return s
 }
 
-// workload adds the host's facts to a rendered workload. digests, by path, are shared within one load.
-func (s Snapshot) workload(w *renderers.Workload, digests map[string]string) Workload {
+// workload adds the host's facts to a rendered workload. digests, by path, are shared within one load, and those in held come before them.
+func (s Snapshot) workload(w *renderers.Workload, held, digests map[string]string) Workload {
 	if w.Err != nil {
 		return Invalid(w.Kind, w.Err)
 	}
 	facts := runtime.Facts{}
 	for _, path := range w.Watch {
-		if digests[path] == "" {
+		if held[path] == "" && digests[path] == "" {
 			sum, err := source.Digest(path)
 			if err != nil {
 				return Invalid(w.Kind, &spec.Problem{Pos: w.Pos, Message: fmt.Sprintf("cannot read what it watches: %v", err)})
 			}
 			digests[path] = sum
 		}
-		facts[WatchFact+path] = digests[path]
+		facts[WatchFact+path] = cmp.Or(held[path], digests[path])
 	}
 	if w.Secrets != nil && w.Secrets.Unkeyed != "" {
 		facts[SecretsFact] = keyed(s.DigestKey, w.Secrets.Unkeyed)[:32]

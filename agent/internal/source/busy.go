@@ -10,6 +10,8 @@ import (
 type BusyError struct {
 	// Reason names the file.
 	Reason string
+	// Lasting says that it waits for a person, as a conflict does, so that a command gives up at once.
+	Lasting bool
 }
 
 func (e *BusyError) Error() string { return e.Reason }
