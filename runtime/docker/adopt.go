@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
 	"github.com/docker/docker/api/types/container"
 
+	"refit/internal/foreign"
 	"refit/runtime"
 	"refit/spec"
 )
@@ -19,13 +21,15 @@ const (
 	markOriginal   = "-refit-original"
 )
 
+var _ runtime.Comparer = (*driver)(nil)
+
 func (d *driver) Original(ctx context.Context, rev runtime.Revision, importedFrom string) (*runtime.Original, error) {
 	return ask(ctx, d, func(e *engine) (*runtime.Original, error) {
-		s, err := e.resolve(ctx, rev)
+		wanted, err := definition(rev)
 		if err != nil {
 			return nil, err
 		}
-		for _, name := range slices.DeleteFunc([]string{importedFrom, e.realName(rev.Name, &s.Container)}, func(name string) bool { return name == "" }) {
+		for _, name := range slices.DeleteFunc([]string{importedFrom, e.realName(rev.Name, wanted)}, func(name string) bool { return name == "" }) {
 			c, err := e.ContainerInspect(ctx, name)
 			if unlessGone(err) != nil {
 				return nil, err
@@ -34,28 +38,59 @@ func (d *driver) Original(ctx context.Context, rev runtime.Revision, importedFro
 			if err != nil || c.Name != "/"+name || c.Config.Labels[labelContainer] == name {
 				continue
 			}
-			policy := string(c.HostConfig.RestartPolicy.Name)
-			if retries := c.HostConfig.RestartPolicy.MaximumRetryCount; retries > 0 {
-				policy += fmt.Sprint(":", retries)
+			original := &runtime.Original{
+				Kind: spec.KindContainer, Name: originalPrefix + name, ID: c.ID, Running: c.State.Running, Restart: policyText(c.HostConfig.RestartPolicy),
 			}
-			original := &runtime.Original{Kind: spec.KindContainer, Name: originalPrefix + name, ID: c.ID, Running: c.State.Running, Restart: cmp.Or(policy, "no")}
-			return original, cmp.Or(adoptionObstacle(c, s), e.checkUnshared(ctx, c))
+			return original, e.adoptionObstacle(ctx, c, rev)
 		}
 		return nil, nil
 	})
 }
 
-func adoptionObstacle(c container.InspectResponse, s *resolvedSpec) error {
+func policyText(policy container.RestartPolicy) string {
+	if policy.MaximumRetryCount > 0 {
+		return fmt.Sprint(policy.Name, ":", policy.MaximumRetryCount)
+	}
+	return cmp.Or(string(policy.Name), "no")
+}
+
+// adoptionObstacle looks for data last, as that is the one obstacle that the operator can wave aside.
+func (e *engine) adoptionObstacle(ctx context.Context, c container.InspectResponse, rev runtime.Revision) error {
 	if c.HostConfig.AutoRemove {
 		return errors.New("it was started with --rm, so stopping it would delete it and its anonymous volumes; stop it yourself")
 	}
-	for _, had := range c.Mounts {
-		if string(had.Type) == typeVolume && !slices.ContainsFunc(s.Mounts, func(m spec.Mount) bool { return m.Source == had.Name }) {
-			return fmt.Errorf("it has the volume %s at %s, which %s would not get; mount it there, and declare it with that `name` and `adopt: true`",
-				had.Name, had.Destination, s.rev.Name)
+	for _, supervisor := range foreign.Supervisors(os.DirFS("/"), c) {
+		if supervisor.Active {
+			return fmt.Errorf("%s starts and stops it, and would work against refit; %s, and adopt it then", supervisor.Name, supervisor.Remedy)
 		}
 	}
-	return nil
+	if err := e.checkUnshared(ctx, c); err != nil {
+		return err
+	}
+	found, err := e.compare(ctx, c, rev)
+	if err == nil && len(found.dataLeft) > 0 {
+		return &runtime.DataLeftError{Reason: strings.Join(found.dataLeft, "; ")}
+	}
+	return err
+}
+
+func (d *driver) Compare(ctx context.Context, original runtime.Original, rev runtime.Revision) (runtime.Comparison, error) {
+	return ask(ctx, d, func(e *engine) (runtime.Comparison, error) {
+		c, err := e.ContainerInspect(ctx, original.ID)
+		if err != nil {
+			return runtime.Comparison{}, err
+		}
+		found, err := e.compare(ctx, c, rev)
+		if err != nil {
+			return runtime.Comparison{}, err
+		}
+		for _, supervisor := range foreign.Supervisors(os.DirFS("/"), c) {
+			if !supervisor.Active {
+				found.differ("%s may start or stop it, which is refit's job from now on; %s", supervisor.Name, supervisor.Remedy)
+			}
+		}
+		return runtime.Comparison{Differences: found.differences, Completed: found.completed}, nil
+	})
 }
 
 // checkUnshared refuses a container on either side of a shared namespace. Docker ties them by ID, so neither
