@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"refit/agent/internal/owner"
 	"refit/agent/internal/plan"
 	"refit/agent/internal/reconcile"
 	"refit/agent/internal/report"
@@ -61,6 +62,9 @@ type Repository struct {
 
 // Follow opens the site of a repository. It needs the remote only if no usable checkout is left from before.
 func Follow(ctx context.Context, config Config, repository Repository) (*Site, error) {
+	if err := owner.Check(config.StateDir, checkout.Git, "--state"); err != nil {
+		return nil, err
+	}
 	git := source.FollowGit(config.StateDir, repository.URL, repository.Ref, repository.Path)
 	config.Dir = git.Dir()
 	s, err := Open(config)
@@ -110,6 +114,9 @@ type Etcd = fleet.Options
 
 // Join opens the site of a fleet. It needs etcd only if no revision is left from before, and then waits for one.
 func Join(ctx context.Context, config Config, etcd Etcd) (*Site, error) {
+	if err := owner.Check(config.StateDir, checkout.Fleet, "--state"); err != nil {
+		return nil, err
+	}
 	member, err := fleet.Join(ctx, etcd, config.StateDir, config.Host, func(why error) {
 		if config.Monitor != nil {
 			config.Monitor.monitor.AwaitFleet(why)

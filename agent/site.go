@@ -16,6 +16,7 @@ import (
 	"refit/agent/internal/lock"
 	"refit/agent/internal/network"
 	"refit/agent/internal/node"
+	"refit/agent/internal/owner"
 	"refit/agent/internal/plan"
 	"refit/agent/internal/source"
 	"refit/agent/internal/store"
@@ -98,6 +99,9 @@ func Open(config Config) (*Site, error) {
 			_, loadErr := sourceAs(config.Host).Load() // which lists every problem
 			return nil, cmp.Or(loadErr, err)
 		}
+	}
+	if err := owner.Check(config.StateDir, name, "--state"); err != nil {
+		return nil, err
 	}
 	locks, err := lock.For(name, lock.Holder{Command: config.Command, Directory: config.Dir, State: config.StateDir, Host: config.Host})
 	if err != nil {

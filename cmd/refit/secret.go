@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 	"unicode/utf8"
 
@@ -43,6 +44,7 @@ func (a *app) keygenCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "keygen",
 		Short: "Print a new key, as age-keygen does",
+		Long:  "Print a new key, as age-keygen does. With --out, write it to a file, and print only its public key.",
 		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			key, err := age.GenerateX25519Identity()
@@ -51,7 +53,9 @@ func (a *app) keygenCommand() *cobra.Command {
 			}
 			file := os.Stdout
 			if out != "" {
-				if file, err = os.OpenFile(out, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600); err != nil {
+				if file, err = os.OpenFile(out, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600); errors.Is(err, fs.ErrExist) {
+					return fmt.Errorf("%s exists, and secrets may depend on it; name another file, or find its public key in its comments", out)
+				} else if err != nil {
 					return err
 				}
 				defer file.Close()
@@ -59,8 +63,11 @@ func (a *app) keygenCommand() *cobra.Command {
 			if _, err := fmt.Fprintf(file, "# created: %s\n# public key: %s\n%s\n", time.Now().Format(time.RFC3339), key.Recipient(), key); err != nil {
 				return err
 			}
-			if out != "" || !a.out.terminal {
+			if !a.out.terminal || out != "" && !a.log.terminal { // where the terminal does not show it already
 				a.log.line(plain, "Public key: %s", key.Recipient())
+			}
+			if public := key.Recipient().String(); out != "" {
+				a.show(map[string]string{"public_key": public}, func() { a.out.line(plain, "%s", public) })
 			}
 			if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && info.Mode().Perm()&0o044 != 0 {
 				a.log.line(yellow, "warning: others can read that file; run `chmod 600` on it, or use --out")
@@ -262,7 +269,7 @@ func (a *app) rewriteFiles(files []string, convert func(file, text string) (stri
 	for _, r := range rewrites {
 		target, err := filepath.EvalSymlinks(r.File)
 		if err == nil && r.Secrets > 0 {
-			err = renameio.WriteFile(target, []byte(r.text), 0o600, renameio.WithTempDir(filepath.Dir(target)))
+			err = replaceFile(target, r.text)
 		}
 		if err != nil {
 			return err
@@ -277,6 +284,26 @@ func (a *app) rewriteFiles(files []string, convert func(file, text string) (stri
 		}
 	})
 	return nil
+}
+
+// replaceFile keeps the file's mode and, if root does it, its owner, who could otherwise no longer edit it.
+func replaceFile(path, text string) error {
+	info, err := os.Stat(path)
+	if err != nil {
+		return err
+	}
+	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithExistingPermissions())
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Cleanup() }() // nothing is left once it has replaced the file
+	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
+		_ = file.Chown(int(stat.Uid), int(stat.Gid)) // only root may give a file away
+	}
+	if _, err := file.WriteString(text); err != nil {
+		return err
+	}
+	return file.CloseAtomicallyReplace()
 }
 
 func convertFile(file string, convert func(text string) (string, int, error)) (string, int, error) {

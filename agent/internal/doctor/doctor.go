@@ -4,6 +4,7 @@ package doctor
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"refit/agent/internal/network"
+	"refit/agent/internal/owner"
 	"refit/agent/internal/plan"
 	"refit/agent/internal/source"
 	"refit/agent/internal/store"
@@ -74,7 +76,9 @@ func (d *doctor) otherwise(check, text string) {
 
 func (d *doctor) examineDirectory() {
 	const validate = "`refit validate` lists every error"
-	switch {
+	switch foreign, isForeign := errors.AsType[*owner.Error](d.OpenErr); {
+	case isForeign:
+		d.found(runtime.CheckPermissions, runtime.Failure, foreign.Fix, "%s", foreign.Text)
 	case d.OpenErr != nil:
 		d.found(runtime.CheckDirectory, runtime.Failure, validate, "%s cannot be opened: %s", d.Dir, spec.Problems(d.OpenErr)[0])
 	case d.StateErr != nil:

@@ -70,8 +70,8 @@ func (d *doctor) exposed(path string, info fs.FileInfo, recursive string) bool {
 	stat, _ := info.Sys().(*syscall.Stat_t)
 	const consequence = "%s, and so run anything as refit's user"
 	switch mode := info.Mode(); {
-	case stat.Uid != 0 && int(stat.Uid) != os.Geteuid():
-		d.found(runtime.CheckPermissions, runtime.Warning, fmt.Sprintf("unless that is meant, run `chown %s%d %s`, or use another place", recursive, os.Geteuid(), runtime.ShellWord(path)),
+	case stat.Uid != 0 && int(stat.Uid) != os.Geteuid(): // chown is no advice here, as the path may be that user's home
+		d.found(runtime.CheckPermissions, runtime.Warning, "unless that is meant, keep the directory and the state folder where only refit's user can write, such as /etc/refit and /var/lib/refit for root",
 			"user %d can change "+consequence, stat.Uid, path)
 	case mode&fs.ModeSymlink != 0 || mode&fs.ModeSticky != 0 && recursive == "":
 		return false

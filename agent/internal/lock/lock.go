@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"refit/agent/internal/owner"
 )
 
 const (
@@ -51,6 +53,9 @@ type Locks struct {
 // For returns the locks of a site, to be taken in the name of me.
 func For(site string, me Holder) (*Locks, error) {
 	root, err := runDir()
+	if err == nil {
+		err = owner.Check(root, site, "$REFIT_RUN")
+	}
 	me.PID = os.Getpid()
 	return &Locks{Dir: filepath.Join(root, site), me: me}, err
 }
