@@ -48,7 +48,7 @@ func (e *engine) examineDaemon(ctx context.Context) ([]runtime.Finding, error) {
 		})
 	}
 	return append(findings, runtime.ExamineSpace("Docker's images and volumes", info.DockerRootDir,
-		"see `docker system df`; `docker image prune` may also delete the images that rollbacks need")), nil
+		"see `docker system df`; `docker image prune --all` also deletes the images that rollbacks need")), nil
 }
 
 func (e *engine) orphans(ctx context.Context, exam runtime.Exam) ([]runtime.Finding, error) {

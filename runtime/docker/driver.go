@@ -28,6 +28,8 @@ var _ interface {
 	runtime.Logger
 	runtime.Watcher
 	runtime.Purger
+	runtime.StorageLister
+	runtime.Retainer
 } = (*driver)(nil)
 
 type driver struct {
@@ -40,6 +42,10 @@ type driver struct {
 type engine struct {
 	*client.Client
 	site runtime.Site
+
+	imageVolumes sync.Map    // an image's ID to the paths of its volumes
+	inspected    sync.Map    // a container's ID to its runtime.Instance at the latest inspection
+	watched      atomic.Bool // whether Watch has been called
 }
 
 // New returns the site's driver. It connects at first use, to the engine that the docker command would use.
@@ -88,7 +94,7 @@ func (d *driver) connect(ctx context.Context) (*engine, error) {
 		api.Close()
 		return nil, fmt.Errorf("this Docker speaks API %s; refit needs %s (Docker 20.10) or later", api.ClientVersion(), oldestAPI)
 	}
-	e := &engine{api, d.site}
+	e := &engine{Client: api, site: d.site}
 	d.connected.Store(e)
 	return e, nil
 }

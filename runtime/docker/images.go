@@ -22,7 +22,10 @@ import (
 type imageRef struct{ name, platform string }
 
 // imageDefaults is what a resolvedSpec needs to know of its image.
-type imageDefaults struct{ entrypoint, volumes []string }
+type imageDefaults struct {
+	entrypoint, volumes []string
+	digest              string // empty unless it came from a registry
+}
 
 func (d *driver) Facts(ctx context.Context, revs []runtime.Revision) ([]runtime.Facts, error) {
 	if len(revs) == 0 {
@@ -77,7 +80,17 @@ func (e *engine) findImage(ctx context.Context, ref imageRef) (image.InspectResp
 	if platform != nil && !runsOn(found, platform) {
 		return image.InspectResponse{}, nil
 	}
+	if found.ID != "" {
+		e.imageVolumes.Store(found.ID, declaredVolumes(found))
+	}
 	return found, nil
+}
+
+func declaredVolumes(found image.InspectResponse) []string {
+	if found.Config == nil {
+		return nil
+	}
+	return slices.Sorted(maps.Keys(found.Config.Volumes))
 }
 
 // chooseImage returns the image to create from. It prefers the tag, which is what `docker ps` then shows. If
@@ -94,13 +107,13 @@ func (e *engine) chooseImage(ctx context.Context, c *spec.Container, id string) 
 	case err != nil:
 		return "", imageDefaults{}, err
 	case found.ID == "" && id != "":
-		return "", imageDefaults{}, fmt.Errorf("the image that %s stood for (%.19s) is no longer on this host", c.Image, id)
+		return "", imageDefaults{}, &imageGone{c.Image, id}
 	case found.ID == "":
 		return "", imageDefaults{}, fmt.Errorf("image %s is not on this host", c.Image)
 	case found.Config == nil:
 		return name, imageDefaults{}, nil
 	}
-	return name, imageDefaults{found.Config.Entrypoint, slices.Sorted(maps.Keys(found.Config.Volumes))}, nil
+	return name, imageDefaults{found.Config.Entrypoint, declaredVolumes(found), digestFor(c.Image, found.RepoDigests)}, nil
 }
 
 var architectureAliases = map[string]string{"x86_64": "amd64", "x86-64": "amd64", "aarch64": "arm64", "i386": "386"}

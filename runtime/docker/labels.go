@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -29,6 +30,7 @@ const (
 	labelContainer = "refit.container" // the name that it runs under
 	labelRestart   = "refit.restart"   // the policy that Activate restores
 	labelShares    = "refit.shares"    // whether it joins another container's namespace
+	labelNetworks  = "refit.networks"  // its aliases and fixed addresses on each network
 	labelSettings  = "refit.settings"  // on a network or volume: a digest of how it was made
 
 	format = "1"
@@ -51,7 +53,8 @@ func (e *engine) realName(workload string, c *spec.Container) string {
 
 // labels returns a container's labels. It sets even empty values, or an image that was committed from a
 // container of ours would lend its own.
-func (e *engine) labels(tag runtime.Tag, c *spec.Container) map[string]string {
+func (e *engine) labels(s *resolvedSpec) map[string]string {
+	tag, c := s.rev.Tag, &s.Container
 	return merged(c.Labels, map[string]string{
 		labelSite:      e.site.Name,
 		labelName:      tag.Name,
@@ -61,6 +64,7 @@ func (e *engine) labels(tag runtime.Tag, c *spec.Container) map[string]string {
 		labelClaims:    toJSON(tag.Claims),
 		labelContainer: e.realName(tag.Name, c),
 		labelRestart:   c.Restart,
+		labelNetworks:  s.networksLabel(),
 		labelShares:    strconv.FormatBool(len(namespaceOwners(c.NetworkMode, c.PID, c.IPC)) > 0),
 	})
 }
@@ -81,6 +85,16 @@ func (e *engine) owns(name string, labels map[string]string) bool {
 		(name == realName || strings.HasPrefix(name, realName+markSpare) || isScratch(name, labels))
 }
 
+func (e *engine) ownsListed(c container.Summary) bool {
+	return slices.ContainsFunc(c.Names, func(name string) bool { return e.owns(name, c.Labels) })
+}
+
+// madeHere reports whether the site made a container, whatever its name is now. One that only inherits the
+// labels runs another image than they name.
+func (e *engine) madeHere(imageID string, labels map[string]string) bool {
+	return labels[labelSite] == e.site.Name && labels[labelNetworks] != "" && readTag(labels).Facts[runtime.FactImage] == imageID
+}
+
 func isScratch(name string, labels map[string]string) bool {
 	return strings.HasPrefix(strings.TrimPrefix(name, "/"), labels[labelContainer]+markScratch)
 }
@@ -88,7 +102,7 @@ func isScratch(name string, labels map[string]string) bool {
 // inspectOurs inspects a container, and refuses one that is not the site's.
 func (e *engine) inspectOurs(ctx context.Context, id string) (container.InspectResponse, error) {
 	c, err := e.ContainerInspect(ctx, id)
-	if err == nil && !e.owns(c.Name, c.Config.Labels) {
+	if err == nil && !e.owns(c.Name, c.Config.Labels) && !e.madeHere(c.Image, c.Config.Labels) {
 		err = fmt.Errorf("container %s %s", c.Name[1:], e.belongsTo(c.Config.Labels))
 	}
 	return c, err

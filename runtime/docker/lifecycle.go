@@ -1,35 +1,65 @@
 package docker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	cerrdefs "github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
 
+	"refit/internal/wait"
 	"refit/runtime"
 )
 
 func (d *driver) Activate(ctx context.Context, inst runtime.Instance) error {
 	return d.use(ctx, func(e *engine) error {
-		c, err := e.inspectOurs(ctx, inst.ID)
+		err := e.activate(ctx, inst.ID)
 		if err != nil {
-			return err
-		}
-		// The name comes first, as a container that has crashed into back-off cannot be renamed.
-		if err := e.takeRealName(ctx, c); err != nil {
-			return err
-		}
-		if err := e.restoreRestartPolicy(ctx, c); err != nil {
-			return fmt.Errorf("restore the restart policy: %w", err)
-		}
-		if err := e.ContainerStart(ctx, c.ID, container.StartOptions{}); err != nil {
-			return fmt.Errorf("start container: %w", e.explainPortClash(ctx, err))
+			return cmp.Or(e.takenAway(ctx, inst), err)
 		}
 		return nil
 	})
+}
+
+func (e *engine) activate(ctx context.Context, id string) error {
+	c, err := e.inspectOurs(ctx, id)
+	if err != nil {
+		return err
+	}
+	// The name comes first, as a container that has crashed into back-off cannot be renamed.
+	if err := e.takeRealName(ctx, c); err != nil {
+		return err
+	}
+	if err := e.restoreRestartPolicy(ctx, c); err != nil {
+		return fmt.Errorf("restore the restart policy: %w", err)
+	}
+	if err := e.ContainerStart(ctx, c.ID, container.StartOptions{}); err != nil {
+		return fmt.Errorf("start container: %w", e.explainPortClash(ctx, err))
+	}
+	return nil
+}
+
+// transient is a failure to start that says nothing of the revision, so the start is tried again.
+type transient string
+
+func (t transient) Error() string      { return string(t) }
+func (transient) Is(target error) bool { return target == runtime.ErrUnavailable }
+
+// takenAway returns an error if a prune came between Stage and Activate, and else nil.
+func (e *engine) takenAway(ctx context.Context, inst runtime.Instance) error {
+	switch c, err := e.ContainerInspect(ctx, inst.ID); {
+	case cerrdefs.IsNotFound(err), err == nil && (c.State.Dead || c.State.Status == container.StateRemoving):
+		return transient("another program removed the container before it started, as `docker container prune` does")
+	case err == nil && state(c) == runtime.Created:
+		if name := e.lostNetwork(ctx, c); name != "" {
+			return transient("another program removed network " + name + " before the container started, as `docker network prune` does")
+		}
+	}
+	return nil
 }
 
 func (e *engine) takeRealName(ctx context.Context, c container.InspectResponse) error {
@@ -72,15 +102,34 @@ func (d *driver) Stop(ctx context.Context, inst runtime.Instance) error {
 			return unlessGone(err)
 		}
 		e.disableRestart(ctx, c)
-		if err := unlessGone(e.ContainerStop(ctx, c.ID, container.StopOptions{})); err != nil {
+		if err := unlessGone(e.stopForGood(ctx, c.ID)); err != nil {
 			return fmt.Errorf("stop container: %w", err)
 		}
 		// A job that exits 0 when it is told to stop has not completed.
-		if c.State.Running && c.HostConfig.RestartPolicy.IsNone() {
+		if c.State.Running && c.HostConfig.RestartPolicy.IsNone() && e.owns(c.Name, c.Config.Labels) {
 			return unlessGone(e.ContainerRename(ctx, c.ID, temporaryName(c.Config.Labels[labelContainer], markCutShort)))
 		}
 		return nil
 	})
+}
+
+// stopForGood stops a container, and does so again if a `docker restart` that was under way brings it back.
+func (e *engine) stopForGood(ctx context.Context, id string) error {
+	for {
+		if err := e.ContainerStop(ctx, id, container.StopOptions{}); err != nil {
+			return err
+		}
+		c, err := e.ContainerInspect(ctx, id)
+		if err != nil || !c.State.Running && !isMounted(c) {
+			return err
+		}
+		if e.serving(ctx, opRestart) == "" { // any restart has ended by now, so this stop is the last
+			return e.ContainerStop(ctx, id, container.StopOptions{})
+		}
+		if !wait.Sleep(ctx, 50*time.Millisecond) {
+			return ctx.Err()
+		}
+	}
 }
 
 // disableRestart changes a policy under which a starting engine would revive the stopped container,
@@ -109,6 +158,12 @@ func (d *driver) Remove(ctx context.Context, inst runtime.Instance) error {
 		c, err := e.inspectOurs(ctx, inst.ID)
 		if err != nil {
 			return unlessGone(err)
+		}
+		if !e.owns(c.Name, c.Config.Labels) {
+			return nil // whoever renamed it may want to keep it
+		}
+		if operation := e.operationOn(ctx, c); operation != "" {
+			return fmt.Errorf("%s of container %s is under way; it is removed afterwards", operation, c.Name[1:])
 		}
 		scratch := isScratch(c.Name, c.Config.Labels)
 		if err := e.remove(ctx, c.ID, container.RemoveOptions{Force: scratch, RemoveVolumes: scratch}); err != nil || !onBridge(c) {

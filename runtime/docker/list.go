@@ -2,6 +2,7 @@ package docker
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -38,22 +39,67 @@ func (e *engine) list(ctx context.Context, name string) ([]runtime.Instance, err
 	if err != nil {
 		return nil, fmt.Errorf("list containers: %w", err)
 	}
-	listed = slices.DeleteFunc(listed, func(c container.Summary) bool {
-		return !slices.ContainsFunc(c.Names, func(name string) bool { return e.owns(name, c.Labels) })
-	})
+	listed = e.ours(listed)
 	instances := make([]runtime.Instance, len(listed))
 	var inspections errgroup.Group
 	inspections.SetLimit(parallelInspects)
 	for i, c := range listed {
 		instances[i] = fromSummary(c)
-		if name != "" || !settled(c) || c.Labels[labelShares] == "true" {
-			inspections.Go(func() error { return e.inspect(ctx, &instances[i]) })
+		if name != "" || e.needsInspection(c) {
+			inspections.Go(func() error { return e.inspect(ctx, &instances[i], settled(c)) })
 		}
 	}
 	if err := inspections.Wait(); err != nil {
 		return nil, err
 	}
+	e.forgetOthers(name, listed)
 	return slices.DeleteFunc(instances, func(inst runtime.Instance) bool { return inst.ID == "" }), nil
+}
+
+// ours picks the site's containers. One that was renamed by hand counts while it runs and no other has taken its
+// place, so that refit stops it before it starts a second one on the same data.
+func (e *engine) ours(listed []container.Summary) []container.Summary {
+	placed := map[string]bool{}
+	for _, c := range listed {
+		if e.ownsListed(c) && c.State != container.StateCreated && !isListedScratch(c) {
+			placed[c.Labels[labelName]] = true
+		}
+	}
+	return slices.DeleteFunc(listed, func(c container.Summary) bool {
+		active := c.State == container.StateRunning || c.State == container.StatePaused || c.State == container.StateRestarting
+		return !e.ownsListed(c) && (!active || placed[c.Labels[labelName]] || !e.madeHere(c.ImageID, c.Labels))
+	})
+}
+
+func isListedScratch(c container.Summary) bool {
+	return slices.ContainsFunc(c.Names, func(name string) bool { return isScratch(name, c.Labels) })
+}
+
+// needsInspection reports whether a listing of the whole site cannot go by the list entry alone.
+func (e *engine) needsInspection(c container.Summary) bool {
+	last, known := e.lastSeen(c.ID)
+	// An agent looks at each container once, and events then tell it of changes.
+	return !known && e.watched.Load() || last.Stale != "" ||
+		!settled(c) || c.Labels[labelShares] == "true" || strings.HasSuffix(c.Status, "(unhealthy)") || e.mayHaveDrifted(c)
+}
+
+func (e *engine) lastSeen(id string) (runtime.Instance, bool) {
+	last, _ := e.inspected.Load(id)
+	inst, known := last.(runtime.Instance)
+	return inst, known
+}
+
+// forgetOthers drops what is remembered of the containers that a listing no longer has.
+func (e *engine) forgetOthers(name string, listed []container.Summary) {
+	present := map[string]bool{}
+	for _, c := range listed {
+		present[c.ID] = true
+	}
+	for _, last := range e.inspected.Range {
+		if inst := last.(runtime.Instance); !present[inst.ID] && (name == "" || name == inst.Name) {
+			e.inspected.Delete(inst.ID)
+		}
+	}
 }
 
 // settled reports whether the container has been up for a minute. The list says so only in words,
@@ -70,7 +116,7 @@ func fromSummary(c container.Summary) runtime.Instance {
 		Kind:          spec.KindContainer,
 		ID:            c.ID,
 		State:         runtime.Running,
-		Scratch:       slices.ContainsFunc(c.Names, func(name string) bool { return isScratch(name, c.Labels) }),
+		Scratch:       isListedScratch(c),
 		SharesNetwork: mode.IsHost() || mode.IsContainer(),
 	}
 	for _, health := range []runtime.Health{runtime.HealthStarting, runtime.Healthy, runtime.Unhealthy} {
@@ -85,16 +131,12 @@ func fromSummary(c container.Summary) runtime.Instance {
 }
 
 // inspect adds what only an inspection tells. It clears an instance that has gone meanwhile.
-func (e *engine) inspect(ctx context.Context, inst *runtime.Instance) error {
+func (e *engine) inspect(ctx context.Context, inst *runtime.Instance, settled bool) error {
 	brief, cancel := context.WithTimeout(ctx, inspectTimeout)
 	defer cancel()
-	c, err := e.ContainerInspect(brief, inst.ID)
+	c, err := e.inspectUnlessCopying(brief, inst.ID)
 	if err == nil {
-		addDetails(inst, c)
-		if inst.State == runtime.Running && inst.Restarts > 0 {
-			inst.ExitCode = e.lastExitCode(brief, c)
-		}
-		err = e.inspectOwners(brief, inst, c.HostConfig)
+		err = e.addDetails(brief, inst, c)
 	}
 	switch {
 	case ctx.Err() != nil:
@@ -103,26 +145,44 @@ func (e *engine) inspect(ctx context.Context, inst *runtime.Instance) error {
 		return err
 	case cerrdefs.IsNotFound(err):
 		*inst = runtime.Instance{}
+	case errors.Is(err, errCopying):
+		// The copy holds the container's lock, so the engine has changed nothing about it.
+		if last, _ := e.lastSeen(inst.ID); last.State == runtime.Running {
+			*inst = last
+		} else if !settled {
+			inst.State = runtime.Unknown
+		}
+		inst.Operation = opCopyOut.name
 	case err != nil:
 		inst.State = runtime.Unknown
+	default:
+		e.inspected.Store(inst.ID, *inst)
 	}
 	return nil
 }
 
-func addDetails(inst *runtime.Instance, c container.InspectResponse) {
+func (e *engine) addDetails(ctx context.Context, inst *runtime.Instance, c container.InspectResponse) error {
 	inst.State = state(c)
 	inst.StartedAt = parseTime(c.State.StartedAt)
 	inst.Restarts = c.RestartCount
 	inst.ExitCode = c.State.ExitCode
 	inst.PID = c.State.Pid
 	inst.Addresses = addresses(c.NetworkSettings.Networks)
-	inst.Health = ""
-	if health := c.State.Health; health != nil && inst.State == runtime.Running {
-		inst.Health = runtime.Health(health.Status)
-		if n := len(health.Log); n > 0 {
-			inst.HealthOutput = strings.TrimSpace(health.Log[n-1].Output)
-		}
+	inst.Operation = e.operationOn(ctx, c)
+	addHealth(inst, c)
+	if inst.State == runtime.Running && inst.Restarts > 0 {
+		inst.ExitCode = e.lastExitCode(ctx, c)
 	}
+	switch {
+	case inst.Scratch, inst.State == runtime.Paused, inst.State == runtime.Exited:
+	case inst.State == runtime.Created:
+		if name := e.lostNetwork(ctx, c); name != "" {
+			inst.Stale = "its network " + name + " was removed"
+		}
+	default:
+		inst.Stale = e.drift(c)
+	}
+	return e.inspectOwners(ctx, inst, c.HostConfig)
 }
 
 func state(c container.InspectResponse) runtime.State {
@@ -151,7 +211,7 @@ func (e *engine) inspectOwners(ctx context.Context, inst *runtime.Instance, host
 		return nil // a finished job needs no namespace
 	}
 	for _, id := range namespaceOwners(string(host.NetworkMode), string(host.PidMode), string(host.IpcMode)) {
-		owner, err := e.ContainerInspect(ctx, id)
+		owner, err := e.inspectUnlessCopying(ctx, id)
 		switch {
 		case cerrdefs.IsNotFound(err):
 			inst.Stale = "the container whose namespace it shares is gone"

@@ -137,8 +137,10 @@ func (e *engine) mount(m spec.Mount) mount.Mount {
 	switch {
 	case m.Type == typeVolume:
 		result.VolumeOptions = &mount.VolumeOptions{NoCopy: m.NoCopy, Subpath: m.Subpath}
-		if m.Source == "" { // a check's stand-in, which the engine makes
-			result.VolumeOptions.Labels = e.resourceLabels(nil, "")
+		// The engine makes a check's stand-in, and a new volume that a prune took before the container was there.
+		if !m.Volume.External && !m.Volume.Adopt {
+			result.VolumeOptions.Labels = e.resourceLabels(m.Volume.Labels, volumeSettings(m.Volume))
+			result.VolumeOptions.DriverConfig = &mount.Driver{Name: m.Volume.Driver, Options: m.Volume.DriverOpts}
 		}
 	case m.Type == typeBind && m.Propagation != "":
 		result.BindOptions = &mount.BindOptions{Propagation: mount.Propagation(m.Propagation)}

@@ -22,7 +22,8 @@ import (
 // create from, the default network, aliases, and a source for every mount.
 type resolvedSpec struct {
 	spec.Container
-	rev runtime.Revision
+	rev   runtime.Revision
+	image imageDefaults
 }
 
 func definition(rev runtime.Revision) (*spec.Container, error) {
@@ -43,20 +44,19 @@ func (e *engine) resolve(ctx context.Context, rev runtime.Revision) (*resolvedSp
 		return nil, err
 	}
 	s := &resolvedSpec{Container: *c, rev: rev}
-	var defaults imageDefaults
-	if s.Image, defaults, err = e.chooseImage(ctx, c, rev.Facts[runtime.FactImage]); err != nil {
+	if s.Image, s.image, err = e.chooseImage(ctx, c, rev.Facts[runtime.FactImage]); err != nil {
 		return nil, err
 	}
 	// The engine drops the image's command only when it is given an entrypoint.
 	if c.Entrypoint == nil && c.Command != nil && len(c.Command) == 0 {
-		s.Entrypoint = append([]string{}, defaults.entrypoint...)
+		s.Entrypoint = append([]string{}, s.image.entrypoint...)
 	}
 	s.Networks = e.attachments(rev.Name, c)
 	s.Interfaces = rev.Interfaces(e.site)
 	for _, link := range s.Interfaces {
 		s.DNS = slices.Concat(s.DNS, link.DNS)
 	}
-	s.Mounts = e.resolveMounts(s, defaults.volumes)
+	s.Mounts = e.resolveMounts(s, s.image.volumes)
 	return s, s.checkCopies()
 }
 

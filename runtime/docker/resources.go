@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	cerrdefs "github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/network"
 	"github.com/docker/docker/api/types/volume"
 )
@@ -36,7 +37,7 @@ func (d *driver) Purge(ctx context.Context, data bool) ([]string, error) {
 	return ask(ctx, d, func(e *engine) ([]string, error) { return e.purge(ctx, data) })
 }
 
-// purge removes the site's networks and, with data, its volumes. It goes on past what cannot be removed, such
+// purge removes the site's networks, its tags on images and, with data, its volumes. It goes on past what cannot be removed, such
 // as a network that a foreign container has joined.
 func (e *engine) purge(ctx context.Context, data bool) ([]string, error) {
 	var removed []string
@@ -52,6 +53,13 @@ func (e *engine) purge(ctx context.Context, data bool) ([]string, error) {
 	failures = append(failures, err)
 	for _, n := range networks {
 		note("network "+n.Name, e.NetworkRemove(ctx, n.ID))
+	}
+	tags, err := e.retainedTags(ctx)
+	failures = append(failures, err)
+	for _, tag := range tags {
+		if err := e.release(ctx, tag); !cerrdefs.IsConflict(err) { // a foreign container uses the image
+			note("image tag "+tag, err)
+		}
 	}
 	if data {
 		listed, err := e.VolumeList(ctx, volume.ListOptions{Filters: e.siteFilter()})

@@ -24,6 +24,8 @@ type fullDriver interface {
 	runtime.Logger
 	runtime.Watcher
 	runtime.Purger
+	runtime.StorageLister
+	runtime.Retainer
 }
 
 // site is one test's site on the lab's engine. Its helpers end the test on any error.
@@ -42,7 +44,7 @@ func newSite(t *testing.T) *site {
 // newSerialSite makes a site for a test that cannot run in parallel, as it sets environment variables.
 func newSerialSite(t *testing.T) *site {
 	s := &site{T: t, name: lab.Site(t), dir: t.TempDir()}
-	s.fullDriver = docker.New(runtime.Site{Name: s.name, ConfigDir: s.dir, RunDir: t.TempDir()}).(fullDriver)
+	s.fullDriver = docker.New(runtime.Site{Name: s.name, ConfigDir: s.dir, StateDir: t.TempDir(), RunDir: t.TempDir()}).(fullDriver)
 	t.Cleanup(func() {
 		// What cannot be removed goes with the lab host.
 		ctx := context.Background()
@@ -89,6 +91,12 @@ func (s *site) revision(name string, c *spec.Container, files ...spec.File) runt
 	s.must(err)
 	rev.Facts = facts[0]
 	return rev
+}
+
+func (s *site) job(name string, c *spec.Container) runtime.Revision {
+	job := *c
+	job.Restart = "no"
+	return s.revision(name, &job)
 }
 
 func (s *site) stage(rev runtime.Revision) runtime.Instance {

@@ -22,10 +22,11 @@ func (d *driver) Stage(ctx context.Context, rev runtime.Revision) (runtime.Insta
 }
 
 func (e *engine) stage(ctx context.Context, rev runtime.Revision) (runtime.Instance, error) {
-	s, err := e.resolve(ctx, rev)
+	s, err := e.resolveWithImage(ctx, rev)
 	if err != nil {
 		return runtime.Instance{}, err
 	}
+	e.noteOrigin(s)
 	name := e.realName(rev.Name, &s.Container)
 	holder, err := e.holder(ctx, name)
 	if err != nil {
@@ -56,6 +57,19 @@ func (e *engine) stage(ctx context.Context, rev runtime.Revision) (runtime.Insta
 		Tag: rev.Tag, Kind: spec.KindContainer, ID: id, State: runtime.Created,
 		SharesNetwork: mode.IsHost() || mode.IsContainer(),
 	}, nil
+}
+
+// resolveWithImage resolves the revision, and first pulls its image again if that has been deleted.
+func (e *engine) resolveWithImage(ctx context.Context, rev runtime.Revision) (*resolvedSpec, error) {
+	s, err := e.resolve(ctx, rev)
+	gone, ok := errors.AsType[*imageGone](err)
+	if !ok {
+		return s, err
+	}
+	if err := e.pullAgain(ctx, rev, rev.Definition.(*spec.Container).Platform, gone); err != nil {
+		return nil, err
+	}
+	return e.resolve(ctx, rev)
 }
 
 // holder returns the container of ours that has the name, or nil if the name is free.
@@ -99,7 +113,7 @@ func (e *engine) create(ctx context.Context, s *resolvedSpec, name string) (stri
 	}
 	e.addMounts(host, s)
 	// Before API 1.44 a container is created with one network only.
-	config, networking, endpoints := s.config(e.labels(s.rev.Tag, &s.Container)), &network.NetworkingConfig{}, s.endpoints()
+	config, networking, endpoints := s.config(e.labels(s)), &network.NetworkingConfig{}, s.endpoints()
 	if len(endpoints) > 0 {
 		first := endpoints[0]
 		host.NetworkMode = container.NetworkMode(first.network)

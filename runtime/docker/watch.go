@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/docker/docker/api/types/container"
@@ -15,8 +16,12 @@ import (
 
 // Filtering by action keeps out the three exec events of every health check.
 var (
-	containerActions = []string{"create", "start", "die", "stop", "pause", "unpause", "rename", "destroy", "health_status"}
-	imageActions     = []string{"tag", "untag", "pull", "load", "import", "delete"}
+	containerActions = []string{
+		"create", "start", "die", "stop", "pause", "unpause", "rename", "update", "destroy", "health_status",
+		"commit", "export", "restart", "checkpoint",
+	}
+	networkActions = []string{"connect", "disconnect"}
+	imageActions   = []string{"tag", "untag", "pull", "load", "import", "delete"}
 )
 
 func (d *driver) Watch(ctx context.Context, changed func(name string)) error {
@@ -26,9 +31,12 @@ func (d *driver) Watch(ctx context.Context, changed func(name string)) error {
 		if _, err := e.Ping(ctx); err != nil {
 			return err
 		}
-		// The site's filter would hide every image, hence two streams.
+		// The site's filter would hide every image and network, hence three streams.
 		containers, containersFailed := e.subscribe(ctx, events.ContainerEventType, containerActions, e.siteFilter())
 		images, imagesFailed := e.subscribe(ctx, events.ImageEventType, imageActions, filters.NewArgs())
+		networks, networksFailed := e.subscribe(ctx, events.NetworkEventType, networkActions, filters.NewArgs())
+		e.inspected.Clear() // changes may have been missed
+		e.watched.Store(true)
 		changed("")
 		announcer := announcer{engine: e, changed: changed, sharing: true}
 		for {
@@ -37,9 +45,17 @@ func (d *driver) Watch(ctx context.Context, changed func(name string)) error {
 			case event := <-containers:
 				announcer.announce(ctx, event)
 				continue
-			case <-images:
-				changed("")
+			case event := <-networks:
+				if last, ours := e.lastSeen(event.Actor.Attributes["container"]); ours && !last.Scratch {
+					changed(last.Name)
+				}
 				continue
+			case event := <-images:
+				if event.Action != events.ActionTag || !strings.HasPrefix(event.Actor.Attributes["name"], retainedPrefix) {
+					changed("")
+				}
+				continue
+			case err = <-networksFailed:
 			case err = <-containersFailed:
 			case err = <-imagesFailed:
 			}
@@ -91,11 +107,9 @@ type announcer struct {
 func (a *announcer) announce(ctx context.Context, event events.Message) {
 	labels := event.Actor.Attributes
 	a.sharing = a.sharing || labels[labelShares] == "true"
-	if !a.owns(labels["name"], labels) || isScratch(labels["name"], labels) {
-		// A container that was renamed away has ceased to be ours.
-		if event.Action != events.ActionRename {
-			return
-		}
+	_, listed := a.lastSeen(event.Actor.ID) // though it may have been renamed by hand
+	if event.Action != events.ActionRename && (!listed && !a.owns(labels["name"], labels) || isScratch(labels["name"], labels)) {
+		return
 	}
 	a.changed(labels[labelName])
 	if a.sharing && (event.Action == events.ActionStart || event.Action == events.ActionDestroy) {
