@@ -76,9 +76,18 @@ func (h *Host) RestartDocker() { h.t.Helper(); h.control("restart", "docker") }
 func (h *Host) PowerCut() { h.t.Helper(); h.control("halt") }
 
 // Boot starts the host, with the disk that it had, and waits until its engines answer.
-func (h *Host) Boot() {
+func (h *Host) Boot() { h.t.Helper(); h.BootWith("") }
+
+// BootWith is Boot with a shell script that runs before any engine starts, as the mounts of an fstab would.
+func (h *Host) BootWith(script string) {
 	h.t.Helper()
-	h.control("up", h.engines...)
+	h.control("up")
+	if script != "" {
+		h.Sh(script)
+	}
+	for _, engine := range h.engines {
+		h.control("start", engine)
+	}
 	if h.libvirt {
 		h.StartLibvirt()
 	}

@@ -45,7 +45,7 @@ func (s *Site) Start(args ...string) *Process {
 	p := s.start(args)
 	s.t.Cleanup(func() {
 		p.Signal(syscall.SIGKILL)
-		if result := p.Wait(); s.t.Failed() {
+		if result := p.Wait(); s.t.Failed() && !s.Quiet {
 			s.t.Log(result)
 		}
 	})

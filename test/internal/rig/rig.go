@@ -59,6 +59,8 @@ type Site struct {
 	Host *lab.Host
 	// Binary is run in place of the refit under test, if set.
 	Binary string
+	// Quiet keeps Start from showing a command's whole output when the test fails.
+	Quiet bool
 }
 
 // New returns an empty site, which is destroyed when the test ends.
