@@ -91,15 +91,41 @@ func (s *Site) Deploy(ctx context.Context, opts Options) (Outcome, error) {
 	if err != nil {
 		return Outcome{}, err
 	}
+	if reviewed, err := s.reviewAdoptions(ctx, opts); err != nil || reviewed.Failed() {
+		return reviewed, err
+	}
 	if err := s.claim(); err != nil {
 		return Outcome{}, err
 	}
+	lifted := map[string]plan.Record{}
 	for _, name := range opts.Names {
-		if err := s.executor(v.Policy).Amend(ctx, name, liftForDeploy); err != nil {
+		err := s.executor(v.Policy).Amend(ctx, name, func(r *plan.Record) error {
+			if r.Stopped || r.RolledBackFrom != "" {
+				lifted[name] = *r
+			}
+			return liftForDeploy(r)
+		})
+		if err != nil {
 			return Outcome{}, err
 		}
 	}
-	return s.converge(ctx, v, s.loader.Source)
+	outcome, err := s.converge(ctx, v, s.loader.Source)
+	for _, result := range outcome.Workloads {
+		if before, wasHeld := lifted[result.Name]; wasHeld && result.Error != "" && len(v.Workload(result.Name).Done) == 0 {
+			err = errors.Join(err, s.holdAgain(ctx, result.Name, before))
+		}
+	}
+	return outcome, err
+}
+
+// holdAgain puts back the holds of a workload that a deploy could do nothing for.
+func (s *Site) holdAgain(ctx context.Context, name string, before plan.Record) error {
+	return s.executor(plan.Policy{}).Amend(ctx, name, func(r *plan.Record) error {
+		if r.Target.Equal(before.Target) && r.Proof == before.Proof && r.Attempt.Equal(before.Attempt) { // else another refit has started it
+			r.Stopped, r.RolledBackFrom = before.Stopped, before.RolledBackFrom
+		}
+		return nil
+	})
 }
 
 func liftForDeploy(r *plan.Record) error {
@@ -138,7 +164,9 @@ func (s *Site) validView(ctx context.Context, opts Options) (*view.Site, error) 
 
 // converge runs a loop until nothing more can be done. It follows the edits of a source that is not nil.
 func (s *Site) converge(ctx context.Context, v *view.Site, watched desired.Source) (Outcome, error) {
-	if err := reconcile.Run(ctx, reconcile.Config{View: v, Executor: s.executor(v.Policy), Log: s.log, Source: watched}); err != nil {
+	executor := s.executor(v.Policy)
+	executor.Flush(ctx)
+	if err := reconcile.Run(ctx, reconcile.Config{View: v, Executor: executor, Log: s.log, Source: watched}); err != nil {
 		return Outcome{}, err
 	}
 	return report.OutcomeOf(ctx, v), nil
@@ -158,7 +186,9 @@ func (s *Site) Destroy(ctx context.Context, data bool) (Destroyed, error) {
 	if err := s.claim(); err != nil {
 		return result, err
 	}
-	if _, running := s.locks.RunningAgent(); running {
+	wasPaused, _ := s.store.Paused() // the view reports an error
+	_, running := s.locks.RunningAgent()
+	if running {
 		if err := s.store.SetPaused(true); err != nil {
 			return result, err
 		}
@@ -183,7 +213,10 @@ func (s *Site) Destroy(ctx context.Context, data bool) (Destroyed, error) {
 	}
 	result.Workloads = slices.DeleteFunc(result.Workloads, func(r Result) bool { return r.Action+r.Error+r.Held == "" })
 	if result.Failed() {
-		return result, nil
+		if running && !wasPaused && !slices.ContainsFunc(result.Workloads, func(r Result) bool { return r.Action != "" }) {
+			result.AgentPaused, err = false, s.store.SetPaused(false) // there is nothing that it would bring back
+		}
+		return result, err
 	}
 
 	for _, kind := range slices.Sorted(maps.Keys(s.drivers)) {
@@ -192,7 +225,10 @@ func (s *Site) Destroy(ctx context.Context, data bool) (Destroyed, error) {
 			result.Purged, err = append(result.Purged, purged...), errors.Join(err, purgeErr)
 		}
 	}
-	return result, err
+	if err != nil {
+		return result, err
+	}
+	return result, s.forgetHost()
 }
 
 // Check runs a workload's check beside whatever runs. It writes the files to the state folder, so open

@@ -94,6 +94,8 @@ type history struct {
 	last    config
 	lastAt  time.Time
 	newest  int
+	// interferedAt is when another program last paused it, or began an operation on it.
+	interferedAt time.Time
 	// mayFail has the good configs that something disturbed, which refit may rightly have failed.
 	mayFail map[config]bool
 
@@ -118,7 +120,7 @@ var (
 
 func newRandomRun(s *sim, seed uint64) *randomRun {
 	r := &randomRun{sim: s, random: rand.New(rand.NewPCG(seed, 0)), workloads: map[string]*history{}, mtu: 1400}
-	s.noise, s.beforeActivate = rand.New(rand.NewPCG(seed, 1)), r.checkStart
+	s.noise, s.beforeActivate, s.beforeStop = rand.New(rand.NewPCG(seed, 1)), r.checkStart, r.checkStop
 	if seed%4 == 0 {
 		s.joinFleet()
 	}
@@ -195,15 +197,21 @@ var faults = []fault{
 	{"failing engines", 3, anywhere, (*randomRun).failEngines},
 	{"an engine call that hangs", 1, anywhere, func(r *randomRun, _ string) { r.lasting(func(t *trouble) { t.hungCalls = 0.02 }) }},
 	{"failing writes to the state folder", 3, anywhere, (*randomRun).failWrites},
-	{"a crash", 4, anywhere, func(r *randomRun, name string) { r.meddle(name, 0) }},
-	{"an instance paused, stopped or removed by hand", 4, anywhere, func(r *randomRun, name string) { r.meddle(name, 1+r.random.IntN(3)) }},
+	{"a full state folder", 3, anywhere, func(r *randomRun, _ string) { r.lasting(func(t *trouble) { t.diskFull = true }) }},
+	{"a crash", 4, anywhere, (*randomRun).crash},
+	{"an instance stopped or removed by hand", 3, anywhere, func(r *randomRun, name string) { r.disturb(name); r.stopByHand(name, r.random.IntN(2) == 0) }},
+	{"an instance paused by hand", 3, anywhere, func(r *randomRun, name string) { r.interfere(name, true, "") }},
+	{"a snapshot", 3, anywhere, func(r *randomRun, name string) { r.interfere(name, true, "a snapshot") }},
+	{"a block job", 3, anywhere, func(r *randomRun, name string) { r.interfere(name, false, "a block job") }},
+	{"a prune of images", 1, anywhere, func(r *randomRun, _ string) { r.engines[spec.KindContainer].Prune(true) }},
 	{"a deploy beside the agent", 4, alone, func(r *randomRun, _ string) { r.deployBeside() }},
 	{"an edit that a deploy applies", 5, alone, func(r *randomRun, name string) { r.change(name, good); r.deployBeside() }},
 	{"an edit that a deploy applies while the agent is suspended", 3, alone, (*randomRun).suspendAgent},
 	{"a deploy that is killed at some step", 3, alone, (*randomRun).killDeploy},
 	{"a rollback by the operator", 1, alone, (*randomRun).rollBack},
 	{"a kill of the agent at some step", 8, anywhere, (*randomRun).killAgent},
-	{"a reboot", 3, anywhere, (*randomRun).reboot},
+	{"a reboot", 3, anywhere, func(r *randomRun, _ string) { r.reboot("") }},
+	{"a reboot with a mount that comes late", 2, anywhere, (*randomRun).reboot},
 	{"an edit of the bridge", 2, anywhere, (*randomRun).editBridge},
 	{"the bridge deleted by hand", 1, anywhere, func(r *randomRun, _ string) { r.bridges.deleteByHand("br0") }},
 	{"other hosts have every slot", 6, inFleet, func(r *randomRun, _ string) { r.fleetTrouble(&r.fleet.full) }},
@@ -316,17 +324,34 @@ func (r *randomRun) failWrites(string) {
 	r.lasting(func(t *trouble) { t.failedWrites = share })
 }
 
-func (r *randomRun) meddle(name string, how int) {
+func (r *randomRun) crash(name string) {
 	r.disturb(name)
 	for _, inst := range r.instances(name) {
-		switch how {
-		case 0:
-			r.engines[inst.Kind].Crash(inst.ID)
-		case 1:
-			r.engines[inst.Kind].Pause(inst.ID)
-		default:
-			r.stopByHand(name, how == 3)
+		r.engines[inst.Kind].Crash(inst.ID)
+	}
+}
+
+// interfere pauses a workload, runs an operation on it, or both, until the round ends. That allows no restart.
+func (r *randomRun) interfere(name string, pause bool, operation string) {
+	for _, inst := range r.instances(name) {
+		engine := r.engines[inst.Kind]
+		if inst.State != runtime.Running || inst.Operation != "" {
+			continue
 		}
+		r.locked(func() { h := r.workloads[name]; h.interferedAt = time.Now() })
+		if engine.SetOperation(inst.ID, operation); pause {
+			engine.Pause(inst.ID)
+		}
+		r.round.ends = append(r.round.ends, func() { engine.SetOperation(inst.ID, ""); engine.Unpause(inst.ID) })
+	}
+}
+
+// checkStop has the invariant that holds at every stop. An operation may begin in the moment between refit's last look and its stop.
+func (r *randomRun) checkStop(inst runtime.Instance) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if inst.Operation != "" && time.Since(r.workloads[inst.Name].interferedAt) > 250*time.Millisecond && !r.round.unsteady {
+		r.Errorf("%s is stopped in the middle of %s", inst.Name, inst.Operation)
 	}
 }
 
@@ -388,13 +413,17 @@ func (r *randomRun) killAgent(name string) {
 	r.startAgent()
 }
 
-func (r *randomRun) reboot(string) {
+// reboot leaves the storage of one workload, if it is named, unmounted until the round ends.
+func (r *randomRun) reboot(late string) {
 	if slices.ContainsFunc(r.instances("migrate"), plan.Active) { // a job that is cut short has failed
 		r.disturb("migrate")
 	}
 	boot := r.powerOff()
 	r.locked(func() { r.round.unsteady, r.round.rebooted = true, true })
 	r.bridges.deleteByHand("br0")
+	if late != "" && late != "worker" { // which may be removed, and then be new again
+		r.round.ends = append(r.round.ends, r.engines[site[late].kind].Unmount(siteName, late))
+	}
 	time.Sleep(time.Second)
 	boot()
 	r.startAgent()
@@ -444,7 +473,8 @@ func (r *randomRun) checkStart(name string, c config) {
 	case r.fleet != nil && c.version() > h.newest && h.last == h.settled && h.settled != "" && !h.disturbed && !r.round.unsteady && r.fleet.directives[name].Slot == 0:
 		r.Errorf("%s is replaced with %s without a rollout slot", name, c)
 	}
-	if late := time.Since(h.lastAt) - readyTimeout; h.last.is(hang) && c.version() < h.last.version() && late > 1500*time.Millisecond && !r.round.unsteady && !h.mayFail[h.last] {
+	excused := r.round.unsteady || h.mayFail[h.last] || !h.interferedAt.Before(h.lastAt)
+	if late := time.Since(h.lastAt) - readyTimeout; h.last.is(hang) && c.version() < h.last.version() && late > 1500*time.Millisecond && !excused {
 		r.Errorf("%s was left on %s for %s beyond its timeout", name, h.last, late)
 	}
 	h.started[c], h.last, h.lastAt, h.newest = true, c, time.Now(), max(h.newest, c.version())

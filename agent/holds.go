@@ -3,14 +3,21 @@ package agent
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"refit/agent/internal/plan"
+	"refit/agent/internal/storage"
 	"refit/agent/internal/store"
 	"refit/agent/internal/view"
+	"refit/runtime"
 )
+
+// engineTimeout bounds the questions that decide whether an order is possible.
+const engineTimeout = 30 * time.Second
 
 // Pause keeps refit from changing a workload or, for "", keeps the agent from changing the site.
 func (s *Site) Pause(ctx context.Context, name string) error {
@@ -32,6 +39,8 @@ type Resumed struct {
 	Workloads    []string `json:"workloads"`
 	AgentRunning bool     `json:"agent_running"`
 	AgentPaused  bool     `json:"agent_paused"`
+	// EmptyStorage names the disks and volumes that the workload may start without.
+	EmptyStorage []string `json:"empty_storage,omitempty"`
 }
 
 // Resume lifts a workload's holds or, for "", every hold in the site.
@@ -59,6 +68,17 @@ func (s *Site) Resume(ctx context.Context, name string) (Resumed, error) {
 	return lifted, nil
 }
 
+// ResumeWithEmptyStorage also lets the workload's next start do without the disks and volumes that are missing now.
+func (s *Site) ResumeWithEmptyStorage(ctx context.Context, name string) (Resumed, error) {
+	missing, err := s.acceptEmptyStorage(ctx, name)
+	if err != nil {
+		return Resumed{}, err
+	}
+	resumed, err := s.Resume(ctx, name)
+	resumed.Workloads, resumed.EmptyStorage = []string{name}, missing
+	return resumed, err
+}
+
 // Stop stops a workload, and keeps it stopped.
 func (s *Site) Stop(ctx context.Context, name string) (Outcome, error) {
 	v, err := s.viewFor(ctx, name)
@@ -68,14 +88,11 @@ func (s *Site) Stop(ctx context.Context, name string) (Outcome, error) {
 	if v.Workload(name).Absent() {
 		return Outcome{}, fmt.Errorf("%s is no longer in the directory; `refit deploy --prune` removes it", name)
 	}
-	err = s.executor(v.Policy).Amend(ctx, name, func(r *plan.Record) error {
+	stop := func(r *plan.Record) error {
 		r.Stopped = true
 		return nil
-	})
-	if err != nil {
-		return Outcome{}, err
 	}
-	return s.obey(ctx, v)
+	return s.order(ctx, v, name, stop, func(w *view.Workload) bool { return !slices.ContainsFunc(w.Instances, plan.Active) })
 }
 
 // Rollback returns a workload to the good revision before the one that it is on, and holds it there
@@ -90,8 +107,8 @@ func (s *Site) Rollback(ctx context.Context, name string) (Outcome, error) {
 		return Outcome{}, fmt.Errorf("%s is no longer in the directory; put it back first", name)
 	}
 	var earlier plan.Ref
-	err = s.executor(v.Policy).Amend(ctx, name, func(r *plan.Record) (err error) {
-		if earlier, err = s.earlierGood(name, *r); err != nil {
+	rollBack := func(r *plan.Record) (err error) {
+		if earlier, err = s.earlierGood(ctx, w.Workload, *r); err != nil {
 			return err
 		}
 		r.RolledBackFrom = cmp.Or(r.RolledBackFrom, r.Target.Hash)
@@ -100,12 +117,14 @@ func (s *Site) Rollback(ctx context.Context, name string) (Outcome, error) {
 		}
 		r.Target, r.Notes, r.Attempt, r.Stopped = earlier, "", time.Time{}, false
 		return nil
-	})
-	if err != nil {
-		return Outcome{}, err
+	}
+	started := func(w *view.Workload) bool {
+		return slices.ContainsFunc(w.Instances, func(inst runtime.Instance) bool {
+			return inst.State != runtime.Created && earlier.Equal(plan.RefOf(inst))
+		})
 	}
 	v.CoverFollowers()
-	outcome, err := s.obey(ctx, v)
+	outcome, err := s.order(ctx, v, name, rollBack, started)
 	i := slices.IndexFunc(outcome.Workloads, func(r Result) bool { return r.Name == name })
 	if i >= 0 && !outcome.Failed() && (!w.Record.Target.Equal(earlier) || !w.Step.State.Good()) {
 		outcome.Workloads[i].Error = fmt.Sprintf("%s did not become ready; `refit history %s` says why", plan.Short(earlier.Hash), name)
@@ -113,7 +132,9 @@ func (s *Site) Rollback(ctx context.Context, name string) (Outcome, error) {
 	return outcome, err
 }
 
-func (s *Site) earlierGood(name string, r plan.Record) (plan.Ref, error) {
+// earlierGood finds the revision to return to, and makes sure that the host still has what that needs.
+func (s *Site) earlierGood(ctx context.Context, w plan.Workload, r plan.Record) (plan.Ref, error) {
+	name := w.Name
 	for _, ref := range r.Good {
 		if ref.Equal(r.Target) {
 			continue
@@ -124,10 +145,52 @@ func (s *Site) earlierGood(name string, r plan.Record) (plan.Ref, error) {
 		case stored != nil && stored.Rules.Job != "":
 			return plan.Ref{}, fmt.Errorf("%s is a job, and what a job did cannot be rolled back", name)
 		case stored != nil:
+			if err := s.canStart(ctx, &w, s.store.ForDriver(stored, ref.Facts)); err != nil {
+				return plan.Ref{}, fmt.Errorf("%s cannot return to %s, so nothing was changed: %w", name, plan.Short(ref.Hash), err)
+			}
 			return ref, nil
 		}
 	}
 	return plan.Ref{}, fmt.Errorf("%s has no earlier good revision to return to; `refit history %s` shows what it has run", name, name)
+}
+
+func (s *Site) canStart(ctx context.Context, w *plan.Workload, rev runtime.Revision) error {
+	ctx, cancel := context.WithTimeout(ctx, engineTimeout)
+	defer cancel()
+	driver := s.drivers[rev.Definition.Kind()]
+	if retainer, ok := driver.(runtime.Retainer); ok {
+		if err := retainer.Retained(ctx, rev); err != nil {
+			return err
+		}
+	}
+	_, err := storage.Check(ctx, driver, s.store, w, rev)
+	return err
+}
+
+// acceptEmptyStorage names the disks and volumes that are missing now, and lets the next start do without them.
+func (s *Site) acceptEmptyStorage(ctx context.Context, name string) ([]string, error) {
+	v, err := s.viewFor(ctx, name)
+	if err == nil {
+		err = observeKnown(ctx, v, name)
+	}
+	if err != nil {
+		return nil, err
+	}
+	asking, cancel := context.WithTimeout(ctx, engineTimeout)
+	defer cancel()
+	w := v.Workload(name)
+	w.Record.EmptyStorage = nil // in memory only, so that the command can be repeated
+	missing, err := v.MissingStorage(asking, w)
+	if missing == nil {
+		return nil, cmp.Or(err, fmt.Errorf("%s lacks no disk or volume that it has had, so nothing was changed", name))
+	}
+	return missing.Names, s.executor(v.Policy).Amend(ctx, name, func(r *plan.Record) error {
+		r.EmptyStorage = missing.Names
+		return s.store.Log(store.Entry{
+			Time: time.Now(), Name: name, Action: "resume", By: s.config.Command, Outcome: store.Done,
+			Reasons: []string{"the operator let it start without its " + strings.Join(missing.Names, " and ")},
+		})
+	})
 }
 
 // viewFor returns the view for a command about one workload, or all for "", that must work with an invalid directory.
@@ -146,11 +209,53 @@ func (s *Site) viewFor(ctx context.Context, name string) (*view.Site, error) {
 	return v, s.claim()
 }
 
-// obey carries out a hold, whatever is wrong with the directory.
-func (s *Site) obey(ctx context.Context, v *view.Site) (Outcome, error) {
+// observeKnown fills the view, and refuses if the workload's engine does not answer.
+func observeKnown(ctx context.Context, v *view.Site, name string) error {
+	if err := v.Observe(ctx); err != nil {
+		return err
+	}
+	switch w := v.Workload(name); {
+	case w == nil:
+		return fmt.Errorf("%s has been removed", name)
+	case w.Step.State == plan.StateUnknown:
+		return fmt.Errorf("nothing was changed, as %s cannot be looked at: %w", name, cmp.Or(w.Err, errors.New("the engine does not answer about it")))
+	}
+	return nil
+}
+
+// order records a hold and carries it out, whatever is wrong with the directory. If that proves impossible, the
+// hold is taken back, as it would keep the agent from looking after what still runs.
+func (s *Site) order(ctx context.Context, v *view.Site, name string, change func(*plan.Record) error, carriedOut func(*view.Workload) bool) (Outcome, error) {
+	if err := observeKnown(ctx, v, name); err != nil {
+		return Outcome{}, err
+	}
+	w, executor := v.Workload(name), s.executor(v.Policy)
+	if operation := plan.Operation(w.Instances); operation != "" {
+		return Outcome{}, fmt.Errorf("nothing was changed, as %s of %s is under way; try again when it has ended", operation, name)
+	}
+	var before, after plan.Record
+	err := executor.Amend(ctx, name, func(r *plan.Record) error {
+		before = *r
+		err := change(r)
+		after = *r
+		return err
+	})
+	if err != nil {
+		return Outcome{}, err
+	}
+	v.CheckRecord(name)
+	v.Bridges.Invalidate() // they were only planned
 	outcome, err := s.converge(ctx, v, s.loader.Source)
-	outcome.Errors = nil
-	return outcome, err
+	if outcome.Errors = nil; err != nil || !w.Known() || carriedOut(w) {
+		return outcome, err
+	}
+	s.log.Emit(Event{Phase: Held, Name: name, Kind: w.Kind, Text: "the " + s.config.Command + " was not possible, and leaves no hold"})
+	return outcome, executor.Amend(ctx, name, func(r *plan.Record) error {
+		if r.Holds == after.Holds && r.Target.Equal(after.Target) { // else another refit has moved on
+			*r = before
+		}
+		return nil
+	})
 }
 
 // hold changes a workload's holds, and notes that in the history.

@@ -61,8 +61,10 @@ const (
 	hang     = "hang"     // never becomes ready
 	rejected = "rejected" // fails its check
 	slow     = "slow"     // becomes ready after slowStart
+	client   = "client"   // exits until the workload db has run for listenDelay
 
-	slowStart = 20 * time.Minute
+	slowStart   = 20 * time.Minute
+	listenDelay = 6 * time.Second
 )
 
 func (c config) is(behaviour string) bool { return strings.HasPrefix(string(c), behaviour) }
@@ -115,6 +117,8 @@ type sim struct {
 	running    sync.WaitGroup
 	// beforeActivate, if set, sees each start that refit asks for.
 	beforeActivate func(name string, c config)
+	// beforeStop, if set, sees each active instance that refit stops.
+	beforeStop func(runtime.Instance)
 
 	mu sync.Mutex
 	// files are the directory's, saves counts its versions, and busy is set while it is being written.
@@ -142,6 +146,8 @@ type trouble struct {
 	late time.Duration
 	// These are the shares of the engines' calls, and of the writes to the state folder.
 	slowCalls, failedCalls, hungCalls, failedWrites float64
+	// diskFull fails every write to the state folder, and none beside the locks.
+	diskFull bool
 	// slowKind is an engine that always answers after the other.
 	slowKind spec.Kind
 	// hungStop is a workload whose Stop does not answer.
@@ -221,6 +227,9 @@ func (s *sim) program(ctx context.Context, p memengine.Process) int {
 		return 137
 	case c.is(crash):
 		fmt.Fprintln(p.Output, "bad config", c)
+		return 1
+	case c.is(client) && time.Since(s.instances("db")[0].StartedAt) < listenDelay:
+		fmt.Fprintln(p.Output, "connection refused")
 		return 1
 	case job != nil && job.Restart == "no":
 		return 0
@@ -356,7 +365,11 @@ func (s *sim) stopByHand(name string, remove bool) {
 	}
 }
 
-func (s *sim) store() *store.Store { return store.Open(filepath.Join(s.root, "state"), siteName) }
+func (s *sim) store() *store.Store {
+	st := store.Open(filepath.Join(s.root, "state"), siteName)
+	st.FallBackTo(filepath.Join(s.root, "run"))
+	return st
+}
 
 // powerOff kills every refit and every instance, and returns the boot.
 func (s *sim) powerOff() (boot func()) {
@@ -366,6 +379,7 @@ func (s *sim) powerOff() (boot func()) {
 		p.kill()
 	}
 	s.running.Wait()
+	s.must(os.RemoveAll(filepath.Join(s.root, "run")))
 	containers, processes := s.engines[spec.KindContainer].PowerOff(), s.engines[spec.KindProcess].PowerOff()
 	return func() { containers(); processes() }
 }
@@ -410,6 +424,7 @@ func (s *sim) start(command string, run func(*process)) *process {
 	}, siteName, p)
 	s.must(err)
 	p.Site, site.locks.Dir, site.store.BeforeChange = site, filepath.Join(s.root, "run"), p.beforeWrite
+	site.store.FallBackTo(site.locks.Dir)
 	site.leases.Path, site.leases.LockPath, site.leases.Fleet = filepath.Join(s.root, "leases.json"), filepath.Join(s.root, "leases.lock"), nil
 	site.watchRecords = func(ctx context.Context, directory string, changed func(string)) error {
 		if err := site.store.Bind(directory); err != nil {
@@ -488,13 +503,14 @@ func (p *process) report(e Event) {
 // beforeWrite fails some writes to the state folder, and tells the watchers of the others.
 func (p *process) beforeWrite(path string) error {
 	s, failed := p.sim, false
-	if s.locked(func() { failed = s.noise.Float64() < s.trouble.failedWrites }); failed {
+	onDisk := strings.HasPrefix(path, p.config.StateDir)
+	if s.locked(func() { failed = s.noise.Float64() < s.trouble.failedWrites || s.trouble.diskFull && onDisk }); failed {
 		return errors.New("no space left on device")
 	}
 	if err := p.step(); err != nil {
 		return err
 	}
-	if filepath.Dir(path) == p.store.RecordsDir() {
+	if filepath.Base(filepath.Dir(path)) == filepath.Base(p.store.RecordsDir()) {
 		s.signal(recordEvents, store.NameOf(path))
 	}
 	return nil
@@ -586,6 +602,9 @@ func (d faultyDriver) change(ctx context.Context, verb string, inst runtime.Inst
 			if s.beforeActivate != nil {
 				s.beforeActivate(inst.Name, c)
 			}
+		}
+		if i := slices.IndexFunc(all, itself); verb == "stop" && i >= 0 && plan.Active(all[i]) && s.beforeStop != nil {
+			s.beforeStop(all[i])
 		}
 		err := effect(ctx, inst)
 		if verb == "start" || verb == "stop" && slices.ContainsFunc(active, itself) || verb == "remove" && len(all) == 1 {

@@ -129,6 +129,7 @@ func open(config Config, name string, from desired.Source) (*Site, error) {
 		return nil, err
 	}
 	s := &Site{name: name, config: config, store: store.Open(config.StateDir, name), locks: locks, drivers: map[spec.Kind]runtime.Driver{}}
+	s.store.FallBackTo(locks.Dir)
 	s.log = &event.Log{Store: s.store, Command: config.Command, Now: time.Now, Report: config.Report}
 	s.loader, s.watchRecords = desired.Loader{Source: from, Site: name, Store: s.store, Identity: config.Identity}, s.store.Watch
 	s.noteMixUps()

@@ -89,12 +89,25 @@ Without a name, pause the site's agent; deploy then still works. Nothing is stop
 }
 
 func (a *app) resumeCommand() *cobra.Command {
-	return &cobra.Command{
+	var emptyStorage bool
+	command := &cobra.Command{
 		Use:   "resume [NAME]",
 		Short: "Lift a workload's pause, stop or rollback, or every hold in the site",
-		Args:  cobra.MaximumNArgs(1),
+		Long: `Lift a workload's pause, stop or rollback, or every hold in the site.
+
+refit does not start a workload without a disk or volume that it has had. With --empty-storage, its
+next start goes on all the same, and what is missing is made anew.`,
+		Args: func(command *cobra.Command, args []string) error {
+			if emptyStorage {
+				return oneName(command, args)
+			}
+			return cobra.MaximumNArgs(1)(command, args)
+		},
 		RunE: func(command *cobra.Command, args []string) error {
 			resumed, err := withSite(a, command, func(site *agent.Site) (agent.Resumed, error) {
+				if emptyStorage {
+					return site.ResumeWithEmptyStorage(command.Context(), args[0])
+				}
 				return site.Resume(command.Context(), optionalName(args))
 			})
 			if err != nil {
@@ -104,6 +117,8 @@ func (a *app) resumeCommand() *cobra.Command {
 			return nil
 		},
 	}
+	command.Flags().BoolVar(&emptyStorage, "empty-storage", false, "let the workload start without its missing disks and volumes")
+	return command
 }
 
 func (a *app) printResumed(resumed agent.Resumed) {
@@ -112,6 +127,9 @@ func (a *app) printResumed(resumed agent.Resumed) {
 	}
 	for _, name := range resumed.Workloads {
 		a.out.line(plain, "resumed %s", name)
+	}
+	for _, name := range resumed.EmptyStorage {
+		a.out.line(yellow, "its next start does without the data of its %s", name)
 	}
 	switch {
 	case resumed.AgentPaused:

@@ -25,7 +25,7 @@ func (a *app) statusCommand() *cobra.Command {
 			}
 			a.show(status, func() { a.printStatus(status) })
 			amiss := slices.ContainsFunc(status.Workloads, func(w agent.WorkloadStatus) bool { return !w.InSync })
-			return failureIf(exitCode && (amiss || len(status.Errors) > 0))
+			return failureIf(exitCode && (amiss || len(status.Errors) > 0 || status.StateError != ""))
 		},
 	}
 	command.Flags().BoolVar(&exitCode, "exit-code", false, "exit with 1 unless every workload is ready on the wanted revision")
@@ -49,6 +49,9 @@ func (a *app) printStatus(status agent.Status) {
 	}
 	if status.SourceError != "" {
 		a.out.line(yellow, "%s", status.SourceError)
+	}
+	if status.StateError != "" {
+		a.out.line(red, "%s", status.StateError)
 	}
 	var rows []row
 	for _, w := range status.Workloads {

@@ -17,7 +17,7 @@ import (
 var errNoInstance = errors.New("no such instance")
 
 // Driver is one site's access to an Engine. Beside runtime.Driver it is a Resolver, Fetcher, Checker,
-// Executor, Logger, Watcher and Purger.
+// Executor, Logger, Watcher, Purger, StorageLister and Retainer.
 type Driver struct {
 	engine *Engine
 	site   string
@@ -57,6 +57,9 @@ func (d *Driver) Stage(_ context.Context, rev runtime.Revision) (runtime.Instanc
 	e := d.engine
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	if err := e.hasImage(rev); err != nil {
+		return runtime.Instance{}, err
+	}
 	e.serial++
 	inst := &instance{site: d.site, revision: rev, grew: make(chan struct{})}
 	inst.Tag, inst.Kind, inst.ID = rev.Tag, e.kind, fmt.Sprint(e.kind, "-", e.serial)
@@ -137,13 +140,47 @@ func (d *Driver) Fetch(_ context.Context, rev runtime.Revision, refresh bool, pr
 		if e.registry[container.Image] == "" {
 			return fmt.Errorf("no such image: %s", container.Image)
 		}
-		e.images[container.Image] = e.registry[container.Image]
+		e.images[container.Image], e.pulled[e.registry[container.Image]] = e.registry[container.Image], true
 	}
 	return nil
 }
 
 // Refreshes implements runtime.Fetcher.
 func (*Driver) Refreshes(runtime.Revision) bool { return false }
+
+// hasImage needs the mutex.
+func (e *Engine) hasImage(rev runtime.Revision) error {
+	if id := rev.Facts[runtime.FactImage]; id != "" && !e.pulled[id] {
+		return fmt.Errorf("its image %s is no longer on this host", id)
+	}
+	return nil
+}
+
+// Retain implements runtime.Retainer.
+func (d *Driver) Retain(_ context.Context, name string, revisions []runtime.Tag) error {
+	d.engine.mu.Lock()
+	defer d.engine.mu.Unlock()
+	var ids []string
+	for _, tag := range revisions {
+		ids = append(ids, tag.Facts[runtime.FactImage])
+	}
+	d.engine.retained[owner{d.site, name}] = ids
+	return nil
+}
+
+// Retained implements runtime.Retainer.
+func (d *Driver) Retained(_ context.Context, rev runtime.Revision) error {
+	d.engine.mu.Lock()
+	defer d.engine.mu.Unlock()
+	return d.engine.hasImage(rev)
+}
+
+// Storage gives every workload one volume.
+func (d *Driver) Storage(_ context.Context, rev runtime.Revision) ([]runtime.Storage, error) {
+	d.engine.mu.Lock()
+	defer d.engine.mu.Unlock()
+	return []runtime.Storage{{Name: "volume " + rev.Name, Missing: d.engine.volumes[owner{d.site, rev.Name}] == ""}}, nil
+}
 
 // Check implements runtime.Checker.
 func (d *Driver) Check(ctx context.Context, rev runtime.Revision, command []string, limit time.Duration) (runtime.Result, error) {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -45,7 +46,10 @@ type Engine struct {
 	volumes   map[owner]string
 	// images and registry map names to IDs: those on the host, and those that can be pulled.
 	images, registry map[string]string
-	watchers         map[*watcher]bool
+	// pulled has the IDs of all images on the host, and retained those that a workload keeps from a prune.
+	pulled   map[string]bool
+	retained map[owner][]string
+	watchers map[*watcher]bool
 }
 
 type owner struct{ site, workload string }
@@ -76,6 +80,7 @@ func New(kind spec.Kind, program Program) *Engine {
 	return &Engine{
 		kind: kind, program: program, volumes: map[owner]string{},
 		images: map[string]string{}, registry: map[string]string{}, watchers: map[*watcher]bool{},
+		pulled: map[string]bool{}, retained: map[owner][]string{},
 	}
 }
 
@@ -89,6 +94,63 @@ func (e *Engine) Publish(image, id string) {
 // Pause freezes a running instance.
 func (e *Engine) Pause(id string) {
 	e.ifRunning(id, func(inst *instance) { e.setState(inst, runtime.Paused) })
+}
+
+// Unpause lets a paused instance run on.
+func (e *Engine) Unpause(id string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if inst := e.find(id); inst != nil && inst.State == runtime.Paused {
+		e.setState(inst, runtime.Running)
+	}
+}
+
+// SetOperation begins another program's operation on an instance or, with "", ends it. Neither is an event.
+func (e *Engine) SetOperation(id, name string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if inst := e.find(id); inst != nil {
+		inst.Operation = name
+	}
+}
+
+// Unmount takes a workload's volume away. It returns what brings it back, in place of any that was made meanwhile.
+func (e *Engine) Unmount(site, workload string) (mount func()) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	key := owner{site, workload}
+	volume := e.volumes[key]
+	delete(e.volumes, key)
+	return func() {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		if volume != "" {
+			e.volumes[key] = volume
+		}
+	}
+}
+
+// Prune deletes the images that have no name and no instance. With all, it deletes the retained ones among them too.
+func (e *Engine) Prune(all bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if all {
+		clear(e.retained)
+	}
+	kept := slices.Concat(slices.Concat(slices.Collect(maps.Values(e.retained))...), slices.Collect(maps.Values(e.images)))
+	for _, inst := range e.instances {
+		kept = append(kept, inst.Facts[runtime.FactImage])
+	}
+	maps.DeleteFunc(e.pulled, func(id string, _ bool) bool { return !slices.Contains(kept, id) })
+}
+
+// StepClock makes it look as if the clock had been set forward by so much since each instance started.
+func (e *Engine) StepClock(by time.Duration) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, inst := range e.instances {
+		inst.StartedAt = inst.StartedAt.Add(-by)
+	}
 }
 
 // Crash kills the main process of a running instance.
@@ -119,7 +181,8 @@ func (e *Engine) PowerOff() (boot func()) {
 		e.mu.Lock()
 		defer e.mu.Unlock()
 		for _, inst := range wereActive {
-			if inst.restarts() && !inst.removed && !inst.active() {
+			// As Docker does, it cannot start one whose volume is missing.
+			if inst.restarts() && !inst.removed && !inst.active() && e.volumes[owner{inst.site, inst.Name}] != "" {
 				e.start(inst)
 			}
 		}

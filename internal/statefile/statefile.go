@@ -2,6 +2,7 @@
 package statefile
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"path/filepath"
 
 	"github.com/google/renameio/v2"
+	"golang.org/x/sys/unix"
 )
 
 // format is the version in every file. A file of a later one is refused, never guessed at.
@@ -34,7 +36,7 @@ func Read[T any](path string) (T, error) {
 		return none, fmt.Errorf("%s has format %d, and this refit knows %d; upgrade refit", path, file.Format, format)
 	}
 	if err != nil {
-		return none, fmt.Errorf("%s is damaged (%w); delete it, and refit will write it again", path, err)
+		return none, fmt.Errorf("%s is damaged (%w); restore it from a backup, or move it away, and refit goes on without what it held", path, err)
 	}
 	return file.Data, nil
 }
@@ -53,6 +55,26 @@ func Write[T any](path string, data T) error {
 		return fmt.Errorf("writing %s: %w", path, err)
 	}
 	return SyncDir(dir)
+}
+
+// Unwritable says why a folder takes no writes, as in "is on a full disk", or returns "".
+func Unwritable(dir string) string {
+	var disk unix.Statfs_t
+	switch known := unix.Statfs(dir, &disk) == nil; {
+	case errors.Is(unix.Access(dir, unix.W_OK), unix.EROFS):
+		return "is on a read-only file system"
+	case known && disk.Blocks > 0 && disk.Bavail == 0:
+		return "is on a full disk"
+	case known && disk.Files > 0 && disk.Ffree == 0:
+		return "is on a disk that has no free inodes"
+	}
+	return ""
+}
+
+// FallbackDir is the folder in runDir for what cannot be written to stateDir. Each state folder has its own.
+func FallbackDir(runDir, stateDir string) string {
+	sum := sha256.Sum256([]byte(stateDir))
+	return filepath.Join(runDir, fmt.Sprintf("unsaved-%x", sum[:6]))
 }
 
 // SyncDir makes a rename or a removal in the folder outlast a power cut.

@@ -7,9 +7,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 
+	"refit/internal/statefile"
 	"refit/runtime"
 	"refit/spec"
 )
@@ -24,16 +26,21 @@ var _ interface {
 	runtime.Logger
 	runtime.Watcher
 	runtime.Purger
+	runtime.StorageLister
 } = (*driver)(nil)
 
-// New returns the driver for a site's processes. It is also a Checker, Executor, Logger, Watcher
-// and Purger. The program must have called Supervise.
+// New returns the driver for a site's processes. It is also a Checker, Executor, Logger, Watcher,
+// Purger and StorageLister. The program must have called Supervise.
 func New(site runtime.Site) runtime.Driver {
 	dir, err := filepath.Abs(site.StateDir)
 	if err != nil {
 		dir = site.StateDir
 	}
-	return &driver{store: store(dir)}
+	d := &driver{store: store{dir: dir}}
+	if site.RunDir != "" {
+		d.store.fallbackDir = statefile.FallbackDir(site.RunDir, dir)
+	}
+	return d
 }
 
 func (d *driver) Stage(_ context.Context, rev runtime.Revision) (runtime.Instance, error) {
@@ -41,7 +48,7 @@ func (d *driver) Stage(_ context.Context, rev runtime.Revision) (runtime.Instanc
 	if err != nil {
 		return runtime.Instance{}, err
 	}
-	if err := d.store.write(rec); err != nil {
+	if err := d.store.write(rec); err != nil && d.store.writeFallback(rec) != nil {
 		return runtime.Instance{}, fmt.Errorf("record the process: %w", err)
 	}
 	return rec.instance(), nil
@@ -73,7 +80,7 @@ func (d *driver) Activate(ctx context.Context, inst runtime.Instance) error {
 
 // launch starts a supervisor and waits for it to start the command.
 func (d *driver) launch(ctx context.Context, rec record) error {
-	cmd, control, err := spawn(nil, supervisorName, rec.ID, string(d.store))
+	cmd, control, err := spawn(nil, supervisorName, rec.ID, d.store.dir)
 	if err != nil {
 		return err
 	}
@@ -94,7 +101,7 @@ func (d *driver) launch(ctx context.Context, rec record) error {
 		return err
 	}
 	var failure string
-	if err = json.NewEncoder(control).Encode(rec); err == nil {
+	if err = json.NewEncoder(control).Encode(launchOrder{rec, d.store.fallbackDir}); err == nil {
 		err = json.NewDecoder(control).Decode(&failure)
 	}
 	switch {
@@ -121,6 +128,12 @@ func (d *driver) Remove(ctx context.Context, inst runtime.Instance) error {
 		return err
 	}
 	return d.store.remove(inst.ID)
+}
+
+func (d *driver) Storage(_ context.Context, rev runtime.Revision) ([]runtime.Storage, error) {
+	dir := d.store.dataDir(rev.Name)
+	_, err := os.Stat(dir)
+	return []runtime.Storage{{Name: "$REFIT_DATA", Path: dir, Missing: errors.Is(err, fs.ErrNotExist)}}, nil
 }
 
 func (d *driver) Purge(ctx context.Context, data bool) ([]string, error) {

@@ -20,7 +20,7 @@ func (d *driver) Logs(ctx context.Context, inst runtime.Instance, opts runtime.L
 	if err != nil {
 		return err
 	}
-	reader := &logReader{dir: d.store.logDir(inst.ID)}
+	reader := &logReader{dir: d.store.place(store.logDir, inst.ID)}
 	defer reader.close()
 	if opts.ThisStart {
 		reader.position = rec.logOffsetAt(inst.StartedAt)

@@ -96,7 +96,7 @@ func TestAProcessThatReusesASupervisorsPidIsLeftAlone(t *testing.T) {
 
 func TestASupervisorRestoresWhatWasLost(t *testing.T) {
 	for name, lose := range map[string]func(s store, id string) error{
-		"the whole folder": func(s store, _ string) error { return os.RemoveAll(string(s)) },
+		"the whole folder": func(s store, _ string) error { return os.RemoveAll(s.dir) },
 		"its record":       func(s store, id string) error { return os.Remove(s.recordPath(id)) },
 		"half its record":  func(s store, id string) error { return os.Truncate(s.recordPath(id), 40) },
 	} {
@@ -154,7 +154,7 @@ func TestAJobsExitIsRecordedOnceTheDiskTakesIt(t *testing.T) {
 
 func TestASupervisorRunsNothingIfRefitDiesBeforeGivingItsOrders(t *testing.T) {
 	f := newFixture(t)
-	cmd, control, err := spawn(nil, supervisorName, f.stage(shell("true")).ID, string(f.driver.store))
+	cmd, control, err := spawn(nil, supervisorName, f.stage(shell("true")).ID, f.driver.store.dir)
 	f.must(err)
 	f.must(control.Close())
 	if err := cmd.Wait(); err == nil || f.only().State != runtime.Created {

@@ -32,7 +32,7 @@ func Supervise() {
 	switch {
 	case len(os.Args) == 3 && os.Args[0] == supervisorName:
 		becomeParent("supervisor")
-		syscall.Exit(runSupervisor(store(os.Args[2]), os.Stdin))
+		syscall.Exit(runSupervisor(os.Args[2], os.Stdin))
 	case len(os.Args) == 1 && os.Args[0] == runnerName:
 		becomeParent("runner")
 		syscall.Exit(runTask(os.Stdin, os.Stdout))

@@ -97,7 +97,7 @@ func (s store) supervisedBy(proc procfs.Proc) (string, bool) {
 		return "", false
 	}
 	args, err := proc.CmdLine()
-	if err != nil || len(args) != 3 || args[0] != supervisorName || args[2] != string(s) {
+	if err != nil || len(args) != 3 || args[0] != supervisorName || args[2] != s.dir {
 		return "", false
 	}
 	var dir unix.Stat_t

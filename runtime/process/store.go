@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -63,13 +64,29 @@ func checkFileName(name string) error {
 	return nil
 }
 
-// store is the path of a site's state folder.
-type store string
+// store is a site's state folder.
+type store struct {
+	dir string
+	// fallbackDir lies beside the locks. It takes the records and logs that a full or read-only dir cannot, until the next boot.
+	fallbackDir string
+}
 
-func (s store) recordsDir() string             { return filepath.Join(string(s), "instances") }
-func (s store) logsRoot() string               { return filepath.Join(string(s), "logs") }
-func (s store) dataRoot() string               { return filepath.Join(string(s), "data") }
-func (s store) scratchRoot() string            { return filepath.Join(string(s), "scratch") }
+func (s store) fallback() store { return store{dir: s.fallbackDir} }
+
+// place returns an instance's path in the fallback if it exists there, as that is the newer, and otherwise in the state folder.
+func (s store) place(path func(store, string) string, id string) string {
+	if s.fallbackDir != "" {
+		if _, err := os.Stat(path(s.fallback(), id)); err == nil {
+			return path(s.fallback(), id)
+		}
+	}
+	return path(s, id)
+}
+
+func (s store) recordsDir() string             { return filepath.Join(s.dir, "instances") }
+func (s store) logsRoot() string               { return filepath.Join(s.dir, "logs") }
+func (s store) dataRoot() string               { return filepath.Join(s.dir, "data") }
+func (s store) scratchRoot() string            { return filepath.Join(s.dir, "scratch") }
 func (s store) recordPath(id string) string    { return filepath.Join(s.recordsDir(), id+".json") }
 func (s store) logDir(id string) string        { return filepath.Join(s.logsRoot(), id) }
 func (s store) scratchDir(id string) string    { return filepath.Join(s.scratchRoot(), id) }
@@ -83,10 +100,13 @@ func recordID(file string) (id string, ok bool) {
 
 // ids lists the instances of a workload or, for "", of all.
 func (s store) ids(workload string) ([]string, error) {
-	entries, err := readDirIfExists(s.recordsDir())
 	var ids []string
+	if s.fallbackDir != "" {
+		ids, _ = s.fallback().ids(workload) // The state folder's own records do not depend on it.
+	}
+	entries, err := readDirIfExists(s.recordsDir())
 	for _, entry := range entries {
-		if id, ok := recordID(entry.Name()); ok && (workload == "" || workload == workloadOf(id)) {
+		if id, ok := recordID(entry.Name()); ok && (workload == "" || workload == workloadOf(id)) && !slices.Contains(ids, id) {
 			ids = append(ids, id)
 		}
 	}
@@ -97,8 +117,11 @@ func (s store) read(id string) (record, error) {
 	if err := checkFileName(id); err != nil {
 		return record{}, err
 	}
-	path := s.recordPath(id)
+	path := s.place(store.recordPath, id)
 	content, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) && path != s.recordPath(id) {
+		return s.read(id) // It has just moved to the state folder.
+	}
 	if err != nil {
 		return record{}, err
 	}
@@ -127,17 +150,36 @@ func (s store) write(rec record) error {
 		return err
 	}
 	err = renameio.WriteFile(s.recordPath(rec.ID), content, 0o600, renameio.WithTempDir(s.recordsDir()))
+	if err == nil && s.fallbackDir != "" {
+		_ = os.Remove(s.fallback().recordPath(rec.ID)) // There is hardly ever one.
+	}
 	if err != nil || rec.State != runtime.Exited {
 		return err
 	}
 	// A job must not run again after a power cut, so here the rename has to reach the disk too.
-	return errors.Join(statefile.SyncDir(s.recordsDir()), statefile.SyncDir(string(s)))
+	return errors.Join(statefile.SyncDir(s.recordsDir()), statefile.SyncDir(s.dir))
+}
+
+// writeFallback stores a record that write could not.
+func (s store) writeFallback(rec record) error {
+	if s.fallbackDir == "" {
+		return errors.New("there is no other place for it")
+	}
+	return s.fallback().write(rec)
+}
+
+// logDirFor chooses where a new supervisor logs. A `log` probe needs the output also when the disk is full.
+func (s store) logDirFor(id string) string {
+	if s.fallbackDir != "" && statefile.Unwritable(s.dir) != "" {
+		_ = os.MkdirAll(s.fallback().logDir(id), 0o700) // Without it, the output is dropped.
+	}
+	return s.place(store.logDir, id)
 }
 
 // remove deletes an instance's files. The record goes last, so that an interrupted removal is still listed.
 func (s store) remove(id string) error {
 	entries, err := readDirIfExists(s.recordsDir())
-	errs := []error{err, os.RemoveAll(s.logDir(id))}
+	errs := []error{err, removeIfExists(s.logDir(id))}
 	for _, entry := range entries {
 		if halfWritten := strings.HasPrefix(entry.Name(), "."+id); halfWritten {
 			errs = append(errs, os.RemoveAll(filepath.Join(s.recordsDir(), entry.Name())))
@@ -146,7 +188,18 @@ func (s store) remove(id string) error {
 	if err := errors.Join(errs...); err != nil {
 		return err
 	}
-	return os.RemoveAll(s.recordPath(id))
+	if err := removeIfExists(s.recordPath(id)); err != nil || s.fallbackDir == "" {
+		return err
+	}
+	return s.fallback().remove(id)
+}
+
+// removeIfExists looks first, as a read-only file system refuses even to remove what it does not have.
+func removeIfExists(path string) error {
+	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return os.RemoveAll(path)
 }
 
 func readDirIfExists(dir string) ([]fs.DirEntry, error) {

@@ -40,13 +40,20 @@ type supervisor struct {
 	retry   *time.Timer
 }
 
-func runSupervisor(s store, control io.ReadWriter) int {
+// launchOrder is what the driver sends to a new supervisor.
+type launchOrder struct {
+	Record      record
+	FallbackDir string
+}
+
+func runSupervisor(stateDir string, control io.ReadWriter) int {
 	stopping, cancel := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 	defer cancel()
-	var rec record
-	if err := json.NewDecoder(control).Decode(&rec); err != nil {
+	var order launchOrder
+	if err := json.NewDecoder(control).Decode(&order); err != nil {
 		return 1
 	}
+	s, rec := store{dir: stateDir, fallbackDir: order.FallbackDir}, order.Record
 	policy, err := parsePolicy(rec.Process.Lifecycle)
 	if err != nil {
 		answerOnce(control)(err)
@@ -57,7 +64,7 @@ func runSupervisor(s store, control io.ReadWriter) int {
 	sup := &supervisor{
 		store: s, record: rec, policy: policy, answer: answerOnce(control),
 		task: rec.task(s.dataDir(rec.Tag.Name)),
-		log:  openLog(s.logDir(rec.ID)),
+		log:  openLog(s.logDirFor(rec.ID)),
 	}
 	go sup.restoreOnRequest()
 	sup.run(stopping)
@@ -200,11 +207,21 @@ func (s *supervisor) update(change func(*record)) {
 func (s *supervisor) save() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.writeLocked(); s.saveErr != nil {
+		_ = s.store.writeFallback(s.record) // If this fails too, the retries remain.
+	}
+}
+
+func (s *supervisor) writeLocked() {
 	if s.retry != nil {
 		s.retry.Stop()
 	}
 	if s.saveErr = s.store.write(s.record); s.saveErr != nil {
-		s.retry = time.AfterFunc(time.Second, s.save)
+		s.retry = time.AfterFunc(time.Second, func() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.writeLocked()
+		})
 	}
 }
 

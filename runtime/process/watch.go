@@ -26,6 +26,9 @@ func (d *driver) Watch(ctx context.Context, changed func(name string)) error {
 	if err := records.Add(dir); err != nil {
 		return fmt.Errorf("watch %s: %w", dir, err)
 	}
+	if fallback := d.store.fallback().recordsDir(); d.store.fallbackDir != "" && os.MkdirAll(fallback, 0o700) == nil {
+		_ = records.Add(fallback) // A rescan finds what this misses.
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	supervisors := &deathWatch{store: d.store, watched: map[identity]string{}, died: make(chan identity)}

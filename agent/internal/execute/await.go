@@ -1,6 +1,7 @@
 package execute
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -19,15 +20,15 @@ func (r *run) await(ctx context.Context) error {
 		goal, outcome = "complete", store.Completed
 	}
 	r.progress("waiting for it to %s", goal)
-	subject := probe.Subject{Driver: r.driver(), Rules: r.Goal.Rules, Restarts: r.Restarts, Redact: r.redact}
+	subject := probe.Subject{Driver: r.driver(), Rules: r.Goal.Rules, Restarts: r.Restarts, CrashesUntil: r.CrashesUntil, Redact: r.redact}
 	// What was decided on may be the middle of another refit's switch, so observe again under the lock.
-	err := r.locked(ctx, func(context.Context) error {
+	err := r.locked(ctx, func(ctx context.Context) error {
 		i := slices.IndexFunc(r.Workload.Instances, func(inst runtime.Instance) bool { return inst.ID == r.Instance.ID })
 		subject.Instance = r.Workload.Instances[i]
 		if r.Instance.StartedAt.IsZero() { // long up, and listed without its count
 			subject.Restarts = subject.Instance.Restarts
 		}
-		return nil
+		return r.noteStorage(ctx, subject.Instance)
 	})
 	if err != nil {
 		return err
@@ -45,7 +46,12 @@ func (r *run) await(ctx context.Context) error {
 		var verdict *probe.Failure
 		switch {
 		case errors.As(err, &verdict):
-			return r.fail(ctx, true, verdict)
+			return r.fail(ctx, r.Instance, verdict)
+		case errors.Is(err, probe.ErrPaused):
+			// Without the attempt, nothing waits while it is paused, and the next wait has the whole timeout.
+			record := r.Workload.Record
+			record.Attempt = time.Time{}
+			return cmp.Or(r.save(record), ErrOutdated)
 		case err != nil:
 			return err
 		}
@@ -68,9 +74,10 @@ func (r *run) pass(ctx context.Context, inst runtime.Instance, outcome string) e
 	return nil
 }
 
-// fail records the verdict on a start. A revision that was good before only has a retryable error: there
-// is nothing better to go back to.
-func (r *run) fail(ctx context.Context, ran bool, verdict *probe.Failure) error {
+// fail records the verdict on the start of inst, which is nil if it never ran. A revision that was good before
+// only has a retryable error: there is nothing better to go back to.
+func (r *run) fail(ctx context.Context, inst *runtime.Instance, verdict *probe.Failure) error {
+	ran := inst != nil
 	r.redactVerdict(verdict)
 	verdict.Reason += r.putBack(ctx)
 	record := r.Workload.Record
@@ -78,9 +85,7 @@ func (r *run) fail(ctx context.Context, ran bool, verdict *probe.Failure) error 
 		record = r.Workload.Failed(r.Goal, ran, verdict.Reason, verdict.Output, r.Now())
 		verdict.Reason = record.FailureOf(r.Goal).Reason
 	} else {
-		if record.Attempt, record.LastError = (time.Time{}), verdict.Reason; ran {
-			record.NotReady = r.Instance.ID
-		}
+		record = r.Workload.NoLongerReady(inst, verdict.Reason)
 	}
 	if err := r.save(record); err != nil {
 		return errors.Join(verdict, err)

@@ -21,7 +21,7 @@ func (r *run) cleanup(ctx context.Context) error {
 	if r.Action != "" {
 		r.Log.Emit(change)
 	}
-	if err := r.Store.SaveRevision(r.Content, r.Goal.Ref); err != nil {
+	if err := r.saveRevision(); err != nil {
 		return err
 	}
 	if err := r.save(r.Workload.Retarget(r.Task)); err != nil {
@@ -84,6 +84,7 @@ func (r *run) delete(ctx context.Context) error {
 	if err := r.Leases.Release(ctx, r.name, func(netip.Addr) bool { return true }); err != nil {
 		return err
 	}
+	r.releaseImages(ctx)
 	if err := r.Store.Forget(r.name); err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"refit/agent/internal/desired"
 	"refit/agent/internal/event"
 	"refit/agent/internal/lock"
 	"refit/agent/internal/network"
@@ -84,6 +85,8 @@ func (x *Executor) Run(ctx context.Context, request Request) (plan.Record, error
 		err = r.locked(ctx, r.guard)
 	case plan.Delete:
 		err = r.locked(ctx, r.delete)
+	case plan.Wait:
+		err = r.awaitOperation(ctx)
 	case plan.Idle:
 	}
 	if err = r.redactError(err); err != nil && ctx.Err() == nil && !errors.Is(err, ErrOutdated) {
@@ -115,7 +118,7 @@ func (x *Executor) Amend(ctx context.Context, name string, change func(*plan.Rec
 		if err := change(&after); err != nil || before.Equal(after) {
 			return err
 		}
-		return x.Store.SaveRecord(name, after)
+		return x.Store.AmendRecord(name, after)
 	})
 }
 
@@ -150,10 +153,12 @@ func (r *run) recordLocked(ctx context.Context, act func(context.Context) error)
 	})
 }
 
-// sameInstances compares IDs and whether they are active, so a crash loop may go round between the decision and the act.
-func sameInstances(a, b []runtime.Instance) bool {
-	return len(a) == len(b) && !slices.ContainsFunc(a, func(x runtime.Instance) bool {
-		return !slices.ContainsFunc(b, func(y runtime.Instance) bool {
+// sameInstances compares IDs, whether they are active, and whether another program has begun an operation.
+// So a crash loop may go round between the decision and the act.
+func sameInstances(now, then []runtime.Instance) bool {
+	began := plan.Operation(now) != "" && plan.Operation(then) == ""
+	return len(now) == len(then) && !began && !slices.ContainsFunc(now, func(x runtime.Instance) bool {
+		return !slices.ContainsFunc(then, func(y runtime.Instance) bool {
 			return x.ID == y.ID && plan.Active(x) == plan.Active(y)
 		})
 	})
@@ -179,11 +184,37 @@ func (r *run) list(ctx context.Context) ([]runtime.Instance, error) {
 
 // save stores the record and keeps it as it reads back, so that it compares equal later.
 func (r *run) save(record plan.Record) (err error) {
-	if err := r.Store.SaveRecord(r.name, record); err != nil {
+	write := r.Store.AmendRecord
+	if record.Original != nil && r.Workload.Record.Original == nil {
+		write = r.Store.SaveRecord // what is set aside must be found again after a power cut
+	}
+	if err := write(r.name, record); err != nil {
 		return err
 	}
 	r.Workload.Record, err = r.Store.Record(r.name)
 	return err
+}
+
+// saveRevision stores the goal. One that is there already needs no disk that can be written.
+func (r *run) saveRevision() error {
+	err := r.Store.SaveRevision(r.Content, r.Goal.Ref)
+	if err != nil && r.Store.Verify(r.Content, r.Goal.Ref) == plan.FilesIntact {
+		if stored, _ := r.Store.Revision(r.name, r.Goal.Ref); stored != nil && desired.Revision(stored, nil).Notes == r.Goal.Notes {
+			return nil
+		}
+	}
+	return err
+}
+
+// Flush moves to the state folder what it could not take earlier. What it still cannot take stays where it is.
+func (x *Executor) Flush(ctx context.Context) {
+	for _, name := range x.Store.Unsaved() {
+		if name == "" {
+			_ = x.Store.Flush(name)
+		} else {
+			_ = x.withRecord(ctx, name, "", func(plan.Record) error { return x.Store.Flush(name) })
+		}
+	}
 }
 
 func (r *run) driver() runtime.Driver { return r.Drivers[r.Goal.Kind] }
@@ -219,6 +250,12 @@ func (r *run) switchOver(ctx context.Context) error {
 }
 
 func (r *run) switchLocked(ctx context.Context) error {
+	if done, err := r.adoptCompleted(ctx); done || err != nil {
+		return err
+	}
+	if _, err := r.checkStorage(ctx); err != nil {
+		return err
+	}
 	change := r.event(event.Changing)
 	r.Log.Emit(change)
 	r.creditUnproved(ctx)
@@ -228,7 +265,7 @@ func (r *run) switchLocked(ctx context.Context) error {
 	if err := r.takeAddresses(ctx); err != nil {
 		return err
 	}
-	if err := r.Store.SaveRevision(r.Content, r.Goal.Ref); err != nil {
+	if err := r.saveRevision(); err != nil {
 		return err
 	}
 	err := r.stopThenStart(ctx, change, r.Instance)
@@ -239,7 +276,7 @@ func (r *run) switchLocked(ctx context.Context) error {
 	switch {
 	case r.Workload.Record.Original != nil: // which the caller puts back
 	case errors.As(err, &refused) && r.canRestore():
-		return r.fail(ctx, false, &probe.Failure{Reason: err.Error()})
+		return r.fail(ctx, nil, &probe.Failure{Reason: err.Error()})
 	case errors.Is(err, runtime.ErrRefused) && !r.Fallback:
 		return r.reject(&probe.Failure{Reason: err.Error()})
 	}
@@ -280,6 +317,10 @@ func (r *run) stopThenStart(ctx context.Context, change event.Event, inst *runti
 		inst = &staged
 	}
 	err := ctx.Err()
+	if err == nil && inst.State == runtime.Created {
+		r.retainImages(ctx)
+		err = r.noOperationBegan(ctx)
+	}
 	if err == nil {
 		err = r.save(r.Workload.Attempt(r.Task, r.Now()))
 	}

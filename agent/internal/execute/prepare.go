@@ -53,6 +53,9 @@ func (r *run) fetch(ctx context.Context) error {
 
 // check judges the goal before anything stops. It runs under the lock, so that a check's instance that anyone else sees is a leftover.
 func (r *run) check(ctx context.Context) error {
+	if _, err := r.checkStorage(ctx); err != nil { // a check would make it anew
+		return err
+	}
 	verdict, err := r.judge(ctx)
 	if verdict == nil {
 		return err
@@ -91,7 +94,7 @@ func (r *run) judge(ctx context.Context) (*probe.Failure, error) {
 	}
 	defer release()
 	r.progress("checking with %s", command[0])
-	if err := r.Store.SaveRevision(r.Content, r.Goal.Ref); err != nil {
+	if err := r.saveRevision(); err != nil {
 		return nil, err
 	}
 

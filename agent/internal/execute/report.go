@@ -48,12 +48,17 @@ func (r *run) warn(what string, err error) {
 	}
 }
 
+// declined is an error that kept a task from beginning. A command leaves no trace of it in the record or the history.
+type declined struct{ error }
+
+func (d *declined) Unwrap() error { return d.error }
+
 // reportFailure tells the operator, and leaves a retryable error where status finds it.
 func (r *run) reportFailure(ctx context.Context, err error) {
 	e := r.failure(err)
 	if verdict, ok := errors.AsType[*probe.Failure](err); ok {
 		e.Output = verdict.Output
-	} else {
+	} else if r.Policy.Agent || !errors.As(err, new(*declined)) {
 		// This may fail for the very reason that it is about, such as a full disk.
 		_ = r.recordLocked(ctx, func(context.Context) error {
 			if r.Action != "" {

@@ -97,10 +97,10 @@ func (p *planner) breakClaimCycles() {
 		if len(cycle) == 0 || slices.ContainsFunc(cycle, func(s *Step) bool { return stopping[s] }) {
 			continue
 		}
-		holder := cycle[0]
+		holder, giver := cycle[0], p.byName[cycle[0].Name]
 		stopping[holder] = true
 		shutdown := Task{Op: Shutdown, Change: Change{Stop, Reasons{{MakesWay, w.Name}}}}
-		if hold := firstHold(p.retry(p.byName[holder.Name], shutdown), p.slotToStop(p.byName[holder.Name])); hold.Held() {
+		if hold := firstHold(p.retry(giver, shutdown), p.operation(giver, shutdown), p.slotToStop(giver)); hold.Held() {
 			holder.recheckAt(hold.Until)
 		} else {
 			holder.Task = shutdown

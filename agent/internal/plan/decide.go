@@ -42,7 +42,9 @@ func Decide(world World) []Step {
 	}
 	p.decideDeparting(departing)
 	p.breakClaimCycles()
-	p.dropUnneededWaits()
+	needed := p.neededByDependents()
+	p.dropUnneededWaits(needed)
+	p.awaitOperations(needed)
 	return steps
 }
 
@@ -75,7 +77,7 @@ func (p *planner) decideDesired(w *Workload, step *Step) {
 	towards := transition{planner: p, w: w, goal: w.Desired}
 	task := towards.task()
 	step.Change, step.Task = task.Change, towards.prepared(task)
-	for _, hold := range []func(*Workload, Task) Hold{p.failure, p.blocked, p.halt, p.retry, p.repeat, p.window, p.dependencies, p.bridges, p.claims, p.slot} {
+	for _, hold := range []func(*Workload, Task) Hold{p.failure, p.blocked, p.halt, p.retry, p.repeat, p.window, p.dependencies, p.bridges, p.operation, p.claims, p.slot} {
 		if step.Hold = hold(w, step.Task); step.Hold.Held() {
 			return
 		}
@@ -105,8 +107,7 @@ func (p *planner) underHold(w *Workload, step *Step) Task {
 	case step.Hold.Cause == Dependency && w.Desired != nil && step.State != StateStarting && p.madeWay(w):
 	case step.Hold.Cause == Invalid && !p.Policy.Agent:
 	default:
-		task = transition{planner: p, w: w, goal: w.Kept, fallback: true}.task()
-		if p.renewsHealthy(w, task) || p.bridges(w, task).Held() || task.Action != Replace && (p.dependencies(w, task).Held() || p.exhausted(w, task)) {
+		if task = p.keep(w, step); p.bridges(w, task).Held() {
 			return Task{}
 		}
 		// A command has no use for another verdict on a failed revision that the directory no longer asks for.
@@ -121,11 +122,34 @@ func (p *planner) underHold(w *Workload, step *Step) Task {
 		}
 		return Task{}
 	}
+	if p.operation(w, task).Held() {
+		return Task{}
+	}
 	return task
 }
 
-// dropUnneededWaits leaves out the waits that the command did not ask for and no dependent needs.
-func (p *planner) dropUnneededWaits() {
+// keep returns the next task for the kept revision. That gets repairs and, if the desired one is
+// not about to take its place, restarts with its dependencies.
+func (p *planner) keep(w *Workload, step *Step) Task {
+	lasting := slices.Contains([]Cause{Failed, Invalid, Operator, Halted}, step.Hold.Cause)
+	if lasting && w.Kept != w.Desired && !w.Absent() && w.Record.FailureOf(w.Kept) == nil {
+		task := transition{planner: p, w: w, goal: w.Kept, fallback: true, following: true}.task()
+		if task.Following() {
+			hold := firstHold(p.window(w, task), p.dependencies(w, task))
+			if step.recheckAt(hold.Until); !hold.Held() {
+				return task
+			}
+		}
+	}
+	task := transition{planner: p, w: w, goal: w.Kept, fallback: true}.task()
+	if p.renewsHealthy(w, task) || task.Action != Replace && (p.dependencies(w, task).Held() || p.exhausted(w, task)) {
+		return Task{}
+	}
+	return task
+}
+
+// neededByDependents has the names of the workloads that a held one depends on.
+func (p *planner) neededByDependents() map[string]bool {
 	needed := map[string]bool{}
 	for _, step := range p.steps {
 		if step.Hold.Cause == Dependency {
@@ -134,6 +158,11 @@ func (p *planner) dropUnneededWaits() {
 			}
 		}
 	}
+	return needed
+}
+
+// dropUnneededWaits leaves out the waits that the command did not ask for and no dependent needs.
+func (p *planner) dropUnneededWaits(needed map[string]bool) {
 	for _, step := range p.steps {
 		if step.Task.Op == Await && !needed[step.Name] && (p.Policy.NoWait || step.Hold.Cause == OutOfScope) {
 			step.Task = Task{}
@@ -156,8 +185,8 @@ type transition struct {
 	*planner
 	w    *Workload
 	goal *Revision
-	// fallback is set when goal is the kept revision, which gets repairs only.
-	fallback bool
+	// fallback is set when goal is the kept revision. That restarts with its dependencies only if following is set.
+	fallback, following bool
 }
 
 // task returns the next task towards the goal, or none if it has been reached.
@@ -210,6 +239,7 @@ func (p transition) change(inst *runtime.Instance) Change {
 		return Change{Replace, reasons}
 	}
 	switch {
+	case inst.State == runtime.Paused:
 	case p.goal.Rules.Job != "":
 		if jobState(*inst) == StateFailed && p.owesFreshStart() {
 			return because(Replace, RunFailed)
@@ -245,15 +275,17 @@ func (p transition) reasonsToRenew(inst runtime.Instance) Reasons {
 	if p.forced() {
 		reasons = append(reasons, Reason{Code: Forced})
 	}
-	if p.goal.Rules.Job == "" && p.goal.Files == FilesAltered {
+	// Whoever paused it may be copying it, so a repair waits until it runs again.
+	repairable := inst.State != runtime.Paused
+	if repairable && p.goal.Rules.Job == "" && p.goal.Files == FilesAltered {
 		reasons = append(reasons, Reason{FilesChanged, p.goal.FilesAdvice})
 	}
-	if !p.fallback && p.goal.Rules.Job != spec.JobOnce {
+	if (!p.fallback || p.following) && p.goal.Rules.Job != spec.JobOnce {
 		for _, name := range p.replacedDependencies() {
 			reasons = append(reasons, Reason{Follows, name})
 		}
 	}
-	if len(reasons) == 0 && inst.Stale != "" {
+	if repairable && len(reasons) == 0 && inst.Stale != "" {
 		reasons = append(reasons, Reason{Differs, inst.Stale})
 	}
 	return reasons
@@ -268,7 +300,7 @@ func (p transition) forced() bool {
 // meanwhile by another refit counts as that one.
 func (p transition) owesFreshStart() bool {
 	failure := p.w.Record.FailureOf(p.goal)
-	triedMeanwhile := p.w.Record.Attempt.After(p.Policy.Began) || failure != nil && failure.Time.After(p.Policy.Began)
+	triedMeanwhile := p.meanwhile(p.w.Record.Attempt) || failure != nil && p.meanwhile(failure.Time)
 	return p.firstSwitch() && (p.w.Memo.Resumed || !p.Policy.Agent && !triedMeanwhile)
 }
 
@@ -293,12 +325,12 @@ func (p transition) afterStart(t Task) Task {
 
 	t.Op = Cleanup
 	// A leftover that cannot be removed must not keep the workload from being judged.
-	stuck := p.retry(p.w, t).Held() && p.w.Record.Target.Equal(p.goal.Ref)
+	stuck := (p.retry(p.w, t).Held() || Operation(p.w.Instances) != "") && p.w.Record.Target.Equal(p.goal.Ref)
 	// New probes are stored only once they have passed, so that a wrong one spoils no good revision.
 	newNotes := p.w.Record.Notes != p.goal.Notes && !p.needsProof(*t.Instance)
 	switch needsCleanup := t.Action != "" || newNotes || p.recordOutdated(t); {
 	case p.needsProof(*t.Instance) && (!needsCleanup || stuck):
-		t.Op, t.Change, t.Restarts = Await, Change{}, p.toleratedRestarts(*t.Instance)
+		t.Op, t.Change, t.Restarts, t.CrashesUntil = Await, Change{}, p.toleratedRestarts(*t.Instance), p.dependenciesSettled(*t.Instance)
 	case !needsCleanup:
 		return Task{}
 	}
@@ -319,6 +351,8 @@ func (p transition) needsProof(inst runtime.Instance) bool {
 	switch {
 	case p.awaitsVerdict():
 		return true
+	case inst.State == runtime.Paused:
+		return false
 	case p.goal.Rules.Job != "":
 		return p.w.Record.OnTrial(p.goal) || Active(inst)
 	case p.w.crashLooping(inst, p.Now):

@@ -2,7 +2,9 @@ package plan
 
 import (
 	"fmt"
+	"time"
 
+	"refit/runtime"
 	"refit/spec"
 )
 
@@ -64,7 +66,7 @@ func (p *planner) lacking(w *Workload, t Task, dep *Workload, link spec.Dependen
 		return ""
 	case dep.isJob():
 		return "has yet to run"
-	case step.Hold.Cause == Dependency || step.Hold.Cause == Claimed || step.Hold.Cause == Bridge,
+	case step.Hold.Cause == Dependency || step.Hold.Cause == Claimed || step.Hold.Cause == Bridge || step.Hold.Cause == Busy,
 		step.Hold.Queued() && !p.broken(w):
 		return "is itself waiting"
 	case (step.Hold.Cause == Failed || step.Hold.Cause == Halted) && p.steps[w.Name].State.Good() && !w.Record.LastGood().Equal(t.Goal.Ref):
@@ -76,6 +78,29 @@ func (p *planner) lacking(w *Workload, t Task, dep *Workload, link spec.Dependen
 
 func meets(state State, condition spec.Condition) bool {
 	return state.Good() || condition == spec.ConditionStarted && (state == StateStarting || state == StateUnready)
+}
+
+// probedSettling is how long a dependency may still refuse its clients after it has passed a probe.
+const probedSettling = 10 * time.Second
+
+// dependenciesSettled is when the workload's crashes can no longer be put down to a dependency that is still
+// starting. One with no probe may need all of the workload's timeout. One that the workload has been ready with needs none.
+func (p transition) dependenciesSettled(own runtime.Instance) (settled time.Time) {
+	for _, link := range p.goal.Rules.DependsOn {
+		dep := p.byName[link.Name]
+		if dep == nil || dep.isJob() || dep.Current() == nil || !dep.Current().StartedAt.After(p.w.Record.Proof.StartedAt) {
+			continue
+		}
+		inst, ready := dep.Current(), dep.rules().Ready
+		end := inst.StartedAt.Add(p.goal.Rules.Ready.Timeout)
+		if probed := ready.Port != 0 || ready.Log != "" || len(ready.Exec) > 0 || inst.Health != ""; probed && dep.proved(*inst) {
+			end = Earliest(end, own.StartedAt.Add(probedSettling))
+		}
+		if end.After(settled) {
+			settled = end
+		}
+	}
+	return settled
 }
 
 // dependencyInstances maps each dependency with restart: true to its present instance.

@@ -41,6 +41,7 @@ const (
 	Dependency         // another workload comes first
 	Claimed            // another workload has yet to give up a port, address or volume
 	Bridge             // one of its bridges cannot be used
+	Busy               // another program has an operation under way on it
 )
 
 // Held reports whether there is a hold at all.
@@ -111,11 +112,15 @@ func (w *Workload) rolledBack() bool {
 // failure holds a revision that has failed. An operator's command tries again, once.
 func (p *planner) failure(w *Workload, _ Task) Hold {
 	f := w.Record.FailureOf(w.Desired)
-	if f == nil || !p.Policy.Agent && !f.Time.After(p.Policy.Began) && !w.Memo.did(Task{Op: Switch, Goal: w.Desired}) {
+	triesAgain := !p.Policy.Agent && !p.Policy.Follower(w.Name)
+	if f == nil || triesAgain && !p.meanwhile(f.Time) && !w.Memo.did(Task{Op: Switch, Goal: w.Desired}) {
 		return Hold{}
 	}
 	return Hold{Cause: Failed, Text: Short(f.Hash) + " failed: " + f.Reason, Output: f.Output}
 }
+
+// meanwhile reports whether t lies within this command's run. A time in the future is from before the clock was set back.
+func (p *planner) meanwhile(t time.Time) bool { return t.After(p.Policy.Began) && !t.After(p.Now) }
 
 // blocked holds all that rests on the directory while that cannot be read. What is on record is kept running.
 func (p *planner) blocked(_ *Workload, t Task) Hold {
@@ -154,8 +159,8 @@ func (p *planner) repeat(w *Workload, t Task) Hold {
 }
 
 func (p *planner) window(w *Workload, t Task) Hold {
-	window, state := w.Desired.Rules.Window, p.steps[w.Name].State
-	healthy := state.Good() || state == StateStarting && w.Record.Attempt.IsZero()
+	window, state := w.rules().Window, p.steps[w.Name].State
+	healthy := state.Good() || state == StatePaused || state == StateStarting && w.Record.Attempt.IsZero()
 	if !p.Policy.Agent || t.Action != Replace || window.IsZero() || !healthy {
 		return Hold{}
 	}

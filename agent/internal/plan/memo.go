@@ -101,6 +101,9 @@ func (m *Memo) Failed(t Task, text string, output []string, now time.Time) {
 	m.errors[t.errorKey()] = retryableError{text, output, count + 1, now.Add(backoff.Delay(count)), t.Follows}
 }
 
+// ForgetErrors ends every back-off.
+func (m *Memo) ForgetErrors() { m.errors = nil }
+
 // did reports whether this run has done the task before.
 func (m *Memo) did(t Task) bool { return m.done[t.key()].length > 0 }
 

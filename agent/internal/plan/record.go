@@ -67,6 +67,10 @@ type Record struct {
 	Bridges []string `json:"bridges,omitempty"`
 	// EarlierKinds are the other kinds of what Target replaces, until it has passed. Their engines may still run it.
 	EarlierKinds []spec.Kind `json:"earlier_kinds,omitempty"`
+	// Mounts has the mount point that each of its disks and volumes lay under when it last ran, unless that was the root.
+	Mounts map[string]string `json:"mounts,omitempty"`
+	// EmptyStorage names the missing disks and volumes that the operator has let its next start do without.
+	EmptyStorage []string `json:"empty_storage,omitempty"`
 	// Original has been set aside for it, until its first start has passed or failed.
 	Original *runtime.Original `json:"original,omitempty"`
 	// Guarded keeps a removal held when what made it suspect, such as the size of the site, has passed.
@@ -87,6 +91,10 @@ type Proof struct {
 	Instance  string    `json:"instance"`
 	StartedAt time.Time `json:"started_at"`
 	Criteria  string    `json:"terms"`
+}
+
+func (p Proof) of(inst runtime.Instance) bool {
+	return p.Instance == inst.ID && p.StartedAt.Equal(inst.StartedAt)
 }
 
 // Failure is a revision that the agent will not try again on the same criteria.
@@ -111,6 +119,12 @@ func (r Record) FailureOf(rev *Revision) *Failure {
 		}
 	}
 	return nil
+}
+
+// Settled reports whether the host has taken rev's hash, or has turned it down by a failure or a rollback.
+func (r Record) Settled(rev *Revision) bool {
+	return rev.Hash == r.Target.Hash || rev.Hash == r.RolledBackFrom ||
+		slices.ContainsFunc(r.Failures, func(f Failure) bool { return f.Hash == rev.Hash && f.Criteria == rev.Criteria })
 }
 
 // Empty reports whether nothing is remembered.
@@ -176,6 +190,16 @@ func (w *Workload) Passed(rev *Revision, inst runtime.Instance) Record {
 	}
 	r.Good = append([]Ref{rev.Ref}, slices.DeleteFunc(slices.Clone(older), rev.Equal)...)
 	r.Good = r.Good[:min(len(r.Good), keptGood)]
+	return r
+}
+
+// NoLongerReady is the record once a start of a revision that is not on trial has failed. inst is nil if it never ran.
+func (w *Workload) NoLongerReady(inst *runtime.Instance, reason string) Record {
+	r := w.Record
+	r.Attempt, r.LastError = time.Time{}, reason
+	if inst != nil {
+		r.NotReady = inst.ID
+	}
 	return r
 }
 

@@ -39,7 +39,7 @@ func (p *planner) decideDeparting(departing []*Workload) {
 		}
 		task := Task{Op: Delete, Change: step.Change}
 		step.Hold = firstHold(p.outOfScope(w), p.operatorHold(w), p.blocked(w, task), p.pruneGuard(w, leaving, existing),
-			p.handover(w, successors[w]), p.retry(w, task), goesAfter(usedBy[w.Name]))
+			p.handover(w, successors[w]), p.retry(w, task), goesAfter(usedBy[w.Name]), p.operation(w, task))
 		if !step.Hold.Held() {
 			step.Hold = p.slotToStop(w)
 		}
@@ -53,7 +53,7 @@ func (p *planner) decideDeparting(departing []*Workload) {
 		case step.Hold.Queued() || step.Hold.Cause == Halted:
 			step.Task = p.whileGuarded(w, step, false)
 		}
-		if step.Action == Remove && (!step.Hold.Held() || step.Hold.Cause == Dependency || step.Hold.Queued()) {
+		if step.Action == Remove && (!step.Hold.Held() || step.Hold.Cause == Dependency || step.Hold.Cause == Busy || step.Hold.Queued()) {
 			for _, dep := range w.rules().DependsOn {
 				usedBy[dep.Name] = w.Name
 			}

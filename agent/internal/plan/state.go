@@ -20,6 +20,7 @@ const (
 	StateCompleted    State = "completed"
 	StateFailed       State = "failed"
 	StateStopped      State = "stopped"
+	StatePaused       State = "paused"
 	StateMissing      State = "missing"
 	StateUnknown      State = "unknown"
 )
@@ -44,6 +45,8 @@ func (w *Workload) state(now time.Time) State {
 		return StateFailed
 	case inst == nil:
 		return StateMissing
+	case inst.State == runtime.Paused:
+		return StatePaused
 	case w.isJob():
 		return jobState(*inst)
 	case w.crashLooping(*inst, now), inst.Crashes >= loopRestarts:
@@ -113,7 +116,8 @@ func (w *Workload) crashLooping(inst runtime.Instance, now time.Time) bool {
 		return inst.State == runtime.Restarting
 	}
 	repeated := inst.Restarts >= loopRestarts || inst.Restarts > 0 && w.Record.FailureOf(w.RevisionOf(inst)) != nil
-	return repeated && now.Sub(inst.StartedAt) < loopUptime
+	// A start in the future means that the clock was set back, and says nothing of how long it has been up.
+	return repeated && now.Sub(inst.StartedAt).Abs() < loopUptime && !w.Record.Proof.of(inst)
 }
 
 // Condition says what is amiss with the current instance, if anything, such as "crash-looping, 10 restarts".
@@ -122,6 +126,10 @@ func (w *Workload) Condition(now time.Time) string {
 	switch {
 	case inst == nil || w.unknown().Held() || w.state(now) == StateCompleted:
 		return ""
+	case inst.State == runtime.Paused && inst.Operation != "":
+		return "paused for " + inst.Operation
+	case inst.State == runtime.Paused && inst.PauseReason != "":
+		return "paused, as " + inst.PauseReason
 	case w.crashLooping(*inst, now):
 		return "crash-looping, " + count(max(inst.Restarts, 1), "restart")
 	case inst.Crashes >= loopRestarts:

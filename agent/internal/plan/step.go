@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"slices"
 	"time"
 
 	"refit/runtime"
@@ -20,6 +21,9 @@ type Step struct {
 	NeedsSlot bool
 	// Recheck is when time alone changes the decision, or zero.
 	Recheck time.Time
+
+	// awaitsOperation is set if another program's operation keeps a task from it.
+	awaitsOperation bool
 }
 
 // Change is an action with its reasons. It has no action when nothing is to be done.
@@ -69,6 +73,10 @@ const (
 // Reasons are all the causes of one change.
 type Reasons []Reason
 
+func (reasons Reasons) has(code ReasonCode) bool {
+	return slices.ContainsFunc(reasons, func(reason Reason) bool { return reason.Code == code })
+}
+
 // Texts returns their sentences.
 func (reasons Reasons) Texts() []string {
 	var texts []string
@@ -105,15 +113,24 @@ type Task struct {
 	Instance *runtime.Instance
 	// Restarts is the most that an awaited instance may have without counting as crashed.
 	Restarts int
+	// CrashesUntil ends the time in which an awaited instance may crash, as its dependencies have only just started.
+	CrashesUntil time.Time
 	// Refresh makes Fetch ask for a newer image.
 	Refresh bool
 	// Follows is the new Record.Follows.
 	Follows map[string]string
 }
 
+// Following reports whether the task restarts the workload with a dependency.
+func (t Task) Following() bool { return t.Reasons.has(Follows) }
+
 // Preempts reports whether next makes the running task pointless: that is a wait for readiness, and next
 // leads to a stop of the instance. A job runs to its end, and a retry of what has failed can wait.
+// A wait for another program's operation ends once nothing needs it.
 func (w *Workload) Preempts(next, running Task) bool {
+	if running.Op == Wait {
+		return next.Op != Wait
+	}
 	_, failedBefore := w.Memo.errors[next.errorKey()]
 	return running.Op == Await && running.Goal.Rules.Job == "" &&
 		(next.Op == Switch || next.Op == Shutdown || next.Op == Delete || (next.Op == Fetch || next.Op == Check) && !failedBefore)
@@ -138,4 +155,11 @@ const (
 	Guard
 	// Delete removes every instance, and then the record.
 	Delete
+	// Wait lasts until no other program has an operation under way on the workload.
+	Wait
 )
+
+// disturbs reports whether the task starts, stops or removes an instance.
+func (t Task) disturbs() bool {
+	return t.Op == Switch || t.Op == Shutdown || t.Op == Delete || t.Op == Cleanup && t.Reasons.has(Leftover)
+}

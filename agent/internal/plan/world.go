@@ -59,8 +59,11 @@ func (p Policy) named(name string) bool { return slices.Contains(p.Names, name) 
 
 // Covers reports whether the command is about this workload.
 func (p Policy) Covers(name string) bool {
-	return len(p.Names) == 0 || p.named(name) || slices.Contains(p.Followers, name)
+	return len(p.Names) == 0 || p.named(name) || p.Follower(name)
 }
+
+// Follower reports whether the command is about this workload only because it restarts with another.
+func (p Policy) Follower(name string) bool { return slices.Contains(p.Followers, name) }
 
 // Workload is what is desired of one name, what exists, and what is remembered.
 type Workload struct {

@@ -20,6 +20,8 @@ const (
 	longestPause  = 250 * time.Millisecond
 	// observeEvery bounds how late a crash is seen when the engine's event is lost.
 	observeEvery = time.Second
+	// healthEvery spaces refit's own runs of a health check, which may be costly.
+	healthEvery = time.Second
 	// tryTimeout bounds one answer from a probe or the engine.
 	tryTimeout = 10 * time.Second
 	// shortestWait gives the probes a chance when a wait resumes with next to no time left.
@@ -34,6 +36,8 @@ type Subject struct {
 	Rules    spec.Rules
 	// Restarts is the most that the instance may have without counting as crashed.
 	Restarts int
+	// CrashesUntil ends the time in which a crash that the engine restarts is no verdict.
+	CrashesUntil time.Time
 	// Since is when the timeout began to run, or zero for now. It belongs to the start, so an interrupted wait does not begin anew.
 	Since time.Time
 	// Redact masks secrets in its output before that is shortened, which could cut one in two.
@@ -49,6 +53,9 @@ type Failure struct {
 
 func (f *Failure) Error() string { return f.Reason }
 
+// ErrPaused ends a wait whose instance was still paused when the time ran out.
+var ErrPaused = errors.New("it was paused before it was ready")
+
 type wait struct {
 	Subject
 	observedAt time.Time
@@ -56,34 +63,58 @@ type wait struct {
 	engineErr   error
 	log         *logFollower
 	provedStart *time.Time
+	// start is the instance's StartedAt, and upSince the same moment on a clock that cannot be set.
+	start, upSince time.Time
+	// backingOff is set while an excused crash has yet to be followed by a start.
+	backingOff bool
+	// crash describes the last crash that was excused.
+	crash string
+	// healthRanAt is when refit last ran the health check itself, and healthAnswer how that last failed.
+	healthRanAt  time.Time
+	healthAnswer error
 }
 
 // Await returns the instance once its present start has proved ready, or a job has completed.
-// A value on changed makes it ask the engine at once.
+// A value on changed makes it ask the engine at once. Time in which the instance is paused does not count.
 func Await(ctx context.Context, s Subject, changed <-chan struct{}) (runtime.Instance, error) {
 	w := &wait{Subject: s, observedAt: time.Now(), log: &logFollower{}}
 	defer w.log.stop()
-	limited, cancel := context.WithTimeout(ctx, s.timeLeft())
-	defer cancel()
+	for left := s.timeLeft(); ; {
+		pausedFor, err := w.await(ctx, left, changed)
+		if pausedFor == 0 {
+			return w.Instance, err
+		}
+		left = max(pausedFor, shortestWait)
+	}
+}
 
+// await waits for at most so long. If that runs out after a pause has come and gone, it returns the pause's length and no verdict.
+func (w *wait) await(ctx context.Context, limit time.Duration, changed <-chan struct{}) (pausedFor time.Duration, err error) {
+	limited, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
 	var lastAnswer error
 	for pause := firstPause; limited.Err() == nil; pause = min(pause*3/2, longestPause) {
 		if done, err := w.ended(ctx); done {
-			return w.Instance, err
+			return 0, err
 		}
-		before := w.Instance
+		before, began := w.Instance, time.Now()
 		answer := w.try(limited)
 		if answer == nil {
 			// The answer counts only if this very start was running before it and still is.
 			if w.observe(limited); w.engineErr == nil && sameStart(before, w.Instance) {
-				return w.Instance, nil
+				return 0, nil
 			}
 		} else if limited.Err() == nil || lastAnswer == nil { // one that the deadline cut short says less
 			lastAnswer = answer
 		}
-		w.pause(limited, pause, changed)
+		if w.sleep(limited, pause, changed); before.State == runtime.Paused || w.Instance.State == runtime.Paused {
+			pausedFor += time.Since(began)
+		}
 	}
-	return w.Instance, w.timedOut(ctx, cmp.Or(lastAnswer, errors.New("an answer; there was none")))
+	if pausedFor > 0 && w.Instance.State != runtime.Paused && ctx.Err() == nil {
+		return pausedFor, nil
+	}
+	return 0, w.timedOut(ctx, cmp.Or(lastAnswer, errors.New("an answer; there was none")))
 }
 
 // timeLeft is what remains of the timeout. If that ran out while nobody waited, the probes get as long as it is
@@ -109,7 +140,7 @@ func sameStart(a, b runtime.Instance) bool {
 	return b.State == runtime.Running && a.Restarts == b.Restarts && a.StartedAt.Equal(b.StartedAt)
 }
 
-func (w *wait) pause(ctx context.Context, pause time.Duration, changed <-chan struct{}) {
+func (w *wait) sleep(ctx context.Context, pause time.Duration, changed <-chan struct{}) {
 	if left := w.stableIn(); left > 0 {
 		pause = min(pause, left)
 	}
@@ -152,14 +183,20 @@ func (w *wait) ended(ctx context.Context) (bool, error) {
 		return true, nil
 	case inst.State == runtime.Exited:
 		return true, w.failure(ctx, inst.HowItEnded())
-	case inst.State == runtime.Restarting, inst.Restarts > w.Restarts && inst.ExitCode != 0:
-		return true, w.failure(ctx, fmt.Sprintf("crash-looping, exit code %d", inst.ExitCode))
-	case inst.Restarts > w.Restarts:
-		return true, w.failure(ctx, "crash-looping")
+	case inst.State == runtime.Restarting, inst.Restarts > w.Restarts:
+		if w.crash = "crash-looping"; inst.State == runtime.Restarting || inst.ExitCode != 0 {
+			w.crash += fmt.Sprintf(", exit code %d", inst.ExitCode)
+		}
+		if !w.backingOff && !time.Now().Before(w.CrashesUntil) {
+			return true, w.failure(ctx, w.crash)
+		}
+		w.Restarts, w.backingOff = inst.Restarts, inst.State == runtime.Restarting
 	case inst.State == runtime.Stopped && job:
 		return true, w.failure(ctx, "stopped before it completed")
 	case inst.State == runtime.Stopped:
 		return true, errors.New("stopped from outside before it was ready")
+	default:
+		w.backingOff = false
 	}
 	return false, nil
 }
@@ -171,6 +208,10 @@ func (w *wait) timedOut(ctx context.Context, lastAnswer error) error {
 		return ctx.Err()
 	case w.engineErr != nil:
 		return w.engineErr
+	case w.Instance.State == runtime.Paused:
+		return ErrPaused
+	case w.backingOff:
+		return w.failure(ctx, w.crash)
 	case w.Rules.Job != "":
 		return fmt.Errorf("the job has not ended after %s, and runs on; `ready: {timeout: ...}` sets how long refit waits", timeout)
 	}
@@ -261,7 +302,11 @@ func (w *wait) stable() time.Duration {
 }
 
 func (w *wait) stableIn() time.Duration {
-	return time.Until(w.Instance.StartedAt.Add(w.stable()))
+	if !w.start.Equal(w.Instance.StartedAt) || w.upSince.IsZero() {
+		const longUp = 24 * time.Hour // which also covers a start time that the engine left out
+		w.start, w.upSince = w.Instance.StartedAt, time.Now().Add(-min(max(time.Since(w.Instance.StartedAt), 0), max(longUp, w.stable())))
+	}
+	return w.stable() - time.Since(w.upSince)
 }
 
 func (w *wait) prover() runtime.Prover {
@@ -283,9 +328,25 @@ func (w *wait) tryProof(ctx context.Context) error {
 	return nil
 }
 
-func (w *wait) tryHealth(context.Context) error {
-	if w.Instance.Health == runtime.Healthy {
+// tryHealth also runs the check itself until the engine has a verdict, as that may be scheduled for after the timeout.
+func (w *wait) tryHealth(ctx context.Context) error {
+	inst := w.Instance
+	if inst.Health == runtime.Healthy {
 		return nil
+	}
+	executor, executes := w.Driver.(runtime.Executor)
+	if executes && inst.Health == runtime.HealthStarting && len(inst.HealthCommand) > 0 {
+		if time.Since(w.healthRanAt) >= healthEvery {
+			result, err := executor.Exec(ctx, inst, inst.HealthCommand)
+			if w.healthRanAt = time.Now(); err == nil && result.ExitCode == 0 {
+				return nil
+			} else if err == nil {
+				w.healthAnswer = fmt.Errorf("its health check; last answer: exit code %d%s", result.ExitCode, w.lastLine(result.Output))
+			}
+		}
+		if w.healthAnswer != nil {
+			return w.healthAnswer
+		}
 	}
 	return fmt.Errorf("its health check; last answer: %s%s", w.Instance.Health, w.lastLine(w.Instance.HealthOutput))
 }

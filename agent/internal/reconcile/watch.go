@@ -13,6 +13,9 @@ import (
 // retryDelay is the pause before a watch that has ended, or an engine that has failed, is tried again.
 const retryDelay = time.Second
 
+// flushEvery is how often the agent tries to bring a state folder up to date that could not be written.
+const flushEvery = 5 * time.Second
+
 // directory is the source's key in loop.watching.
 const directory spec.Kind = ""
 
@@ -28,6 +31,11 @@ func (l *loop) startAgent() {
 	l.helpers.Go(func() {
 		for wait.Sleep(l.ctx, l.Rescan) {
 			l.send(rescanDue)
+		}
+	})
+	l.helpers.Go(func() {
+		for wait.Sleep(l.ctx, flushEvery) {
+			l.Executor.Flush(l.ctx)
 		}
 	})
 	if l.Fleet != nil {

@@ -41,6 +41,10 @@ func (a *Announcer) Workload(v *view.Site, w *view.Workload) {
 	if text == "" && w.Step.State == plan.StateCrashLooping && w.Step.Task.Op == plan.Idle {
 		text = "crash-looping; `refit logs " + w.Name + "` shows its output"
 	}
+	// One that an operation has paused runs again by itself.
+	if text == "" && w.Step.State == plan.StatePaused && w.Step.Task.Op == plan.Idle && plan.Operation(w.Instances) == "" {
+		text = w.Condition(v.Now()) + "; refit leaves it so, unless it is edited"
+	}
 	if text == "" {
 		delete(a.workloads, w.Name)
 	} else if text != a.workloads[w.Name] {

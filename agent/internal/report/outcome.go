@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"refit/agent/internal/network"
@@ -83,7 +84,7 @@ func workloadResult(ctx context.Context, v *view.Site, w *view.Workload) Result 
 	var action plan.Action
 	for _, task := range w.Done {
 		switch {
-		case task.Fallback && step.Hold.Cause == plan.Failed:
+		case task.Fallback && step.Hold.Cause == plan.Failed && !task.Following():
 			other := w.Desired == nil || !w.Desired.Equal(task.Goal.Ref)
 			result.RolledBack = result.RolledBack || other && (action != "" || task.Action == plan.Replace)
 		case action == "" || action == plan.Update || action == plan.Stop:
@@ -94,12 +95,16 @@ func workloadResult(ctx context.Context, v *view.Site, w *view.Workload) Result 
 	// With --no-wait, it is enough that it was started, and that nobody has found fault with it yet.
 	launched := step.State == plan.StateStarting || len(w.Done) > 0 && !w.Record.Attempt.IsZero()
 	switch {
+	case step.Hold.Cause == plan.Failed && v.Policy.Follower(w.Name) && w.Record.FailureOf(w.Desired) != nil && step.State.Good():
+		// The command was not asked to try that revision again.
 	case step.Hold.Fault():
 		result.Error, result.Output = step.Hold.Text, step.Hold.Output
 	case step.Hold.Held():
 		if step.Action != "" {
 			result.Held = step.Hold.Text
 		}
+	case step.State == plan.StatePaused && len(w.Done) == 0:
+		result.Held = fmt.Sprintf("%s; refit leaves it so, and `refit reconfigure --force %s` replaces it", w.Condition(v.Now()), w.Name)
 	case w.Desired != nil && !step.State.Good() && (!v.Policy.NoWait || !launched):
 		result.Error = cmp.Or(w.Condition(v.Now()), "it is "+string(step.State))
 		if current := w.Current(); current != nil {

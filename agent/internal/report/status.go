@@ -28,6 +28,8 @@ type Status struct {
 	// Commit is the directory's if it follows a repository, and SourceError says why it may be behind.
 	Commit      string `json:"commit,omitempty"`
 	SourceError string `json:"source_error,omitempty"`
+	// StateError says why the state folder cannot be written.
+	StateError string `json:"state_error,omitempty"`
 	// Revision is the directory's if it follows a fleet.
 	Revision  int              `json:"revision,omitempty"`
 	Paused    bool             `json:"paused,omitempty"`
@@ -63,7 +65,12 @@ func StatusOf(ctx context.Context, v *view.Site, agentPID int) Status {
 	var probes sync.WaitGroup
 	for i, w := range workloads {
 		probes.Go(func() {
-			state, awaited := probeUnproved(ctx, v, w)
+			state, awaited := w.Step.State, missingStorage(ctx, v, w)
+			if awaited == "" {
+				state, awaited = probeUnproved(ctx, v, w)
+			} else if state == plan.StateStarting {
+				state = plan.StateUnready
+			}
 			lines[i] = workloadStatus(v, w, state, awaited, engineNotes(ctx, v, w, statusTimeout, false))
 		})
 	}
@@ -76,7 +83,7 @@ func StatusOf(ctx context.Context, v *view.Site, agentPID int) Status {
 func overview(v *view.Site, agentPID int) (Status, []*view.Workload) {
 	status := Status{
 		Site: v.Name, AgentPID: agentPID, Paused: v.Paused, Errors: v.Problems(),
-		Commit: v.Desired.Site.Commit, SourceError: source.GitTrouble(v.Dir), Workloads: []WorkloadStatus{},
+		Commit: v.Desired.Site.Commit, SourceError: source.GitTrouble(v.Dir), StateError: v.Store.Trouble(), Workloads: []WorkloadStatus{},
 	}
 	if v.Fleet != nil {
 		status.Commit, status.Revision, status.SourceError = "", v.Fleet.Revision, v.Fleet.Trouble
@@ -102,6 +109,9 @@ func workloadStatus(v *view.Site, w *view.Workload, state plan.State, awaited st
 	reasons := []string{w.Condition(v.Now()), awaited, step.Hold.Text}
 	if step.Hold.Cause == plan.Invalid && v.Desired.Err != nil {
 		reasons[2] = "the directory cannot be used"
+	}
+	if name := plan.Operation(w.Instances); name != "" && state != plan.StatePaused && step.Hold.Cause != plan.Busy {
+		reasons = append(reasons, name+" is under way")
 	}
 	if step.Action != "" && step.Action != plan.Start && step.Hold.Cause != plan.Failed {
 		reasons = append(reasons, "to "+string(step.Action)+": "+strings.Join(step.Reasons.Texts(), ", "))
@@ -129,6 +139,19 @@ func BridgeStatus(b network.Bridge) WorkloadStatus {
 	}
 	status.Reason = JoinReasons(reasons...)
 	return status
+}
+
+// missingStorage says what would keep a workload from starting, if it is due to start or has not proved ready.
+func missingStorage(ctx context.Context, v *view.Site, w *view.Workload) string {
+	if !w.Known() || w.Step.State.Good() && w.Step.Action == "" {
+		return ""
+	}
+	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
+	defer cancel()
+	if missing, _ := v.MissingStorage(ctx, w); missing != nil { // an engine that does not answer is reported as such
+		return missing.Error()
+	}
+	return ""
 }
 
 // probeUnproved asks an instance that nobody has waited for, as after `deploy --no-wait` or a reboot.

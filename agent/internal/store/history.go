@@ -4,8 +4,6 @@ import (
 	"path/filepath"
 	"slices"
 	"time"
-
-	"refit/internal/statefile"
 )
 
 // historyLength is how many entries are kept for each workload.
@@ -37,16 +35,16 @@ const (
 	Done      = "done"
 )
 
-func (s *Store) historyPath(name string) string {
-	return filepath.Join(s.dir, "history", name+".json")
-}
+func (s *Store) historyDir() string { return filepath.Join(s.dir, "history") }
+
+func (s *Store) historyPath(name string) string { return filepath.Join(s.historyDir(), name+".json") }
 
 // History returns the named workload's entries, or the site's for "", oldest first.
 func (s *Store) History(name string) ([]Entry, error) {
 	if name != "" {
-		return statefile.Read[[]Entry](s.historyPath(name))
+		return readLatest[[]Entry](s, s.historyPath(name))
 	}
-	workloads, err := names(filepath.Dir(s.historyPath("")))
+	workloads, err := names(s.historyDir())
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +71,7 @@ func (s *Store) Log(entry Entry) error {
 		entries = entries[:n-1]
 	}
 	entries = append(entries, entry)
-	return s.write(s.historyPath(entry.Name), entries[max(0, len(entries)-historyLength):])
+	return s.writeOrFallBack(s.historyPath(entry.Name), entries[max(0, len(entries)-historyLength):])
 }
 
 // Conclude gives the latest start of a hash its outcome, if it has none yet.
@@ -90,7 +88,7 @@ func (s *Store) Conclude(name, hash, outcome, problem string) error {
 			break
 		}
 		entries[i].Outcome, entries[i].Error = outcome, problem
-		return s.write(s.historyPath(name), entries)
+		return s.writeOrFallBack(s.historyPath(name), entries)
 	}
 	return nil
 }

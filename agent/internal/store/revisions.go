@@ -50,6 +50,9 @@ func (s *Store) SaveRevision(w *renderers.Workload, ref plan.Ref) error {
 
 // Collect deletes a workload's revisions other than keep.
 func (s *Store) Collect(name string, keep []plan.Ref) error {
+	if s.inFallback(s.recordPath(name)) {
+		return nil // a reboot would bring back an older record, which may name any of them
+	}
 	entries, err := os.ReadDir(s.revisionsDir(name))
 	errs := []error{statefile.IgnoreMissing(err)}
 	for _, entry := range entries {

@@ -16,6 +16,8 @@ import (
 // Store is one site's folder. Nothing is created until something is written.
 type Store struct {
 	dir string
+	// fallback has the records and histories that dir could not take. It is "" where there is none.
+	fallback string
 	// BeforeChange, if set, can refuse each write and deletion. Tests fill the disk with it.
 	BeforeChange func(path string) error
 }
@@ -74,12 +76,20 @@ func names(dir string) ([]string, error) {
 
 // Record returns the workload's record, which is empty if there is none.
 func (s *Store) Record(name string) (plan.Record, error) {
-	return statefile.Read[plan.Record](s.recordPath(name))
+	return readLatest[plan.Record](s, s.recordPath(name))
 }
 
 // SaveRecord stores the record. It has reached the disk when this returns.
 func (s *Store) SaveRecord(name string, record plan.Record) error {
-	return s.write(s.recordPath(name), record)
+	return s.writeLatest(s.recordPath(name), record)
+}
+
+// AmendRecord is SaveRecord for a change that must not wait for a disk, such as a rollback. A workload that has no record yet gets none in this way.
+func (s *Store) AmendRecord(name string, record plan.Record) error {
+	if _, err := os.Stat(s.recordPath(name)); err != nil {
+		return s.SaveRecord(name, record)
+	}
+	return s.writeOrFallBack(s.recordPath(name), record)
 }
 
 // Forget deletes all that is stored of a workload but its history.
@@ -87,7 +97,10 @@ func (s *Store) Forget(name string) error {
 	if err := s.remove(s.revisionsDir(name)); err != nil {
 		return err
 	}
-	return s.remove(s.recordPath(name))
+	if err := s.remove(s.recordPath(name)); err != nil {
+		return err
+	}
+	return s.dropFallback(s.recordPath(name))
 }
 
 // Watch binds the site to the directory, and calls changed with the name of each record that is written, or with "" for the site's pause or
@@ -103,6 +116,9 @@ func (s *Store) Watch(ctx context.Context, directory string, changed func(name s
 	defer watcher.Close()
 	if err := watcher.Add(s.RecordsDir()); err != nil {
 		return err
+	}
+	if dir := s.fallbackPath(s.RecordsDir()); dir != "" && os.MkdirAll(dir, 0o700) == nil {
+		_ = watcher.Add(dir) // a rescan finds what this misses
 	}
 	for changed(""); ; {
 		select {
@@ -129,15 +145,17 @@ type pause struct {
 	Paused bool `json:"paused"`
 }
 
+func (s *Store) pausePath() string { return filepath.Join(s.RecordsDir(), pauseFile) }
+
 // Paused reports whether the operator has paused the whole site.
 func (s *Store) Paused() (bool, error) {
-	p, err := statefile.Read[pause](filepath.Join(s.RecordsDir(), pauseFile))
+	p, err := readLatest[pause](s, s.pausePath())
 	return p.Paused, err
 }
 
 // SetPaused sets or lifts the site's pause.
 func (s *Store) SetPaused(paused bool) error {
-	return s.write(filepath.Join(s.RecordsDir(), pauseFile), pause{paused})
+	return s.writeOrFallBack(s.pausePath(), pause{paused})
 }
 
 func (s *Store) digestKeyPath() string { return filepath.Join(s.dir, "digest-key.json") }

@@ -72,7 +72,7 @@ func TestFormat1OpensWhole(t *testing.T) {
 func TestAFileThatCannotBeUnderstoodIsAnErrorWithTheNextStep(t *testing.T) {
 	for content, words := range map[string]string{
 		`{"format": 2, "data": []}`: "upgrade refit",
-		`{"format": 1, "da`:         "delete it",
+		`{"format": 1, "da`:         "move it away",
 	} {
 		s := Open(t.TempDir(), "lab")
 		must(t, s.Bind("/etc/refit"))

@@ -339,7 +339,7 @@ func (s *Site) CoverFollowers() {
 		for _, w := range s.Workloads() {
 			switch _, follows := w.Record.Follows[leaders[0]]; {
 			case !follows || s.Policy.Covers(w.Name) || w.Absent():
-			case w.Desired != nil && w.Desired.Hash == w.Record.Target.Hash:
+			case w.Desired != nil && w.Record.Settled(w.Desired):
 				s.Policy.Followers, leaders = append(s.Policy.Followers, w.Name), append(leaders, w.Name)
 			default:
 				s.Warnings = append(s.Warnings, fmt.Sprintf(

@@ -3,6 +3,7 @@ package view
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"net/netip"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"refit/agent/internal/network"
 	"refit/agent/internal/observed"
 	"refit/agent/internal/plan"
+	"refit/agent/internal/storage"
 	"refit/renderers"
 	"refit/runtime"
 	"refit/spec"
@@ -66,6 +68,25 @@ func (w *Workload) Redact(text string) string {
 	return renderers.Redactor(w.Spec.Content, w.KeptContent)(text)
 }
 
+// MissingStorage asks the engine whether the desired or the kept revision lacks data that the workload has had. It returns nil if not.
+func (s *Site) MissingStorage(ctx context.Context, w *Workload) (*storage.MissingError, error) {
+	for _, candidate := range []struct {
+		rev     *plan.Revision
+		content *renderers.Workload
+	}{{w.Desired, w.Spec.Content}, {w.Kept, w.KeptContent}} {
+		if candidate.rev == nil || w.Absent() {
+			continue
+		}
+		_, err := storage.Check(ctx, s.Drivers[candidate.rev.Kind], s.Store, &w.Workload, s.Store.ForDriver(candidate.content, candidate.rev.Facts))
+		if missing, ok := errors.AsType[*storage.MissingError](err); ok {
+			return missing, nil
+		} else if err != nil || w.Kept == w.Desired || !w.Step.Hold.Held() {
+			return nil, err
+		}
+	}
+	return nil, nil
+}
+
 // setDesired takes what the directory says now. An error is no edit, so the task under way
 // goes on. Only a removal ends with it, since invalid is never absent.
 func (s *Site) setDesired(w *Workload, d desired.Workload) {
@@ -100,6 +121,9 @@ func (s *Site) assess(w *Workload) {
 	}
 	record, err := s.Store.Record(w.Name)
 	if err == nil && !record.Equal(w.Record) {
+		if len(record.EmptyStorage) > len(w.Record.EmptyStorage) {
+			w.Memo.ForgetErrors() // so that the start need not wait out its back-off
+		}
 		w.Record = record
 		s.Desired.Supersede(w.Name)
 		s.Invalidate(w)

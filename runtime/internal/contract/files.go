@@ -3,6 +3,7 @@ package contract
 import (
 	"fmt"
 	"path"
+	"slices"
 
 	"refit/runtime"
 	"refit/spec"
@@ -28,9 +29,25 @@ func (f *fixture) visiting(word string) Behaviour {
 		word, f.harness.DataDir))
 }
 
+// expectStorage checks what a StorageLister says of the data of db.
+func (f *fixture) expectStorage(missing bool) {
+	f.Helper()
+	lister, lists := f.driver.(runtime.StorageLister)
+	if !lists {
+		return
+	}
+	all, err := lister.Storage(f.ctx(), f.revision("db", f.visiting("a")))
+	f.must(err)
+	if len(all) == 0 || slices.ContainsFunc(all, func(s runtime.Storage) bool { return s.Missing }) != missing {
+		f.Errorf("its storage is %+v; want some of it missing: %t", all, missing)
+	}
+}
+
 func dataOutlastsInstances(f *fixture) {
+	f.expectStorage(true)
 	inst := f.start("db", f.visiting("a"))
 	f.awaitOutput(inst, "[a]")
+	f.expectStorage(false)
 	inst = f.replace(inst, f.revision("db", f.visiting("b")))
 	f.awaitOutput(inst, "[ab]")
 	f.discard(inst)
@@ -50,5 +67,6 @@ func dataOutlastsInstances(f *fixture) {
 	if len(removed) == 0 {
 		f.Error("Purge named nothing that it removed")
 	}
+	f.expectStorage(true)
 	f.awaitOutput(f.start("db", f.visiting("e")), "[e]")
 }
