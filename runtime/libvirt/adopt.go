@@ -87,15 +87,18 @@ func (d *driver) withOriginal(ctx context.Context, original runtime.Original, do
 
 // SetAside stops the domain and undefines it, as its successor may want its UUID as well as its name.
 func (d *driver) SetAside(ctx context.Context, original runtime.Original) error {
-	grace, cancel := context.WithTimeout(ctx, originalGrace)
-	defer cancel()
-	_ = d.withOriginal(grace, original, func(e *engine, dom virt.Domain) error { return e.pressPowerButton(grace, dom) }) // force follows
-	return d.withOriginal(ctx, original, func(e *engine, dom virt.Domain) error {
-		if err := e.forceOff(dom); err != nil {
-			return err
-		}
-		return e.undefine(dom)
+	var found *virt.Domain
+	err := d.withOriginal(ctx, original, func(_ *engine, dom virt.Domain) error {
+		found = &dom
+		return nil
 	})
+	if found == nil {
+		return err
+	}
+	if err := d.shutDown(ctx, *found, originalGrace); err != nil {
+		return err
+	}
+	return d.withOriginal(ctx, original, (*engine).undefine)
 }
 
 func (d *driver) Restore(ctx context.Context, original runtime.Original) error {

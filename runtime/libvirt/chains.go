@@ -49,31 +49,57 @@ func backingOf(path string) string {
 	return filepath.Join(filepath.Dir(path), string(name))
 }
 
-// disksOf returns the files and devices that a domain writes to.
-func (e *engine) disksOf(dom virt.Domain) ([]string, error) {
+// attachment is a disk as a domain has it.
+type attachment struct {
+	// path is "" for one that is no file or device of this host's.
+	path, target, serial string
+	// exclusive is set if the guest writes to it, and shares it with no other.
+	exclusive bool
+	// mirrored is set if a block job has a copy of it that is in step.
+	mirrored bool
+}
+
+func (e *engine) attached(dom virt.Domain) ([]attachment, error) {
 	var described libvirtxml.Domain
 	text, err := e.DomainGetXMLDesc(dom, 0)
 	if err == nil {
 		err = described.Unmarshal(text)
 	}
 	if err != nil {
-		return nil, unlessGone(err)
+		return nil, err
 	}
-	var paths []string
+	var disks []attachment
 	for _, disk := range described.Devices.Disks {
+		a := attachment{
+			target: disk.Target.Dev, serial: disk.Serial,
+			exclusive: disk.ReadOnly == nil && disk.Shareable == nil, mirrored: disk.Mirror != nil && disk.Mirror.Ready == "yes",
+		}
 		switch source := disk.Source; {
 		case source == nil:
+			continue
 		case source.File != nil:
-			paths = append(paths, source.File.File)
+			a.path = source.File.File
 		case source.Block != nil:
-			paths = append(paths, source.Block.Dev)
+			a.path = source.Block.Dev
 		case source.Volume != nil:
 			if p, err := e.pool(source.Volume.Pool); err == nil { // other sorts of pool hold none of ours
-				paths = append(paths, p.path(source.Volume.Volume))
+				a.path = p.path(source.Volume.Volume)
 			}
 		}
+		disks = append(disks, a)
 	}
-	return paths, nil
+	return disks, nil
+}
+
+// disksOf returns the files and devices that a domain has as disks.
+func (e *engine) disksOf(dom virt.Domain) (paths []string, _ error) {
+	disks, err := e.attached(dom)
+	for _, disk := range disks {
+		if disk.path != "" {
+			paths = append(paths, disk.path)
+		}
+	}
+	return paths, unlessGone(err)
 }
 
 // overlayOf finds a snapshot of a disk, which virsh makes beside it under a name that starts alike.

@@ -56,7 +56,8 @@ func (*driver) Logs(ctx context.Context, inst runtime.Instance, opts runtime.Log
 		return err
 	}
 	return tail.Follow(ctx, 2*pollEvery, func() (bool, error) {
-		removed := !exists(seedFile(inst.ID))
+		// A snapshot or a clone keeps the seed of an instance that is gone, but not its console.
+		removed := !exists(seedFile(inst.ID)) || current.file != nil && !exists(path) && !exists(path+earlierStart) && !exists(path+rotated)
 		return removed, current.copyTo(out)
 	})
 }

@@ -32,9 +32,25 @@ func (e *engine) checkDisks(ctx context.Context, m machine, predecessor *domain)
 	return nil
 }
 
+// checkStillAttached fails if the domain has stopped writing to a file that it was given, and that its successor
+// keeps. The error is retried, as a backup by external snapshot ends by putting the file back.
+func (e *engine) checkStillAttached(d domain, kept func(path string) bool) error {
+	inUse, err := e.disksOf(d.Domain)
+	for path := range d.label.Details.Disks {
+		if err == nil && kept(path) && !slices.Contains(inUse, path) {
+			return fmt.Errorf("domain %s no longer writes to %s; attach it again or, after an external snapshot, `virsh blockcommit %[1]s DISK --active --pivot`. "+
+				"After a block copy, write the new file as the disk's `path`; `virsh domblklist %[1]s` shows it", d.Name, path)
+		}
+	}
+	return err
+}
+
 // checkCarriedOver makes sure that the disks which the machine keeps are still where its domain was given them.
 func (e *engine) checkCarriedOver(m machine, d domain) error {
-	inUse, err := e.disksOf(d.Domain)
+	err := e.checkStillAttached(d, func(path string) bool {
+		_, kept := m.diskAt(path)
+		return kept
+	})
 	if err != nil {
 		return err
 	}
@@ -43,16 +59,8 @@ func (e *engine) checkCarriedOver(m machine, d domain) error {
 		return unlessGone(err)
 	}
 	for path := range d.label.Details.Disks {
-		i := slices.IndexFunc(m.disks(), func(disk spec.Disk) bool {
-			return disk.Path == path || disk.Path == "" && m.volumeName(disk) == filepath.Base(path)
-		})
-		if i < 0 {
-			continue
-		}
-		switch disk := m.disks()[i]; {
-		case !slices.Contains(inUse, path):
-			return engineerr.Refused("domain %s no longer writes to %s; attach it again or, after an external snapshot, `virsh blockcommit %[1]s DISK --active --pivot`",
-				d.Name, path)
+		switch disk, kept := m.diskAt(path); {
+		case !kept:
 		case active != 0 && !exists(path):
 			return engineerr.Refused("%s was moved or deleted, and the running guest may hold the last copy; put it back, or save the data from inside", path)
 		case disk.Path == "" && exists(path) && !e.liesIn(path, poolOf(disk)):
@@ -96,13 +104,13 @@ func (e *engine) checkVolume(ctx context.Context, m machine, disk spec.Disk) err
 	if err != nil {
 		return err
 	}
-	afresh := fmt.Sprintf("To start over with no data: `refit stop %s`, delete that file, and `refit deploy %[1]s`", m.rev.Name)
+	afresh := fmt.Sprintf("To start over with no data: `refit stop %s`, delete that file, `refit resume --empty-storage %[1]s`, and `refit deploy %[1]s`", m.rev.Name)
 	switch overlay := overlayOf(vol.path); {
 	case overlay != "":
 		return engineerr.Refused("the snapshot %s lies over %s, and writing to that would spoil it; merge it with `qemu-img commit` if it holds newer data, and delete it",
 			overlay, vol.path)
 	case vol.backing != "" && !exists(vol.backing):
-		return fmt.Errorf("%s lies over %s, which is gone; put it back, or copy the base that has that SHA-256 there", vol.path, vol.backing)
+		return fmt.Errorf("%s lies over %s, which is gone; put it back, or copy the base that has that SHA-256 there. %s", vol.path, vol.backing, afresh)
 	case disk.Size != 0 && disk.Size < vol.size && !m.rev.Restoring:
 		return engineerr.Refused("%s has %s, and shrinking it to %s would lose data; write a size of %[2]s or more. %[4]s",
 			vol.path, size(vol.size), size(disk.Size), afresh)
@@ -121,6 +129,9 @@ func (e *engine) checkNewVolume(disk spec.Disk) error {
 	if disk.Pool == "" {
 		return nil // the default one is made
 	}
-	_, err := e.pool(disk.Pool)
+	p, err := e.pool(disk.Pool)
+	if err == nil && !exists(p.folder) {
+		return fmt.Errorf("%s, the folder of the pool %q, does not exist; mount its file system, or make the folder", p.folder, p.Name)
+	}
 	return err
 }

@@ -3,6 +3,7 @@ package libvirt
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -47,12 +48,14 @@ func (e *engine) createVolume(ctx context.Context, p pool, m machine, disk spec.
 }
 
 // growDisks enlarges the disks to the sizes in the label. The domain must be stopped.
-func (e *engine) growDisks(ctx context.Context, l label) error {
-	pools, err := e.pools()
-	if err != nil {
+func (e *engine) growDisks(ctx context.Context, d domain) error {
+	pools, poolsErr := e.pools()
+	inUse, err := e.disksOf(d.Domain)
+	if err := errors.Join(poolsErr, err); err != nil {
 		return err
 	}
-	for path, wanted := range l.Details.Disks {
+	for _, path := range inUse {
+		wanted := d.label.Details.Disks[path]
 		i := slices.IndexFunc(pools, func(p pool) bool { return p.path(filepath.Base(path)) == path })
 		if wanted == 0 || i < 0 {
 			continue

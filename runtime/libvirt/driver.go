@@ -24,6 +24,8 @@ var _ interface {
 	runtime.Driver
 	runtime.Resolver
 	runtime.Fetcher
+	runtime.StorageLister
+	runtime.Retainer
 	runtime.Prover
 	runtime.Adopter
 	runtime.Advisor

@@ -27,7 +27,10 @@ func (e *engine) downloads(m machine) (digests []string, downloaded bool) {
 		}
 		// Fetch reports what is wrong with the pool.
 		if p, err := e.pool(poolOf(disk)); err != nil || !e.hasBase(p, m, disk) {
-			return nil, false
+			// A disk that has gone may be on a pool that is not mounted, and nothing must be written in its place.
+			if present, _ := e.presentDisks(m); present[disk.Name].given == "" {
+				return nil, false
+			}
 		}
 		digests = append(digests, disk.Base.SHA256)
 	}
@@ -43,9 +46,13 @@ func (e *engine) hasBase(p pool, m machine, disk spec.Disk) bool {
 func (d *driver) Fetch(ctx context.Context, rev runtime.Revision, _ bool, progress func(string)) error {
 	m := newMachine(d.site, rev)
 	return d.use(ctx, func(e *engine) error {
+		present, err := e.presentDisks(m)
+		if err != nil {
+			return err
+		}
 		for _, disk := range m.volumes() {
 			base := disk.Base
-			if base.URL == "" {
+			if base.URL == "" || present[disk.Name].given != "" {
 				continue
 			}
 			p, err := e.ensurePool(ctx, poolOf(disk))

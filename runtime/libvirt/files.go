@@ -1,11 +1,14 @@
 package libvirt
 
 import (
+	"encoding/xml"
 	"errors"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	virt "github.com/digitalocean/go-libvirt"
 
 	"refit/internal/statefile"
 	"refit/runtime"
@@ -38,17 +41,65 @@ func (e *engine) sweep(workload string) error {
 		return err
 	}
 	var errs []error
+	var unused []string
 	for _, folder := range []string{consoleFolder, instanceFolder} {
 		files, err := filesIn(folder, ownership.IDPrefix(e.site.Name, workload))
 		errs = append(errs, err)
 		for _, file := range files {
 			id, _, _ := strings.Cut(filepath.Base(file), ".")
 			if !slices.ContainsFunc(domains, func(d domain) bool { return d.label.ID == id }) {
-				errs = append(errs, os.RemoveAll(file))
+				unused = append(unused, file)
 			}
 		}
 	}
+	if len(unused) == 0 {
+		return errors.Join(errs...)
+	}
+	borrowed, err := e.borrowedFiles(domains)
+	if err != nil {
+		return err
+	}
+	for _, file := range unused {
+		if !slices.Contains(borrowed, file) {
+			errs = append(errs, os.RemoveAll(file))
+		}
+	}
 	return errors.Join(errs...)
+}
+
+// borrowedFiles lists the seeds without which a clone could not start, or a snapshot of these domains be reverted to.
+func (e *engine) borrowedFiles(domains []domain) (files []string, _ error) {
+	all, _, err := e.ConnectListAllDomains(1, 0)
+	if err != nil {
+		return nil, err
+	}
+	for _, dom := range all {
+		d, err := e.read(dom)
+		if unlessGone(err) != nil {
+			return nil, err
+		}
+		if d.label.Site == e.site.Name {
+			files = append(files, seedFile(d.label.ID))
+		}
+	}
+	for _, d := range domains {
+		snapshots, _, err := e.DomainListAllSnapshots(d.Domain, 1, 0)
+		if unlessGone(err) != nil {
+			return nil, err
+		}
+		for _, snapshot := range snapshots {
+			var described struct {
+				Label label `xml:"domain>metadata>instance"`
+			}
+			text, err := e.DomainSnapshotGetXMLDesc(snapshot, 0)
+			if unlessGone(err) != nil && !hasCode(err, virt.ErrNoDomainSnapshot) {
+				return nil, err
+			}
+			_ = xml.Unmarshal([]byte(text), &described) // the ID is read before anything that may be unreadable
+			files = append(files, seedFile(described.Label.ID))
+		}
+	}
+	return files, nil
 }
 
 func filesIn(folder, prefix string) ([]string, error) {

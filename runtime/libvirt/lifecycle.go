@@ -5,31 +5,28 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
-	"time"
 
 	virt "github.com/digitalocean/go-libvirt"
 	"github.com/google/uuid"
 
-	"refit/internal/wait"
 	"refit/runtime"
-)
-
-const (
-	// A press of the power button is lost while the guest boots, so it is repeated.
-	pressEvery = time.Second
-	pollEvery  = 25 * time.Millisecond
 )
 
 func (d *driver) Activate(ctx context.Context, inst runtime.Instance) error {
 	return d.use(ctx, func(e *engine) error {
 		dom, err := e.find(inst)
-		switch {
-		case err != nil:
+		if dom == nil {
+			return cmp.Or(err, errors.New("its domain no longer exists"))
+		}
+		if err := e.checkNotMigrated(inst.Name); err != nil {
+			return obstacle{err}
+		}
+		if err := e.awaitDisks(ctx, dom.Domain); err != nil {
 			return err
-		case dom == nil:
-			return errors.New("its domain no longer exists")
-		case dom.isSpare():
+		}
+		if dom.isSpare() {
 			if dom.Domain, err = e.promote(*dom); err != nil {
 				return err
 			}
@@ -38,12 +35,56 @@ func (d *driver) Activate(ctx context.Context, inst runtime.Instance) error {
 		if dom.label.Details.NoAutostart {
 			autostart = 0
 		}
-		if err := errors.Join(e.growDisks(ctx, dom.label), setConsoleAside(inst.ID), e.DomainSetAutostart(dom.Domain, autostart)); err != nil {
+		if err := errors.Join(e.growDisks(ctx, *dom), setConsoleAside(inst.ID), e.DomainSetAutostart(dom.Domain, autostart)); err != nil {
 			return err
 		}
-		_, err = e.DomainCreateWithFlags(dom.Domain, uint32(virt.DomainStartForceBoot))
+		return e.start(*dom)
+	})
+}
+
+// obstacle is a failure to start that says nothing against the revision, and that a new instance would not mend.
+// It is retried as a silent engine is.
+type obstacle struct{ error }
+
+func (obstacle) Is(target error) bool { return target == runtime.ErrUnavailable }
+
+// awaitDisks gives another program a moment to let go of the domain's disks.
+func (e *engine) awaitDisks(ctx context.Context, dom virt.Domain) error {
+	return retry(ctx, func() error {
+		used, err := e.usedElsewhere(dom)
+		if used {
+			return obstacle{errors.New("another program has its disk open")}
+		}
 		return err
 	})
+}
+
+// start boots the domain, or resumes its managed save. That is of this very revision, as promote drops any other.
+func (e *engine) start(d domain) error {
+	lock, err := e.lockStart(d.label.Name)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if err = e.DomainCreate(d.Domain); err == nil {
+		return e.resumeRestored(d.Domain)
+	}
+	if active, _ := e.DomainIsActive(d.Domain); active == 1 {
+		return obstacle{errors.New("another program has started it meanwhile")}
+	}
+	disks, _ := e.disksOf(d.Domain) // without a disk, its memory is of no use
+	if saved, _ := e.DomainHasManagedSaveImage(d.Domain, 0); saved == 1 && !slices.ContainsFunc(disks, func(path string) bool { return !exists(path) }) {
+		return obstacle{fmt.Errorf("resuming its managed save: %w; to boot it afresh, `virsh managedsave-remove %s`", err, d.Name)}
+	}
+	return err
+}
+
+// resumeRestored lets a guest run that was paused when it was saved.
+func (e *engine) resumeRestored(dom virt.Domain) error {
+	if s, _ := e.state(dom); s.pausedFor(virt.DomainPausedMigration) { // the next listing tells of any other state
+		return e.DomainResume(dom)
+	}
+	return nil
 }
 
 // promote gives a spare's definition the workload's name and UUID, which ends the instance that had them.
@@ -56,6 +97,13 @@ func (e *engine) promote(spare domain) (virt.Domain, error) {
 	text = strings.Replace(text, "<uuid>"+uuid.UUID(spare.UUID).String(), "<uuid>"+spare.label.Details.UUID, 1)
 
 	old, err := e.predecessor(spare.label.Name)
+	if old != nil {
+		// Stage has checked this, but a snapshot may have been taken while the guest shut down.
+		err = e.checkStillAttached(*old, func(path string) bool {
+			_, kept := spare.label.Details.Disks[path]
+			return kept
+		})
+	}
 	switch {
 	case err != nil || old == nil:
 	case uuid.UUID(old.UUID).String() != spare.label.Details.UUID:
@@ -79,58 +127,6 @@ func (e *engine) dropManagedSave(dom virt.Domain) error {
 		return err
 	}
 	return e.DomainManagedSaveRemove(dom, 0)
-}
-
-func (d *driver) Stop(ctx context.Context, inst runtime.Instance) error {
-	dom, err := ask(ctx, d, func(e *engine) (*domain, error) { return e.find(inst) })
-	if dom == nil {
-		return err
-	}
-
-	// A frozen QEMU blocks the call itself, so the grace period bounds the connection.
-	grace, cancel := context.WithTimeout(ctx, dom.label.Details.Grace)
-	defer cancel()
-	press := func(e *engine) error { return e.pressPowerButton(grace, dom.Domain) }
-	for d.use(grace, press) != nil { // a restart of libvirtd must not cut the guest's time short
-		if !wait.Sleep(grace, 10*pollEvery) {
-			break
-		}
-	}
-	return d.use(ctx, func(e *engine) error {
-		if err := e.forceOff(dom.Domain); err != nil {
-			return err
-		}
-		// This comes last, so that a stop that is cut short leaves a running guest as it was.
-		return unlessGone(e.DomainSetAutostart(dom.Domain, 0))
-	})
-}
-
-// pressPowerButton asks the guest to shut down, and returns once it no longer runs. A paused or crashed one
-// cannot be asked.
-func (e *engine) pressPowerButton(ctx context.Context, dom virt.Domain) error {
-	for pressed := (time.Time{}); ctx.Err() == nil; wait.Sleep(ctx, pollEvery) {
-		state, reason, err := e.DomainGetState(dom, 0)
-		switch state := virt.DomainState(state); {
-		case err != nil:
-			return unlessGone(err)
-		case state == virt.DomainShutdown, state == virt.DomainPaused && virt.DomainPausedReason(reason) == virt.DomainPausedShuttingDown:
-		case state != virt.DomainRunning:
-			return nil
-		case time.Since(pressed) > pressEvery:
-			pressed = time.Now()
-			_ = e.DomainShutdownFlags(dom, virt.DomainShutdownAcpiPowerBtn) // the state tells what came of it
-		}
-	}
-	return nil
-}
-
-func (e *engine) forceOff(dom virt.Domain) error {
-	// Its error code does not tell a domain that was not running from other refusals.
-	refusal := e.DomainDestroyFlags(dom, virt.DomainDestroyDefault)
-	if active, err := e.DomainIsActive(dom); active == 0 {
-		return unlessGone(err)
-	}
-	return fmt.Errorf("libvirt could not end domain %s: %w", dom.Name, cmp.Or(refusal, errors.New("it still runs")))
 }
 
 func (d *driver) Remove(ctx context.Context, inst runtime.Instance) error {

@@ -2,8 +2,8 @@ package libvirt
 
 import (
 	"context"
-	"os"
 	"slices"
+	"time"
 
 	virt "github.com/digitalocean/go-libvirt"
 
@@ -38,39 +38,61 @@ func (l label) instance() runtime.Instance {
 }
 
 func (e *engine) observe(d domain, inst *runtime.Instance) error {
-	state, reason, err := e.DomainGetState(d.Domain, 0)
+	ownStart := isLocked(e.startLock(inst.Name))
+	s, err := e.status(d.Domain)
 	if err != nil {
 		return err
 	}
+	ownStart = s.job != "" && (ownStart || isLocked(e.startLock(inst.Name)))
 	// libvirt keeps no start time, but binds this socket at each start.
-	if socket, err := os.Stat(socketFile(inst.ID)); err == nil {
-		inst.StartedAt = socket.ModTime()
+	inst.StartedAt = modified(socketFile(inst.ID))
+	if !ownStart {
+		inst.Operation = s.job
 	}
-	switch state := virt.DomainState(state); {
+	switch {
 	case d.label.Format != format:
 		inst.State = runtime.Unknown
-	case state == virt.DomainShutoff && d.isSpare():
-	case state == virt.DomainShutoff:
-		return e.observeEnding(d, virt.DomainShutoffReason(reason), inst)
-	case state == virt.DomainPaused || state == virt.DomainPmsuspended || state == virt.DomainCrashed:
-		inst.State, inst.Addresses = runtime.Paused, e.addresses(d)
-	default:
+	case s.state == virt.DomainShutoff && d.isSpare():
+	case s.state == virt.DomainShutoff:
+		return e.observeEnding(d, virt.DomainShutoffReason(s.reason), inst)
+	case s.state == virt.DomainCrashed || s.pausedFor(virt.DomainPausedCrashed):
+		inst.State, inst.Ending, inst.ExitCode = runtime.Exited, "the guest crashed"+panicMessage(inst.ID), 1
+	case s.state != virt.DomainPaused && s.state != virt.DomainPmsuspended, ownStart, s.pausedFor(virt.DomainPausedShuttingDown):
 		inst.State, inst.Addresses = runtime.Running, e.addresses(d)
-		persistent, err := e.DomainIsPersistent(d.Domain)
-		if persistent == 0 {
-			inst.Stale = "its domain was undefined, and would not outlast a reboot"
+	default:
+		inst.State, inst.Addresses = runtime.Paused, e.addresses(d)
+		if s.job == "" {
+			inst.PauseReason = pauseReason(d.Domain, s)
 		}
-		return err
 	}
 	return nil
 }
 
+// revertPause is how long a revert to a snapshot may leave a domain shut off, before it starts it again.
+const revertPause = 2 * time.Second
+
 // observeEnding fills in how a domain that is shut off ended. It tells Stop's power button from the guest's
 // own by autostart, which Stop turns off.
 func (e *engine) observeEnding(d domain, reason virt.DomainShutoffReason, inst *runtime.Instance) error {
+	end := lastEnding(d.Name)
+	switch used, err := e.usedElsewhere(d.Domain); {
+	case err != nil:
+		return err
+	case end.reason == endedMigrated: // whoever has its disk now will keep it
+	case used:
+		inst.Operation = diskInUse
+	case end.reason == endedReverted && time.Since(end.at).Abs() < revertPause:
+		inst.Operation = revert
+	}
 	autostart, err := e.DomainGetAutostart(d.Domain)
 	inst.State = runtime.Exited
 	switch {
+	case e.awaitsRestore(inst.Name, end):
+		inst.State, inst.Addresses = runtime.Paused, d.label.Details.Addresses
+		inst.PauseReason = "its memory was saved to a file; `virsh restore FILE` lets it run on"
+		if managed, _ := e.DomainHasManagedSaveImage(d.Domain, 0); managed == 1 { // only the advice depends on it
+			inst.PauseReason = "its memory was saved; `virsh start " + d.Name + "` lets it run on"
+		}
 	case autostart == 0 && !d.label.Details.NoAutostart:
 		inst.State = runtime.Stopped
 	case reason == virt.DomainShutoffShutdown:

@@ -11,13 +11,21 @@ import (
 )
 
 func (d *driver) Notes(ctx context.Context, rev runtime.Revision) []string {
-	if newMachine(d.site, rev).VirtType != "" {
-		return nil
-	}
-	if obstacle, err := ask(ctx, d, (*engine).kvmObstacle); err == nil && obstacle != "" { // without libvirt, less is said
-		return []string{"virt_type auto is qemu, which is slow, as " + obstacle}
-	}
-	return nil
+	notes, _ := ask(ctx, d, func(e *engine) (notes []string, _ error) { // without libvirt, less is said
+		if newMachine(d.site, rev).VirtType == "" {
+			if obstacle, err := e.kvmObstacle(); err == nil && obstacle != "" {
+				notes = append(notes, "virt_type auto is qemu, which is slow, as "+obstacle)
+			}
+		}
+		// Some backup tools undefine a domain while they copy its disk, so this is no reason to replace it.
+		if dom, _ := e.predecessor(rev.Name); dom != nil {
+			if persistent, err := e.DomainIsPersistent(dom.Domain); err == nil && persistent == 0 {
+				notes = append(notes, "its domain was undefined, so only refit can start it again")
+			}
+		}
+		return notes, nil
+	})
+	return notes
 }
 
 func (d *driver) Foresee(ctx context.Context, rev runtime.Revision, replaced *runtime.Revision) []string {

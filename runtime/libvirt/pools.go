@@ -16,17 +16,21 @@ import (
 	"refit/spec"
 )
 
-// pool is an active storage pool that keeps its volumes as files in a folder.
+// pool is a storage pool that keeps its volumes as files in a folder.
 type pool struct {
 	virt.StoragePool
 	folder string
+	active bool
 }
 
 func (p pool) path(name string) string { return filepath.Join(p.folder, name) }
 
-func (e *engine) pools() ([]pool, error) {
+// pools returns the active ones.
+func (e *engine) pools() ([]pool, error) { return e.poolsWith(virt.ConnectListStoragePoolsActive) }
+
+func (e *engine) poolsWith(flags virt.ConnectListAllStoragePoolsFlags) ([]pool, error) {
 	const onFileSystems = virt.ConnectListStoragePoolsDir | virt.ConnectListStoragePoolsFs | virt.ConnectListStoragePoolsNetfs
-	listed, _, err := e.ConnectListAllStoragePools(1, virt.ConnectListStoragePoolsActive|onFileSystems)
+	listed, _, err := e.ConnectListAllStoragePools(1, flags|onFileSystems)
 	if err != nil {
 		return nil, err
 	}
@@ -40,7 +44,11 @@ func (e *engine) pools() ([]pool, error) {
 		if err != nil {
 			return nil, err
 		}
-		pools[i] = pool{p, described.Target.Path}
+		active, err := e.StoragePoolIsActive(p)
+		if err != nil {
+			return nil, err
+		}
+		pools[i] = pool{p, described.Target.Path, active == 1}
 	}
 	return pools, nil
 }

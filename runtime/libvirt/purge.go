@@ -67,5 +67,8 @@ func (e *engine) checkUnused(files []string) error {
 			}
 		}
 	}
+	if i := slices.IndexFunc(files, isLocked); i >= 0 {
+		return fmt.Errorf("another program or host has %s open, so no disk was deleted; destroy again once that has ended", files[i])
+	}
 	return err
 }

@@ -97,13 +97,13 @@ func (e *engine) check(ctx context.Context, m machine) error {
 		return engineerr.Refused("%v", err)
 	}
 	predecessor, err := e.predecessor(m.rev.Name)
-	if err != nil {
+	if err := cmp.Or(err, e.checkNotMigrated(m.rev.Name)); err != nil {
 		return err
 	}
 	if err := e.checkDisks(ctx, m, predecessor); err != nil {
 		return err
 	}
-	return cmp.Or(e.checkUUID(m), e.checkLinks(m), m.checkHostFiles())
+	return cmp.Or(e.checkUUID(m), e.checkSnapshots(m, predecessor), e.checkLinks(m), m.checkHostFiles())
 }
 
 func (e *engine) checkUUID(m machine) error {
@@ -116,6 +116,20 @@ func (e *engine) checkUUID(m machine) error {
 		return unlessGone(err)
 	}
 	return fmt.Errorf("domain %s has the UUID %s and %s; undefine it, or choose another uuid", dom.Name, m.uuid(), e.belongsTo(holder))
+}
+
+// checkSnapshots refuses another UUID for a domain with snapshots or checkpoints, which libvirt ties to the one that it has.
+func (e *engine) checkSnapshots(m machine, predecessor *domain) error {
+	if predecessor == nil || uuid.UUID(predecessor.UUID).String() == m.uuid() {
+		return nil
+	}
+	snapshots, snapshotsErr := e.DomainSnapshotNum(predecessor.Domain, 0)
+	_, checkpoints, err := e.DomainListAllCheckpoints(predecessor.Domain, 0, 0)
+	if err := cmp.Or(snapshotsErr, err); err != nil || snapshots+checkpoints == 0 {
+		return unlessGone(err)
+	}
+	return fmt.Errorf("domain %s has snapshots or checkpoints, which another UUID would lose; write `uuid: %s`, or delete them",
+		predecessor.Name, uuid.UUID(predecessor.UUID))
 }
 
 func (e *engine) checkLinks(m machine) error {

@@ -29,7 +29,7 @@ func (d *driver) Activate(ctx context.Context, inst runtime.Instance) error {
 	if !held && staged == nil {
 		return errGone
 	}
-	p, err := statefile.Read[payload](d.payloadFile(inst.ID))
+	p, err := d.readPayload(inst.ID)
 	if len(p.Files) == 0 {
 		return cmp.Or(err, errors.New("the state folder has lost its files"))
 	}

@@ -5,9 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -26,7 +24,9 @@ type hostState struct {
 	config map[string]string
 	// devices are the machine's own, with the root disk if that differs from the profiles'.
 	devices map[string]map[string]string
-	pool    string
+	// allDevices are those of the profiles and the spec together.
+	allDevices map[string]map[string]string
+	pool       string
 }
 
 // check finds what would keep the machine from starting, or cost data. It changes nothing.
@@ -47,7 +47,7 @@ func (d *driver) check(ctx context.Context, m machine) (host hostState, err erro
 		return host, m.checkDisk(ctx, host.existing, host.pool)
 	}
 	host.existing = nil
-	if has, err := api.HasPool(ctx, host.pool); !has {
+	if pool, err := api.GetPool(ctx, host.pool); pool == nil {
 		return host, cmp.Or(err, fmt.Errorf("LXD has no storage pool %q; `lxc storage list` shows those that it has", host.pool))
 	}
 	host.image, err = m.findImage(ctx)
@@ -74,6 +74,7 @@ func (m machine) expand(ctx context.Context) (hostState, error) {
 	maps.Copy(host.config, m.Config)
 	inheritedName, inherited := rootDisk(all)
 	maps.Copy(all, host.devices)
+	host.allDevices = all
 
 	name, root := rootDisk(host.devices)
 	if root == nil {
@@ -100,7 +101,7 @@ func (m machine) checkHostPaths() error {
 		if device["type"] != "disk" || !path.IsAbs(device["source"]) || optional(device) {
 			continue
 		}
-		if _, err := os.Stat(device["source"]); errors.Is(err, fs.ErrNotExist) {
+		if isGone(device["source"]) {
 			return fmt.Errorf("%s, the source of device %q, does not exist on this host; make it, or correct the path", device["source"], name)
 		}
 	}
@@ -147,6 +148,9 @@ func (m machine) checkDisk(ctx context.Context, c *api.Container, pool string) e
 	if _, root := rootDisk(c.ExpandedDevices); root["pool"] != pool {
 		return engineerr.Refused("its root disk is in the pool %q, not %q; undo that change, or move the disk: %s",
 			root["pool"], pool, m.byHand(fmt.Sprintf("lxc stop %s; lxc move %[1]s --storage %s", c.Name, pool)))
+	}
+	if root, err := rootOf(ctx, c); err != nil || root.Missing {
+		return cmp.Or(err, fmt.Errorf("its root disk is not in the pool %q; mount that pool or, to start on an empty disk, `lxc delete --force %s`", pool, c.Name))
 	}
 	if slices.Contains(imageNames(c), m.Image) {
 		return nil

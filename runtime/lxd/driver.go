@@ -19,6 +19,8 @@ var _ interface {
 	runtime.Advisor
 	runtime.Previewer
 	runtime.Fitter
+	runtime.StorageLister
+	runtime.Retainer
 	runtime.Examiner
 	runtime.Executor
 	runtime.Logger
@@ -44,7 +46,7 @@ func (d *driver) Exec(ctx context.Context, inst runtime.Instance, command []stri
 }
 
 func (d *driver) Watch(ctx context.Context, changed func(name string)) error {
-	return api.Watch(ctx, func(container string) {
+	return api.Watch(ctx, matters, func(container string) {
 		if container == "" || strings.HasPrefix(container, ownership.IDPrefix(d.site.Name, "")) {
 			changed("")
 		} else if workload, ours := strings.CutPrefix(container, d.site.Name+"-"); ours {

@@ -1,6 +1,7 @@
 package lxd
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -32,13 +33,24 @@ func (d *driver) List(ctx context.Context, name string) ([]runtime.Instance, err
 	if err != nil {
 		return nil, err
 	}
-	containers = slices.DeleteFunc(containers, func(c api.Container) bool { return c.Config[keyInstance] == "" && c.Config[keyFormat] == format })
+	// These are read after the containers, so that a state which an operation has caused is not seen without it.
+	operations, err := api.Operations(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for i, staged := range instances {
+		// A container that only keeps the disk is not listed, so its operation shows on what is to go into it.
+		if j := slices.IndexFunc(containers, func(c api.Container) bool { return isVacant(c) && c.Config[keyName] == staged.Name }); j >= 0 {
+			instances[i].Operation = operationOn(&containers[j], operations)
+		}
+	}
+	containers = slices.DeleteFunc(containers, isVacant)
 	// After `lxd shutdown`, each one takes seconds to settle.
 	var group errgroup.Group
 	observed := make([]runtime.Instance, len(containers))
 	for i, c := range containers {
 		group.Go(func() (err error) {
-			observed[i], err = d.observe(ctx, &c)
+			observed[i], err = d.observe(ctx, &c, operations)
 			return err
 		})
 	}
@@ -49,6 +61,10 @@ func (d *driver) List(ctx context.Context, name string) ([]runtime.Instance, err
 		instances = append(slices.DeleteFunc(instances, func(staged runtime.Instance) bool { return staged.ID == inst.ID }), inst)
 	}
 	return instances, nil
+}
+
+func isVacant(c api.Container) bool {
+	return c.Config[keyInstance] == "" && c.Config[keyFormat] == format
 }
 
 func (d *driver) staged(ctx context.Context, workload string) (instances []runtime.Instance, _ error) {
@@ -95,10 +111,12 @@ func instanceIn(config map[string]string) runtime.Instance {
 	}
 }
 
-func (d *driver) observe(ctx context.Context, c *api.Container) (inst runtime.Instance, err error) {
+func (d *driver) observe(ctx context.Context, c *api.Container, operations []api.Operation) (inst runtime.Instance, err error) {
 	inst = instanceIn(c.Config)
 	l, readable := labelIn(c.Config)
-	if c.Status == api.Stopped && d.run(l.ID).ShouldRun {
+	shouldRun := d.run(l.ID).ShouldRun
+	inst.Operation = cmp.Or(operationOn(c, operations), publishOf(c, operations, shouldRun))
+	if c.Status == api.Stopped && shouldRun && inst.Operation == "" {
 		limited, cancel := context.WithTimeout(ctx, settleTimeout)
 		defer cancel()
 		if c, err = settled(limited, c); err != nil && limited.Err() != nil {
@@ -112,12 +130,18 @@ func (d *driver) observe(ctx context.Context, c *api.Container) (inst runtime.In
 	switch r := d.run(l.ID); {
 	case !readable || c.Status == api.Unanswered:
 		inst.State = runtime.Unknown
-	case c.Status == api.Stopped && r.ShouldRun:
+	case c.Status == api.Stopped && r.ShouldRun && c.Stateful:
+		inst.State, inst.Addresses = runtime.Paused, l.Addresses
+		inst.PauseReason = "its memory was saved; `lxc start " + c.Name + "` lets it run on"
+	case c.Status == api.Stopped && r.ShouldRun && inst.Operation == "":
 		inst.State, inst.Ending, inst.ExitCode, inst.Crashes = runtime.Exited, "its init ended", 1, r.crashes(c)
 	case c.Status == api.Stopped:
 		inst.State = runtime.Stopped
 	case c.Status == api.Frozen:
 		inst.State, inst.Addresses = runtime.Paused, l.Addresses
+		if inst.Operation == "" {
+			inst.PauseReason = "it was frozen; `lxc start " + c.Name + "` lets it run on"
+		}
 	default:
 		inst.State, inst.Addresses = runtime.Running, addresses(ctx, c, l)
 	}

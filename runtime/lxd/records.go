@@ -18,11 +18,30 @@ import (
 // payloadFile has what is written to the root disk before each start. Without it, the instance is staged anew.
 func (d *driver) payloadFile(id string) string { return filepath.Join(d.site.StateDir, id+".json") }
 
+// sparePayloadFile stands in for that while the state folder is full or read-only.
+func (d *driver) sparePayloadFile(id string) string { return filepath.Join(d.site.RunDir, id+".files") }
+
+func (d *driver) writePayload(id string, p payload) error {
+	err := statefile.Write(d.payloadFile(id), p)
+	if err != nil && statefile.Write(d.sparePayloadFile(id), p) == nil {
+		return nil
+	}
+	return err
+}
+
+func (d *driver) readPayload(id string) (payload, error) {
+	if p, _ := statefile.Read[payload](d.sparePayloadFile(id)); len(p.Files) > 0 {
+		return p, nil
+	}
+	return statefile.Read[payload](d.payloadFile(id))
+}
+
 // runFile holds an instance's run. It ends with the boot, so a power cut is never taken for a crash.
 func (d *driver) runFile(id string) string { return filepath.Join(d.site.RunDir, id+".json") }
 
 func (d *driver) forget(id string) error {
-	return errors.Join(statefile.IgnoreMissing(os.Remove(d.payloadFile(id))), statefile.IgnoreMissing(os.Remove(d.runFile(id))))
+	_ = os.Remove(d.payloadFile(id)) // a state folder that is read-only must block nothing, and sweep tries again
+	return errors.Join(statefile.IgnoreMissing(os.Remove(d.sparePayloadFile(id))), statefile.IgnoreMissing(os.Remove(d.runFile(id))))
 }
 
 // sweep forgets the workload's instances that went without Remove, as by `lxc delete`.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"maps"
 
-	"refit/internal/statefile"
 	"refit/runtime"
 	"refit/runtime/internal/engineerr"
 	"refit/runtime/internal/ownership"
@@ -32,7 +31,7 @@ func (d *driver) Stage(ctx context.Context, rev runtime.Revision) (runtime.Insta
 		}
 		return runtime.Instance{}, err
 	}
-	if err = statefile.Write(d.payloadFile(id), m.payload(host.config)); err == nil && host.existing == nil {
+	if err = d.writePayload(id, m.payload(host.config)); err == nil && host.existing == nil {
 		err = d.createDisk(ctx, m, host)
 	}
 	if err != nil {

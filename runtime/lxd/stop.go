@@ -21,7 +21,10 @@ func (d *driver) Stop(ctx context.Context, inst runtime.Instance) error {
 	if c == nil {
 		return err
 	}
-	// This comes first, so that nobody takes the stop for a crash.
+	if _, err := awaitOperations(ctx, c); err != nil {
+		return err
+	}
+	// This comes before the stop, so that nobody takes the stop for a crash.
 	if r := d.run(inst.ID); r.ShouldRun {
 		var next run
 		if c.Status == api.Stopped {
@@ -38,13 +41,18 @@ func (d *driver) Stop(ctx context.Context, inst runtime.Instance) error {
 	return err
 }
 
-// stopContainer shuts a container down, by force after the grace period. It returns the container once LXD has
-// said that it is stopped, and can be changed.
+// stopContainer shuts a container down, by force after the grace period. It waits for other clients' operations,
+// and then begins that period anew. It returns the container once LXD has said that it is stopped, and can be changed.
 func stopContainer(ctx context.Context, c *api.Container, grace time.Duration) (*api.Container, error) {
 	const kills = 3 // one can fail as a start or a reboot is under way
 	var refusal error
 	for deadline, killed := time.Now().Add(grace), 0; ; wait.Sleep(ctx, pollEvery) {
+		waited, err := awaitOperations(ctx, c)
 		switch left := time.Until(deadline); {
+		case err != nil:
+			return nil, err
+		case waited:
+			deadline = time.Now().Add(grace)
 		case c.Status == api.Stopped:
 		case left > 0:
 			refusal = api.Shutdown(ctx, c.Name, min(left, signalEvery))

@@ -27,8 +27,11 @@ type Container struct {
 	Description  string `json:"description"`
 	Architecture string `json:"architecture"`
 	Status       string `json:"status"`
+	// Stateful is set for a stopped one whose memory was saved.
+	Stateful bool `json:"stateful"`
 	// LastUsedAt is its latest start, or the Unix epoch.
 	LastUsedAt      time.Time                    `json:"last_used_at"`
+	ExpandedConfig  map[string]string            `json:"expanded_config"`
 	ExpandedDevices map[string]map[string]string `json:"expanded_devices"`
 }
 

@@ -54,9 +54,27 @@ func DeleteProfile(ctx context.Context, name string) error {
 	return unlessGone(do(ctx, http.MethodDelete, profiles+"/"+url.PathEscape(name), nil))
 }
 
-// HasPool reports whether there is a storage pool of that name.
-func HasPool(ctx context.Context, name string) (bool, error) {
-	_, err := send(ctx, http.MethodGet, "/1.0/storage-pools/"+url.PathEscape(name), nil)
+// Pool is a storage pool.
+type Pool struct {
+	Driver string            `json:"driver"`
+	Status string            `json:"status"`
+	Config map[string]string `json:"config"`
+}
+
+// PoolUnavailable is the status of a pool that the daemon could not mount.
+const PoolUnavailable = "Unavailable"
+
+func poolPath(name string) string { return "/1.0/storage-pools/" + url.PathEscape(name) }
+
+// GetPool returns the storage pool of that name, or nil.
+func GetPool(ctx context.Context, name string) (*Pool, error) {
+	pool, err := get[*Pool](ctx, poolPath(name))
+	return pool, unlessGone(err)
+}
+
+// HasVolume reports whether the pool has a custom volume of that name.
+func HasVolume(ctx context.Context, pool, name string) (bool, error) {
+	_, err := send(ctx, http.MethodGet, poolPath(pool)+"/volumes/custom/"+url.PathEscape(name), nil)
 	return err == nil, unlessGone(err)
 }
 

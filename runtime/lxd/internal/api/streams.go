@@ -35,8 +35,9 @@ func WithDisk(ctx context.Context, name string, use func(*sftp.Client) error) er
 }
 
 // Watch calls changed with "" once it listens, and then with each container whose state may have changed.
-func Watch(ctx context.Context, changed func(container string)) error {
-	config, err := websocket.NewConfig("ws://lxd/1.0/events?type=lifecycle", origin)
+// That includes those of an operation that begins or ends, if it matters.
+func Watch(ctx context.Context, matters func(Operation) bool, changed func(container string)) error {
+	config, err := websocket.NewConfig("ws://lxd/1.0/events?type=lifecycle,operation", origin)
 	if err != nil {
 		return err
 	}
@@ -52,9 +53,17 @@ func Watch(ctx context.Context, changed func(container string)) error {
 	}
 	for err == nil {
 		var event struct {
-			Metadata struct{ Action, Source string }
+			Metadata struct {
+				Action, Source string
+				Operation
+			}
 		}
 		err = websocket.JSON.Receive(events, &event)
+		if o := event.Metadata.Operation; o.Type != "" && matters(o) && (o.Metadata.Progress == nil || o.Ended()) {
+			for _, name := range o.Containers() {
+				changed(name)
+			}
+		}
 		switch strings.TrimPrefix(event.Metadata.Action, "instance-") {
 		case "started", "stopped", "shutdown", "restarted", "paused", "resumed", "updated", "restored", "deleted":
 			name, _, _ := strings.Cut(strings.TrimPrefix(event.Metadata.Source, containers+"/"), "?")
