@@ -1,15 +1,20 @@
 package main
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/docker/docker/client"
 	"github.com/spf13/cobra"
 
 	"refit/cmd/refit/internal/importer"
 	"refit/internal/dockerclient"
+	"refit/renderers"
+	"refit/runtime"
 	"refit/spec"
 )
 
@@ -19,6 +24,8 @@ type imported struct {
 	Out    string          `json:"directory"`
 	Valid  bool            `json:"valid"`
 	Errors []*spec.Problem `json:"errors"`
+	// Differences are what an adoption would still change, or be refused for.
+	Differences []importer.Note `json:"differences"`
 }
 
 func (a *app) importCommand() *cobra.Command {
@@ -30,7 +37,7 @@ func (a *app) importCommand() *cobra.Command {
 No file is overwritten and no container is touched; ` + "`refit deploy --adopt`" + ` then takes over.`,
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			return usageError{errors.New("say what to import: `compose FILE`, or `docker [CONTAINER...]`")}
+			return usageError{errors.New("say what to import: `compose [FILE...]`, or `docker [CONTAINER...]`")}
 		},
 	}
 	command.PersistentFlags().StringVar(&out, "out", ".", "the `folder` to write into")
@@ -38,12 +45,13 @@ No file is overwritten and no container is touched; ` + "`refit deploy --adopt`"
 
 	var options importer.ComposeOptions
 	compose := &cobra.Command{
-		Use:   "compose FILE...",
+		Use:   "compose [FILE...]",
 		Short: "Import a Compose project; later files override earlier ones",
-		Args:  cobra.MinimumNArgs(1),
+		Long: `Import a Compose project. Later files override earlier ones; without any, they are found as Compose finds them.
+Where the project has containers, these count for more than the files.`,
 		RunE: func(command *cobra.Command, args []string) error {
 			options.Files, options.Site = args, site
-			return a.runImport(out, func(engine *client.Client) (*importer.Directory, error) {
+			return a.runImport(command.Context(), out, func(engine *client.Client) (*importer.Directory, error) {
 				return importer.Compose(command.Context(), engine, options)
 			})
 		},
@@ -60,7 +68,7 @@ No file is overwritten and no container is touched; ` + "`refit deploy --adopt`"
 			if err != nil {
 				return err
 			}
-			return a.runImport(out, func(engine *client.Client) (*importer.Directory, error) {
+			return a.runImport(command.Context(), out, func(engine *client.Client) (*importer.Directory, error) {
 				return importer.Docker(command.Context(), engine, importer.DockerOptions{Containers: args, Site: site, DefaultSite: siteNameFor(absolute)})
 			})
 		},
@@ -68,7 +76,7 @@ No file is overwritten and no container is touched; ` + "`refit deploy --adopt`"
 	return command
 }
 
-func (a *app) runImport(out string, read func(*client.Client) (*importer.Directory, error)) error {
+func (a *app) runImport(ctx context.Context, out string, read func(*client.Client) (*importer.Directory, error)) error {
 	engine, err := dockerclient.New(client.WithAPIVersionNegotiation())
 	if err != nil {
 		return err
@@ -87,9 +95,45 @@ func (a *app) runImport(out string, read func(*client.Client) (*importer.Directo
 		return err
 	}
 	a.printFindings(checked)
-	result := imported{directory, out, checked.Valid, checked.Errors}
+	result := imported{directory, out, checked.Valid, checked.Errors, []importer.Note{}}
+	if directory.Adopts {
+		result.Differences = adoptionDifferences(ctx, out, checked)
+	}
 	a.show(result, func() { a.printImport(result) })
 	return failureIf(!result.Valid)
+}
+
+// adoptionDifferences compares each workload that was written with its container, as `deploy --adopt` will.
+func adoptionDifferences(ctx context.Context, out string, site rendered) []importer.Note {
+	const timeout = time.Minute
+	notes := []importer.Note{}
+	folder, _ := filepath.Abs(out) // it has been written to
+	driver := engines[spec.KindContainer](runtime.Site{Name: site.Site, ConfigDir: folder})
+	adopter, adopts := driver.(runtime.Adopter)
+	comparer, compares := driver.(runtime.Comparer)
+	if !adopts || !compares {
+		return notes
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	for _, w := range site.Workloads {
+		add := func(text string) {
+			notes = append(notes, importer.Note{Workload: w.Name, Message: renderers.Redactor(w.content)(text)})
+		}
+		rev := runtime.Revision{Tag: runtime.Tag{Name: w.Name}, Definition: w.content.Definition, Files: w.content.Files}
+		original, err := adopter.Original(ctx, rev, w.content.Rules.Adopts)
+		if original == nil {
+			continue
+		}
+		if err != nil {
+			add(fmt.Sprintf("%s cannot be adopted yet: %v", original.Name, err))
+		}
+		comparison, _ := comparer.Compare(ctx, *original, rev) // Original has met any such error
+		for _, difference := range comparison.Differences {
+			add(difference)
+		}
+	}
+	return notes
 }
 
 func (a *app) printImport(result imported) {
@@ -102,6 +146,12 @@ func (a *app) printImport(result imported) {
 	}
 	for _, note := range result.Notes {
 		a.out.line(plain, "  %s", strings.TrimPrefix(note.Workload+": "+note.Message, ": "))
+	}
+	if len(result.Differences) > 0 {
+		a.out.line(yellow, "compared with the containers that it would replace:")
+	}
+	for _, note := range result.Differences {
+		a.out.line(plain, "  %s: %s", note.Workload, note.Message)
 	}
 	if len(result.Secrets) > 0 {
 		file := filepath.Join(result.Out, importer.SecretsFile)
@@ -123,7 +173,6 @@ func (a *app) printImport(result imported) {
 		a.out.line(red, "%s: correct the %s above, then `refit validate`", next, count(len(result.Errors), "error"))
 	case result.Adopts:
 		a.out.line(plain, "%s: read refit.yaml, then `refit deploy --adopt` to replace the original containers", next)
-		a.out.line(plain, "  what they wrote outside their volumes goes with them; `docker diff CONTAINER` lists that")
 	default:
 		a.out.line(plain, "%s: read refit.yaml, then `refit deploy`", next)
 	}

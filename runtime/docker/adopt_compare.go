@@ -297,6 +297,9 @@ func (c *comparison) compareNetworks(hostsName string) {
 	c.compareSettings(
 		[]setting{{key: "hostname", value: hostname}, {key: "networks", value: sortedText(slices.Collect(maps.Keys(had)))}},
 		[]setting{{value: unlessDefault(c.gets.Hostname, hostsName)}, {value: sortedText(slices.Collect(maps.Keys(gets)))}})
+	if mac := c.had.Config.MacAddress; mac != "" && !strings.EqualFold(mac, c.gets.MACAddress) { //nolint:staticcheck // only this tells a chosen address from the engine's
+		c.differ("it loses the mac_address %s", mac)
+	}
 	for _, name := range slices.Sorted(maps.Keys(had)) {
 		before, after := had[name], gets[name]
 		if after == nil || !container.NetworkMode(name).IsUserDefined() {

@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -13,8 +14,12 @@ import (
 
 	"github.com/compose-spec/compose-go/v2/cli"
 	"github.com/compose-spec/compose-go/v2/dotenv"
+	"github.com/docker/cli/cli/config"
+	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/client"
 	"github.com/sirupsen/logrus"
+
+	"refit/internal/dockerclient"
 )
 
 // ComposeOptions have the meanings of Compose's own flags.
@@ -23,31 +28,56 @@ type ComposeOptions struct {
 	Project                   string
 	// Site is empty for the project's name.
 	Site string
+	// folder is empty for that of the first file.
+	folder string
 }
 
-// Compose imports a project. The engine is asked about its containers, and need not answer.
+func (o ComposeOptions) loader(more ...cli.ProjectOptionsFn) (*cli.ProjectOptions, error) {
+	return cli.NewProjectOptions(o.Files, append([]cli.ProjectOptionsFn{
+		cli.WithName(o.Project), cli.WithWorkingDirectory(o.folder), cli.WithOsEnv, cli.WithEnvFiles(o.EnvFiles...), cli.WithDotEnv,
+		cli.WithDefaultProfiles(o.Profiles...), cli.WithoutEnvironmentResolution,
+	}, more...)...)
+}
+
+// Compose imports a project as its containers run it. The engine is asked about those, and need not answer.
 func Compose(ctx context.Context, engine *client.Client, options ComposeOptions) (*Directory, error) {
 	logrus.SetOutput(io.Discard) // the loader's warnings would pass the printer by
 	c := newConversion(options.Site)
-	m := &marker{conversion: c, asked: map[string]bool{}}
-	load, err := cli.NewProjectOptions(options.Files,
-		cli.WithName(options.Project), cli.WithOsEnv, cli.WithEnvFiles(options.EnvFiles...), cli.WithDotEnv,
-		cli.WithDefaultProfiles(options.Profiles...), cli.WithoutEnvironmentResolution, cli.WithLoadOptions(m.install))
+	containers, engineErr := composeContainers(ctx, engine)
+	options, err := c.settle(ctx, options, containers)
+	if err != nil {
+		return nil, err
+	}
+	m := &marker{conversion: c, asked: map[string]bool{}, inMounts: map[string]bool{}}
+	load, err := options.loader(cli.WithLoadOptions(m.install))
 	if err != nil {
 		return nil, withoutValues(err)
+	}
+	if m.folder, err = load.GetWorkingDir(); err != nil {
+		return nil, err
 	}
 	if c.project, err = load.LoadProject(ctx); err != nil {
 		return nil, err
 	}
-	if err := c.resolveEnvironment(); err != nil {
+	containers = ofProject(containers, c.project.Name)
+	if err := c.resolveEnvironment(containers); err != nil {
 		return nil, withoutValues(err)
 	}
 	if c.site == "" {
 		c.site = c.project.Name
 	}
-	c.noteOverrides()
 	c.notes.leftovers("", "", c.project, "name services networks volumes secrets configs")
-	c.matchContainers(ctx, engine)
+	if len(containers) == 0 {
+		c.noteNoContainers(engineErr)
+		c.noteOverrides()
+		c.noteProxies()
+	} else if err := c.matchContainers(ctx, engine, containers); err != nil {
+		return nil, err
+	}
+	for name, service := range c.project.Services {
+		c.originals[name] = cmp.Or(c.originals[name], service.ContainerName, c.project.Name+"-"+name+"-1")
+	}
+	c.exists = engineErr != nil || len(containers) > 0
 	if err := c.convert(); err != nil {
 		return nil, err
 	}
@@ -66,14 +96,20 @@ func withoutValues(err error) error {
 		strings.TrimSuffix(match[1]+":"+match[2], ":"))
 }
 
-// resolveEnvironment folds env files in, also for the services of other profiles, which are kept as disabled.
-func (c *conversion) resolveEnvironment() (err error) {
+// resolveEnvironment folds env files in, also for the services of other profiles, which are kept as disabled
+// unless they run.
+func (c *conversion) resolveEnvironment(containers []container.Summary) (err error) {
 	for name, service := range c.project.DisabledServices {
 		for i := range service.EnvFiles {
 			service.EnvFiles[i].Required = false
 		}
-		c.project.Services[name], c.disabled[name] = service, true
-		c.notes.add(name, "it has `enabled: false`, as its profile (%s) is not active", strings.Join(service.Profiles, ", "))
+		c.project.Services[name] = service
+		c.disabled[name] = !slices.ContainsFunc(containers, func(existing container.Summary) bool {
+			return existing.Labels[labelService] == name && existing.State != container.StateExited && existing.State != container.StateCreated
+		})
+		if c.disabled[name] {
+			c.notes.add(name, "it has `enabled: false`, as its profile (%s) is not active", strings.Join(service.Profiles, ", "))
+		}
 	}
 	if c.project, err = c.project.WithServicesEnvironmentResolved(true); err != nil {
 		return err
@@ -107,6 +143,13 @@ func (c *conversion) noteOverrides() {
 	}
 }
 
+// noteProxies points out what Compose adds to the environment of each container that it makes.
+func (c *conversion) noteProxies() {
+	if settings, err := config.Load(dockerclient.ConfigDir()); err == nil && len(settings.Proxies) > 0 {
+		c.notes.add("", "the proxies in Docker's config.json are left out; add HTTP_PROXY and the like to the environment of what needs them")
+	}
+}
+
 // noteVariables accounts for each variable that did not simply go from an env file into the directory.
 func (m *marker) noteVariables(load *cli.ProjectOptions) {
 	written, _ := dotenv.GetEnvFromFile(load.Environment, load.EnvFiles) // they have been read once
@@ -121,6 +164,8 @@ func (m *marker) noteVariables(load *cli.ProjectOptions) {
 			m.notes.add("", "variable %s is not set, so it is empty, as in Compose", name)
 		case !m.vars.inUse(name) && has(load.Environment)(name) && !strings.HasPrefix(name, "COMPOSE_"):
 			m.notes.add("", "variable %s is left out: its value is written where it was used", name)
+		case m.inMounts[name] && !m.mountReads(name):
+			m.notes.add("", "variable %s changes no mount: its value is written into the one that used it", name)
 		case fromShell(name):
 			m.notes.add("", "variable %s has its value from this shell", name)
 		}

@@ -25,6 +25,10 @@ type marker struct {
 	marked string
 	// asked has the names that the files refer to, and whether one was empty for want of a value.
 	asked map[string]bool
+	// inMounts has those that mounts refer to.
+	inMounts map[string]bool
+	// folder is where relative paths start.
+	folder string
 }
 
 func (m *marker) install(options *loader.Options) {
@@ -36,9 +40,11 @@ func (m *marker) install(options *loader.Options) {
 		"image platform hostname user working_dir restart stop_signal group_add.[] dns dns.[] dns_search dns_search.[] " +
 			"environment.* labels.* sysctls.* logging.driver logging.options.* command.[] entrypoint.[] " +
 			"healthcheck.test healthcheck.test.[] ports.[].published": m.text,
-		"command entrypoint":           m.command,
-		"ports.[]":                     m.port,
-		"volumes.[] volumes.[].source": m.bind,
+		"command entrypoint": m.command,
+		"ports.[]":           m.port,
+		"volumes.[]":         m.mount,
+		"volumes.[].source":  m.source,
+		"volumes.[].target":  m.target,
 	} {
 		for _, path := range strings.Fields(paths) {
 			casts[tree.Path("services.*."+path)] = cast
@@ -91,11 +97,64 @@ func (m *marker) port(value string) (any, error) {
 	return value, nil
 }
 
-// bind does the same for an absolute source.
-func (m *marker) bind(value string) (any, error) {
-	marked, _, _ := strings.Cut(m.marked, ":")
-	if source := m.vars.resolve(marked); source != marked && filepath.IsAbs(source) && !strings.Contains(source, ":") {
-		m.spellings[filepath.Clean(source)] = marked
+// mount does the same for the paths of a mount in the short syntax.
+func (m *marker) mount(value string) (any, error) {
+	parts := strings.Split(m.marked, ":")
+	if len(parts) > 1 {
+		m.spellSource(parts[0])
 	}
+	m.spellTarget(parts[min(1, len(parts)-1)])
 	return value, nil
+}
+
+func (m *marker) source(value string) (any, error) {
+	m.spellSource(m.marked)
+	return value, nil
+}
+
+func (m *marker) target(value string) (any, error) {
+	m.spellTarget(m.marked)
+	return value, nil
+}
+
+func (m *marker) spellSource(marked string) {
+	switch source := m.noteMount(marked); {
+	case source == marked || strings.Contains(source, ":"):
+	case filepath.IsAbs(source):
+		m.spellings[filepath.Clean(source)] = marked
+	case strings.HasPrefix(source, "~"):
+	default: // refit would start from its own directory; path_join also lets the variable become absolute
+		e := m.vars.operand(marked, "path")
+		folder := m.vars.operand(m.folder, "project_folder")
+		e.code, e.value = "["+folder.code+", "+e.code+"] | path_join", filepath.Join(m.folder, source)
+		e.reads = append(e.reads, folder.reads...)
+		m.spellings[e.value] = m.vars.mark(e)
+	}
+}
+
+func (m *marker) spellTarget(marked string) {
+	if target := m.noteMount(marked); target != marked && filepath.IsAbs(target) && !strings.Contains(target, ":") {
+		m.spellings[targetKey(target)] = marked
+	}
+}
+
+// targetKey keeps a path in a container apart from the same one on the host.
+func targetKey(target string) string { return ":" + filepath.Clean(target) }
+
+// noteMount returns what a part of a mount stands for, and remembers its variables.
+func (m *marker) noteMount(marked string) string {
+	for _, name := range m.vars.reads(marked) {
+		m.inMounts[name] = true
+	}
+	return m.vars.resolve(marked)
+}
+
+// mountReads reports whether any mount that is written refers to the variable.
+func (m *marker) mountReads(name string) bool {
+	for _, e := range m.containers {
+		if slices.ContainsFunc(e.Volumes, func(v mountEntry) bool { return slices.Contains(m.vars.reads(v.Source+v.Target), name) }) {
+			return true
+		}
+	}
+	return false
 }

@@ -3,6 +3,7 @@ package importer
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"path"
 	"regexp"
 	"slices"
@@ -12,7 +13,6 @@ import (
 	"github.com/compose-spec/compose-go/v2/types"
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/filters"
-	"github.com/docker/docker/api/types/mount"
 	"github.com/docker/docker/client"
 )
 
@@ -22,37 +22,60 @@ const (
 	labelService  = composeLabels + "service"
 )
 
-// matchContainers adds what only the project's containers know: their names and anonymous volumes.
-func (c *conversion) matchContainers(ctx context.Context, engine *client.Client) {
+// composeContainers lists those of all Compose projects.
+func composeContainers(ctx context.Context, engine *client.Client) ([]container.Summary, error) {
 	const timeout = 10 * time.Second
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	found, err := engine.ContainerList(ctx, container.ListOptions{All: true, Filters: filters.NewArgs(filters.Arg("label", labelProject+"="+c.project.Name))})
-	c.exists = err != nil || len(found) > 0
-	if err != nil {
-		c.notes.add("", "Docker did not answer, so anonymous volumes of existing containers are not carried over; if the project runs, import it on its host")
-	} else if len(found) == 0 {
+	found, err := engine.ContainerList(ctx, container.ListOptions{All: true, Filters: filters.NewArgs(filters.Arg("label", labelProject))})
+	// An image that Compose has built lends its labels to refit's containers.
+	found = slices.DeleteFunc(found, func(existing container.Summary) bool { return owner(ownName(existing), existing.Labels) != "" })
+	slices.SortFunc(found, func(a, b container.Summary) int { return cmp.Compare(ownName(a), ownName(b)) })
+	return found, err
+}
+
+func (c *conversion) noteNoContainers(engineErr error) {
+	if engineErr != nil {
+		c.notes.add("", "Docker did not answer, so the files were not compared with any containers; if the project runs, import it on its host")
+	} else {
 		c.notes.add("", "Docker has no container of the project %s; if it runs under another name, give that with --project-name", c.project.Name)
 	}
-	slices.SortFunc(found, func(a, b container.Summary) int { return cmp.Compare(ownName(a), ownName(b)) })
-	for _, existing := range found {
-		name := existing.Labels[labelService]
-		service, known := c.project.Services[name]
-		switch {
-		case existing.Labels[composeLabels+"oneoff"] == "True":
-		case !known:
-			c.notes.add("", "the container %s is left out: the files have no service %s", ownName(existing), name)
+}
+
+// matchContainers finds each service's container, and makes the service what that is.
+func (c *conversion) matchContainers(ctx context.Context, engine *client.Client, containers []container.Summary) (err error) {
+	s := &survey{conversion: c, engine: engine, workloads: map[string]string{}}
+	if s.info, err = engine.Info(ctx); err != nil {
+		return err
+	}
+	for _, listed := range containers {
+		switch name := listed.Labels[labelService]; {
+		case !has(c.project.Services)(name):
+			c.notes.add("", "the container %s is left out: the files have no service %s", ownName(listed), name)
 		case c.originals[name] != "":
-			c.notes.add(name, "the container %s is not adopted: a workload is one container", ownName(existing))
+			c.notes.add(name, "the container %s is not adopted: a workload is one container", ownName(listed))
 		default:
-			c.originals[name] = ownName(existing)
-			c.keepVolumes(&service, existing.Mounts)
-			c.project.Services[name] = service
+			existing, err := engine.ContainerInspect(ctx, listed.ID)
+			if err != nil {
+				return err
+			}
+			s.found, s.workloads[existing.ID], c.originals[name] = append(s.found, existing), name, ownName(listed)
 		}
 	}
-	for name, service := range c.project.Services {
-		c.originals[name] = cmp.Or(c.originals[name], service.ContainerName, c.project.Name+"-"+name+"-1")
+	for _, existing := range s.found {
+		service := c.project.Services[s.workloads[existing.ID]]
+		if err := s.carry(ctx, &service, existing); err != nil {
+			return fmt.Errorf("%s: %w", nameOf(existing), err)
+		}
+		s.readLife(ctx, &service, existing)
+		c.project.Services[service.Name] = service
 	}
+	for name, service := range c.project.Services {
+		if c.originals[name] == "" && !c.disabled[name] && service.GetScale() > 0 && service.Provider == nil {
+			c.notes.add(name, "it has no container yet, and refit will start one")
+		}
+	}
+	return nil
 }
 
 // ownName leaves out the names that links give a container.
@@ -63,27 +86,6 @@ func ownName(existing container.Summary) string {
 		}
 	}
 	return existing.ID
-}
-
-// keepVolumes names each volume that the container has and the service does not name.
-func (c *conversion) keepVolumes(service *types.ServiceConfig, mounts []container.MountPoint) {
-	slices.SortFunc(mounts, func(a, b container.MountPoint) int { return cmp.Compare(a.Destination, b.Destination) })
-	for _, m := range mounts {
-		if m.Type != mount.TypeVolume {
-			continue
-		}
-		i := slices.IndexFunc(service.Volumes, func(v types.ServiceVolumeConfig) bool { return v.Target == path.Clean(m.Destination) })
-		if i < 0 {
-			i = len(service.Volumes)
-			service.Volumes = append(service.Volumes, types.ServiceVolumeConfig{Type: types.VolumeTypeVolume, Target: m.Destination, ReadOnly: !m.RW})
-		}
-		switch written := &service.Volumes[i]; {
-		case written.Type == types.VolumeTypeVolume && written.Source == "":
-			written.Source = c.declareVolume(types.VolumeConfig{Name: m.Name, Driver: m.Driver}, service.Name, m.Destination)
-		case written.Type != types.VolumeTypeVolume || c.project.Volumes[written.Source].Name != m.Name:
-			c.notes.add(service.Name, "its container has the volume %s at %s, and the files say otherwise; `deploy --adopt` refuses until they agree", m.Name, m.Destination)
-		}
-	}
 }
 
 var anonymousName = regexp.MustCompile(`^[0-9a-f]{64}$`)

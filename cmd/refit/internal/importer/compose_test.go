@@ -58,6 +58,14 @@ func TestKeysHashAsIfWrittenByHand(t *testing.T) {
     sysctls: {net.core.somaxconn: 5}
     ulimits: {nofile: 9, core: {soft: 0, hard: -1}}
     shm_size: 100m
+    domainname: example.org
+    mac_address: "02:00:00:00:00:01"
+    dns_opt: ["ndots:2"]
+    cpuset: "0"
+    cpu_shares: 512
+    memswap_limit: -1
+    mem_reservation: 10m
+    oom_score_adj: 5
     logging: {driver: local, options: {max-file: "2"}}
     labels: {a: "1"}
 `
@@ -89,10 +97,10 @@ MEMORY=1g
 services:
   app:
     build: .
-    cpu_shares: 2
+    cpu_quota: 2
     mem_limit: ${MEMORY}
     environment: [IMPORT_TEST_UNSET]
-    deploy: {replicas: 2, resources: {reservations: {memory: 1m}}}
+    deploy: {replicas: 2, resources: {reservations: {cpus: "1"}}}
     networks: {default: {priority: 3}}
     secrets: [vault]
     depends_on: {migrate: {condition: service_completed_successfully}}
@@ -101,8 +109,8 @@ services:
 secrets: {vault: {external: true}}
 volumes: {spare: {}}
 `)
-	p.wantNotes(p.write(), "build is left out", "cpu_shares", "variable MEMORY", "variable SPARE", "IMPORT_TEST_UNSET", "not 2 times",
-		"deploy.resources.reservations.memory", "networks.default.priority", "secret vault", "profile (debug)", "volume spare",
+	p.wantNotes(p.write(), "build is left out", "cpu_quota", "variable MEMORY", "variable SPARE", "IMPORT_TEST_UNSET", "not 2 times",
+		"deploy.resources.reservations.cpus", "networks.default.priority", "secret vault", "profile (debug)", "volume spare",
 		"compose.override.yaml", "Docker did not answer", "it is a job")
 	app, definition := p.workload("app")
 	if app.Rules.Adopts != "shop-app-1" || definition.Image != "shop-app:latest" || definition.Restart != "no" || !definition.Networks[0].Network.Adopt {

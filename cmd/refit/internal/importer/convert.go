@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/compose-spec/compose-go/v2/types"
 )
@@ -18,7 +19,11 @@ type conversion struct {
 	originals map[string]string
 	exists    bool
 	disabled  map[string]bool
-	// spellings has the marked form of ports and bind sources that were written with variables.
+	// completed has how long each container ran that has ended as a job does.
+	completed map[string]time.Duration
+	// formerNames has the names of the containers whose successors get another, and so need them as aliases.
+	formerNames map[string]string
+	// spellings has the marked form of ports and of the paths of mounts that were written with variables.
 	spellings map[string]string
 	vars      *variables
 	notes     notes
@@ -33,6 +38,7 @@ type conversion struct {
 func newConversion(site string) *conversion {
 	return &conversion{
 		site: site, originals: map[string]string{}, disabled: map[string]bool{}, spellings: map[string]string{},
+		completed: map[string]time.Duration{}, formerNames: map[string]string{},
 		vars:       &variables{byName: map[string]*variable{}},
 		containers: map[string]*containerEntry{}, volumes: map[string]resourceEntry{}, networks: map[string]resourceEntry{},
 		contents: map[string]content{}, copies: map[string]string{},

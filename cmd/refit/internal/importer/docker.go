@@ -53,7 +53,7 @@ func Docker(ctx context.Context, engine *client.Client, options DockerOptions) (
 	}
 	s.exists = true
 	s.project = &types.Project{Services: types.Services{}, Networks: types.Networks{}, Name: s.commonLabel(labelProject)}
-	s.project.WorkingDir = s.commonLabel(labelProject + ".working_dir")
+	s.project.WorkingDir = s.commonLabel(labelFolder)
 	s.site = cmp.Or(s.site, s.project.Name, options.DefaultSite)
 	for _, existing := range s.found {
 		name := nameOf(existing)
@@ -68,6 +68,7 @@ func Docker(ctx context.Context, engine *client.Client, options DockerOptions) (
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", nameOf(existing), err)
 		}
+		s.readLife(ctx, &service, existing)
 		s.project.Services[service.Name] = service
 	}
 	if err := s.convert(); err != nil {
@@ -131,9 +132,6 @@ func (s *survey) service(ctx context.Context, existing container.InspectResponse
 	if service.ContainerName == s.site+"-"+service.Name || service.ContainerName == s.project.Name+"-"+service.Name+"-1" {
 		service.ContainerName = "" // nobody chose it
 	}
-	if !existing.State.Running {
-		s.notes.add(service.Name, "its container is not running, and refit will start it; add `job: once` if it is meant to end")
-	}
 	if labels[labelProject] != "" {
 		s.notes.add("", "Compose writes configs and secrets that have no file into the container itself, so any such are left out; `import compose` has them")
 	}
@@ -180,7 +178,7 @@ func (s *survey) readConfig(ctx context.Context, service *types.ServiceConfig, e
 		return err
 	}
 	config, defaults := existing.Config, cmp.Or(from.Config, &imagespec.DockerOCIImageConfig{})
-	s.notes.leftovers(service.Name, "", config, `Image Cmd Entrypoint Env Labels Hostname User WorkingDir Tty OpenStdin StopSignal StopTimeout
+	s.notes.leftovers(service.Name, "", config, `Image Cmd Entrypoint Env Labels Hostname Domainname MacAddress User WorkingDir Tty OpenStdin StopSignal StopTimeout
 		Healthcheck ExposedPorts Volumes AttachStdin AttachStdout AttachStderr StdinOnce ArgsEscaped OnBuild Shell`)
 	service.Image = s.imageName(ctx, service.Name, config.Image, from)
 	// An entrypoint of its own clears the image's command.
@@ -190,7 +188,8 @@ func (s *survey) readConfig(ctx context.Context, service *types.ServiceConfig, e
 	} else if !slices.Equal(config.Cmd, defaults.Cmd) {
 		service.Command = append([]string{}, config.Cmd...)
 	}
-	service.Environment = types.NewMappingWithEquals(slices.DeleteFunc(config.Env, func(line string) bool { return slices.Contains(defaults.Env, line) }))
+	service.Environment = types.NewMappingWithEquals(slices.DeleteFunc(slices.Clone(config.Env), func(line string) bool { return slices.Contains(defaults.Env, line) }))
+	service.DomainName, service.MacAddress = config.Domainname, config.MacAddress //nolint:staticcheck // only this tells a chosen address from the engine's
 	service.Labels = maps.Clone(config.Labels)
 	maps.DeleteFunc(service.Labels, func(name, value string) bool { return has(defaults.Labels)(name) && defaults.Labels[name] == value })
 	service.User, service.WorkingDir = unless(config.User, defaults.User), unless(config.WorkingDir, defaults.WorkingDir)
@@ -251,6 +250,7 @@ func (s *survey) readHost(service *types.ServiceConfig, host container.HostConfi
 		service.Restart += fmt.Sprintf(":%d", retries)
 	}
 	service.DNS, service.DNSSearch, service.GroupAdd = host.DNS, host.DNSSearch, host.GroupAdd
+	service.DNSOpts, service.OomScoreAdj = host.DNSOptions, int64(host.OomScoreAdj)
 	service.Privileged, service.CapAdd, service.CapDrop = host.Privileged, host.CapAdd, host.CapDrop
 	service.ReadOnly, service.Init, service.Sysctls = host.ReadonlyRootfs, host.Init, host.Sysctls
 	service.Pid, service.Ipc = string(host.PidMode), unless(string(host.IpcMode), "private")
@@ -261,7 +261,7 @@ func (s *survey) readHost(service *types.ServiceConfig, host container.HostConfi
 	if log := host.LogConfig; log.Type != s.info.LoggingDriver || len(log.Config) > 0 {
 		service.Logging = &types.LoggingConfig{Driver: log.Type, Options: log.Config}
 	}
-	service.SecurityOpt = slices.DeleteFunc(host.SecurityOpt, func(option string) bool { // which the engine adds to these
+	service.SecurityOpt = slices.DeleteFunc(slices.Clone(host.SecurityOpt), func(option string) bool { // which the engine adds to these
 		return option == "label=disable" && (host.Privileged || host.PidMode.IsHost() || host.IpcMode.IsHost())
 	})
 	if !host.Privileged && host.MaskedPaths != nil && len(host.MaskedPaths) == 0 {
@@ -279,16 +279,21 @@ func (s *survey) readHost(service *types.ServiceConfig, host container.HostConfi
 	if host.AutoRemove {
 		s.notes.add(service.Name, "its container was started with --rm: once it is stopped, Docker deletes it and its anonymous volumes, so it cannot be put back")
 	}
+	if !s.info.SwapLimit { // such an engine writes -1 beside any mem_limit
+		host.MemorySwap = 0
+	}
 	readResources(service, &host.Resources)
 	s.notes.leftovers(service.Name, "", host, `RestartPolicy DNS DNSSearch GroupAdd Privileged CapAdd CapDrop ReadonlyRootfs Init Sysctls
 		PidMode IpcMode Runtime ShmSize CgroupnsMode LogConfig SecurityOpt MaskedPaths ReadonlyPaths ExtraHosts PortBindings PublishAllPorts
 		AutoRemove NetworkMode Binds Mounts Tmpfs VolumesFrom VolumeDriver ConsoleSize ContainerIDFile
-		Memory NanoCPUs PidsLimit Ulimits Devices DeviceRequests`)
+		DNSOptions OomScoreAdj Memory MemorySwap MemoryReservation CPUShares CpusetCpus NanoCPUs PidsLimit Ulimits Devices DeviceRequests`)
 }
 
 // readResources also clears what the engine has filled in, so that it is not reported as lost.
 func readResources(service *types.ServiceConfig, r *container.Resources) {
 	service.MemLimit, service.CPUS = types.UnitBytes(r.Memory), float32(float64(r.NanoCPUs)/1e9)
+	service.MemSwapLimit, service.MemReservation = types.UnitBytes(unless(r.MemorySwap, 2*r.Memory)), types.UnitBytes(r.MemoryReservation)
+	service.CPUShares, service.CPUSet = r.CPUShares, r.CpusetCpus
 	if r.PidsLimit != nil {
 		service.PidsLimit = *r.PidsLimit
 	}
@@ -306,7 +311,6 @@ func readResources(service *types.ServiceConfig, r *container.Resources) {
 		})
 	}
 	service.Deploy = &types.DeployConfig{Resources: types.Resources{Reservations: requests}}
-	r.MemorySwap = unless(r.MemorySwap, 2*r.Memory)
 	if r.OomKillDisable != nil && !*r.OomKillDisable {
 		r.OomKillDisable = nil
 	}

@@ -25,9 +25,12 @@ type containerEntry struct {
 	NetworkMode     string                     `yaml:"network_mode,omitempty"`
 	Networks        attachments                `yaml:"networks,omitempty"`
 	Hostname        string                     `yaml:"hostname,omitempty"`
+	Domainname      string                     `yaml:"domainname,omitempty"`
+	MACAddress      string                     `yaml:"mac_address,omitempty"`
 	ExtraHosts      map[string][]string        `yaml:"extra_hosts,omitempty"`
 	DNS             []string                   `yaml:"dns,omitempty"`
 	DNSSearch       []string                   `yaml:"dns_search,omitempty"`
+	DNSOpt          []string                   `yaml:"dns_opt,omitempty"`
 	Volumes         []mountEntry               `yaml:"volumes,omitempty"`
 	Tmpfs           []string                   `yaml:"tmpfs,omitempty"`
 	Files           map[string]fileEntry       `yaml:"files,omitempty"`
@@ -54,7 +57,12 @@ type containerEntry struct {
 	Ulimits         map[string]ulimitEntry     `yaml:"ulimits,omitempty"`
 	ShmSize         string                     `yaml:"shm_size,omitempty"`
 	MemLimit        string                     `yaml:"mem_limit,omitempty"`
+	MemReservation  string                     `yaml:"mem_reservation,omitempty"`
+	MemswapLimit    string                     `yaml:"memswap_limit,omitempty"`
+	OOMScoreAdj     int64                      `yaml:"oom_score_adj,omitempty"`
 	CPUs            float32                    `yaml:"cpus,omitempty"`
+	CPUShares       int64                      `yaml:"cpu_shares,omitempty"`
+	CPUSet          string                     `yaml:"cpuset,omitempty"`
 	PidsLimit       int64                      `yaml:"pids_limit,omitempty"`
 	Logging         loggingEntry               `yaml:"logging,omitempty"`
 	Labels          map[string]string          `yaml:"labels,omitempty"`

@@ -27,7 +27,13 @@ func restartOf(deploy *types.DeployConfig) string {
 }
 
 func (c *conversion) setLimits(s types.ServiceConfig, e *containerEntry) {
+	foldDeployLimits(&s)
 	e.ShmSize, e.MemLimit, e.CPUs, e.PidsLimit = size(s.ShmSize), size(s.MemLimit), s.CPUS, s.PidsLimit
+	e.MemReservation, e.MemswapLimit = size(s.MemReservation), size(s.MemSwapLimit)
+	if s.MemSwapLimit < 0 {
+		e.MemswapLimit = "-1"
+	}
+	e.CPUShares, e.CPUSet, e.OOMScoreAdj = s.CPUShares, s.CPUSet, s.OomScoreAdj
 	e.Ulimits = map[string]ulimitEntry{}
 	for name, limit := range s.Ulimits {
 		e.Ulimits[name] = ulimitEntry{cmp.Or(limit.Single, limit.Soft), cmp.Or(limit.Single, limit.Hard)}
@@ -44,16 +50,25 @@ func (c *conversion) setLimits(s types.ServiceConfig, e *containerEntry) {
 	}
 }
 
+// foldDeployLimits moves the limits under deploy to the service's own keys.
+func foldDeployLimits(s *types.ServiceConfig) {
+	if s.Deploy == nil {
+		return
+	}
+	deploy := *s.Deploy // which services may share
+	limits, reserved := *cmp.Or(deploy.Resources.Limits, &types.Resource{}), *cmp.Or(deploy.Resources.Reservations, &types.Resource{})
+	s.MemLimit, s.MemReservation = cmp.Or(limits.MemoryBytes, s.MemLimit), cmp.Or(reserved.MemoryBytes, s.MemReservation)
+	s.CPUS, s.PidsLimit = cmp.Or(float32(limits.NanoCPUs), s.CPUS), cmp.Or(limits.Pids, s.PidsLimit)
+	limits.MemoryBytes, limits.NanoCPUs, limits.Pids, reserved.MemoryBytes = 0, 0, 0, 0
+	deploy.Resources.Limits, deploy.Resources.Reservations, s.Deploy = &limits, &reserved, &deploy
+}
+
 func (c *conversion) setDeploy(workload string, deploy *types.DeployConfig, e *containerEntry) {
 	limits, reserved := deploy.Resources.Limits, deploy.Resources.Reservations
 	c.notes.leftovers(workload, "deploy.", deploy, "replicas resources restart_policy")
 	c.notes.leftovers(workload, "deploy.restart_policy.", deploy.RestartPolicy, "condition max_attempts")
-	c.notes.leftovers(workload, "deploy.resources.limits.", limits, "cpus memory pids")
+	c.notes.leftovers(workload, "deploy.resources.limits.", limits, "")
 	c.notes.leftovers(workload, "deploy.resources.reservations.", reserved, "devices")
-	if limits != nil {
-		e.MemLimit = cmp.Or(size(limits.MemoryBytes), e.MemLimit)
-		e.CPUs, e.PidsLimit = cmp.Or(float32(limits.NanoCPUs), e.CPUs), cmp.Or(limits.Pids, e.PidsLimit)
-	}
 	if reserved == nil {
 		return
 	}

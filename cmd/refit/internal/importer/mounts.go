@@ -61,7 +61,7 @@ func (c *conversion) setMounts(s types.ServiceConfig, e *containerEntry) {
 }
 
 func (c *conversion) mount(workload string, v types.ServiceVolumeConfig) mountEntry {
-	m := mountEntry{Type: v.Type, Source: v.Source, Target: v.Target, ReadOnly: v.ReadOnly}
+	m := mountEntry{Type: v.Type, Source: v.Source, Target: cmp.Or(c.spellings[targetKey(v.Target)], v.Target), ReadOnly: v.ReadOnly}
 	c.notes.leftovers(workload, v.Target+": bind.", v.Bind, "selinux propagation create_host_path")
 	c.notes.leftovers(workload, v.Target+": volume.", v.Volume, "nocopy subpath")
 	if v.Bind != nil {

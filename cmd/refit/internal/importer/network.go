@@ -42,7 +42,7 @@ func (a attachments) MarshalYAML() (any, error) {
 
 func (c *conversion) setNetwork(s types.ServiceConfig, e *containerEntry) {
 	e.NetworkMode, e.Hostname, e.ExtraHosts, e.DNS, e.DNSSearch, e.Expose = s.NetworkMode, s.Hostname, s.ExtraHosts, s.DNS, s.DNSSearch, s.Expose
-	e.Networks = attachments{}
+	e.Domainname, e.MACAddress, e.DNSOpt, e.Networks = s.DomainName, s.MacAddress, s.DNSOpts, attachments{}
 	switch mode := e.NetworkMode; {
 	case mode == "default":
 		e.NetworkMode = "bridge"
@@ -51,9 +51,16 @@ func (c *conversion) setNetwork(s types.ServiceConfig, e *containerEntry) {
 		e.NetworkMode, e.Networks[key], c.networks[key] = "", attachmentEntry{}, resourceEntry{Name: mode, External: true}
 	}
 	for _, key := range slices.Sorted(maps.Keys(s.Networks)) {
-		joined := cmp.Or(s.Networks[key], &types.ServiceNetworkConfig{})
+		joined := *cmp.Or(s.Networks[key], &types.ServiceNetworkConfig{})
+		if len(s.Networks) == 1 {
+			e.MACAddress, joined.MacAddress = cmp.Or(joined.MacAddress, e.MACAddress), ""
+		}
 		c.notes.leftovers(s.Name, "networks."+key+".", joined, "aliases ipv4_address ipv6_address")
-		e.Networks[key] = attachmentEntry{slices.Concat(joined.Aliases, c.linkAliases(s.Name)), joined.Ipv4Address, joined.Ipv6Address}
+		aliases := slices.Concat(joined.Aliases, c.linkAliases(s.Name))
+		if former := c.formerNames[s.Name]; former != "" && !slices.Contains(aliases, former) && c.project.Networks[key].Name != "bridge" {
+			aliases = append(aliases, former)
+		}
+		e.Networks[key] = attachmentEntry{aliases, joined.Ipv4Address, joined.Ipv6Address}
 		c.networks[key] = c.network(key)
 	}
 	if len(s.Links) > 0 && s.NetworkMode != "" {

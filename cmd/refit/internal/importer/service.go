@@ -15,7 +15,7 @@ const carriedKeys = `name image build pull_policy platform container_name restar
 	environment env_file ports expose network_mode networks links hostname extra_hosts dns dns_search volumes volumes_from tmpfs
 	configs secrets depends_on healthcheck stop_signal stop_grace_period init tty stdin_open read_only privileged cap_add cap_drop
 	security_opt devices gpus runtime pid ipc cgroup sysctls ulimits shm_size mem_limit cpus pids_limit logging labels label_file
-	deploy scale profiles extends`
+	deploy scale profiles extends domainname mac_address dns_opt memswap_limit mem_reservation cpu_shares cpuset oom_score_adj`
 
 func (c *conversion) container(s types.ServiceConfig) (*containerEntry, error) {
 	e := &containerEntry{
@@ -131,6 +131,13 @@ func (c *conversion) setOrder(s types.ServiceConfig, e *containerEntry) {
 		}
 		e.DependsOn[name] = entry
 	}
+	if took, completed := c.completed[s.Name]; completed {
+		if e.Job, e.Restart = "on_change", ""; 2*took > time.Minute {
+			e.Ready.Timeout = duration(new(types.Duration(2 * took.Round(time.Second))))
+		}
+		c.notes.add(s.Name, "it is a job, since its container has exited with code 0: it runs again only when it changes; remove `job` if it is a service")
+		return
+	}
 	for _, other := range c.project.Services {
 		if other.DependsOn[s.Name].Condition == types.ServiceConditionCompletedSuccessfully {
 			e.Job, e.Restart = "on_change", ""
@@ -143,7 +150,7 @@ func setHealthcheck(h *types.HealthCheckConfig, e *containerEntry) {
 	if h == nil {
 		return
 	}
-	if h.Disable || slices.Equal(h.Test, []string{"NONE"}) {
+	if h.Disable || slices.Equal(h.Test, []string{"NONE"}) || slices.Equal(h.Test, []string{"CMD-SHELL", "NONE"}) {
 		e.Healthcheck.Disable = true
 		return
 	}

@@ -83,6 +83,19 @@ func (v *variables) resolve(text string) string {
 	return v.rewrite(text, func(s string) string { return s }, func(e *expression) string { return e.value })
 }
 
+// reads lists the variables that a marked string refers to.
+func (v *variables) reads(text string) (names []string) {
+	v.rewrite(text, func(string) string { return "" }, func(e *expression) string {
+		names = append(names, e.reads...)
+		return ""
+	})
+	return names
+}
+
+func (v *variables) readsSecret(text string) bool {
+	return slices.ContainsFunc(v.reads(text), func(name string) bool { return v.byName[name].secret })
+}
+
 var (
 	jinjaSyntax = regexp.MustCompile(`\{[{%#]|^#jinja2:`)
 	// A last brace would run into the expression that follows it.
