@@ -1,8 +1,8 @@
 package agent
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -10,6 +10,7 @@ import (
 	"refit/agent/internal/adoption"
 	"refit/agent/internal/event"
 	"refit/agent/internal/plan"
+	"refit/agent/internal/view"
 )
 
 // reviewTimeout bounds the review of one adoption.
@@ -28,29 +29,40 @@ func (s *Site) reviewAdoptions(ctx context.Context, opts Options) (Outcome, erro
 	if err != nil {
 		return Outcome{}, err
 	}
-	outcome := Outcome{Site: v.Name}
+	outcome, adopts := Outcome{Site: v.Name, Errors: v.Problems()}, false
 	for _, w := range v.Workloads() {
-		if !v.Policy.Covers(w.Name) || w.Desired == nil || !w.Known() || !adoption.Applies(&w.Workload) {
+		if !v.Policy.Covers(w.Name) || w.Absent() || !w.Known() || !adoption.Applies(&w.Workload) {
 			continue
 		}
-		limited, cancel := context.WithTimeout(ctx, reviewTimeout)
-		review, err := adoption.Examine(limited, v.Drivers[w.Kind], v.Store.ForDriver(w.Spec.Content, w.Desired.Facts), w.Desired.Rules, opts.LeaveData)
-		cancel()
-		for _, note := range review.Notes {
-			s.log.Emit(event.Event{Phase: event.Held, Name: w.Name, Kind: w.Kind, Text: w.Redact(note)})
-		}
-		result := Result{Name: w.Name, Kind: w.Kind, State: string(plan.StateMissing)}
-		if err = errors.Join(err, review.Refusal); err != nil {
-			result.Error = w.Redact(err.Error())
+		result := Result{Name: w.Name, Kind: w.Kind, State: string(plan.StateMissing), Error: w.Invalid}
+		if w.Desired != nil {
+			review := s.reviewAdoption(ctx, v, w)
+			if adopts = adopts || review.Original != nil; review.Refusal != nil {
+				result.Error = w.Redact(review.Refusal.Error())
+			}
 		}
 		outcome.Workloads = append(outcome.Workloads, result)
 	}
-	if i := slices.IndexFunc(outcome.Workloads, func(r Result) bool { return r.Error != "" }); i >= 0 {
-		for j, r := range outcome.Workloads {
-			if r.Error == "" {
-				outcome.Workloads[j].Held = fmt.Sprintf("nothing was changed, as %s is refused; `refit deploy --adopt %s` goes on alone", outcome.Workloads[i].Name, r.Name)
-			}
+	refused := slices.IndexFunc(outcome.Workloads, func(r Result) bool { return r.Error != "" })
+	if !adopts || refused < 0 {
+		return Outcome{}, ctx.Err()
+	}
+	for i, r := range outcome.Workloads {
+		if r.Error == "" {
+			outcome.Workloads[i].Held = fmt.Sprintf("nothing was changed, because of %s; `refit deploy --adopt %s` goes on without it", outcome.Workloads[refused].Name, r.Name)
 		}
 	}
 	return outcome, ctx.Err()
+}
+
+// reviewAdoption reports the notes on one workload.
+func (s *Site) reviewAdoption(ctx context.Context, v *view.Site, w *view.Workload) adoption.Review {
+	ctx, cancel := context.WithTimeout(ctx, reviewTimeout)
+	defer cancel()
+	review, err := adoption.Examine(ctx, v.Drivers[w.Kind], v.Store.ForDriver(w.Spec.Content, w.Desired.Facts), w.Desired.Rules, v.Policy.LeaveData)
+	for _, note := range review.Notes {
+		s.log.Emit(event.Event{Phase: event.Held, Name: w.Name, Kind: w.Kind, Text: w.Redact(note)})
+	}
+	review.Refusal = cmp.Or(err, review.Refusal)
+	return review
 }

@@ -14,6 +14,8 @@ type Comparison struct {
 	Differences []string
 	// Completed is set if the original has run to its end with success, as a job does.
 	Completed bool
+	// OtherWork is set if the revision would do something else than the original, as with another image or command.
+	OtherWork bool
 }
 
 // DataLeftError is the error of Adopter.Original when nothing but data stands in the way, which the operator may leave behind.

@@ -89,7 +89,7 @@ func (d *driver) Compare(ctx context.Context, original runtime.Original, rev run
 				found.differ("%s may start or stop it, which is refit's job from now on; %s", supervisor.Name, supervisor.Remedy)
 			}
 		}
-		return runtime.Comparison{Differences: found.differences, Completed: found.completed}, nil
+		return runtime.Comparison{Differences: found.differences, Completed: found.completed, OtherWork: found.otherWork}, nil
 	})
 }
 

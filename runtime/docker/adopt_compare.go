@@ -24,9 +24,9 @@ type comparison struct {
 	had  container.InspectResponse
 	gets *resolvedSpec
 	// name is the one that the new container gets.
-	name      string
-	completed bool
+	name string
 
+	completed, otherWork  bool
 	differences, dataLeft []string
 }
 
@@ -50,6 +50,7 @@ func (e *engine) compare(ctx context.Context, had container.InspectResponse, rev
 	}
 	if image.ID != had.Image {
 		c.differ("the image %s is not the one that it runs (%s, %.19s)", wanted.Image, had.Config.Image, had.Image)
+		c.otherWork = true
 	}
 	if image.ID == "" { // until it is pulled, the original's stands in for it
 		if image, err = e.ImageInspect(ctx, had.Image); err != nil {
@@ -70,6 +71,7 @@ func (e *engine) compare(ctx context.Context, had container.InspectResponse, rev
 	}
 	config := withImageDefaults(c.gets.config(c.gets.Labels), cmp.Or(image.Config, &imagespec.DockerOCIImageConfig{}))
 
+	c.otherWork = c.otherWork || commandOf(had.Config) != commandOf(config) || !maps.Equal(environment(had.Config.Env), environment(config.Env))
 	c.compareMounts()
 	c.compareValues("environment", environment(had.Config.Env), environment(config.Env))
 	c.compareValues("labels", ownLabels(had.Config.Labels), ownLabels(config.Labels))
@@ -194,12 +196,8 @@ func settingsOf(config *container.Config, host *container.HostConfig, info syste
 	if info.CgroupVersion == "2" {
 		defaultCgroup = container.CgroupnsModePrivate
 	}
-	command := slices.Concat(config.Entrypoint, config.Cmd)
-	if len(command) > 0 && command[0] == "" { // the engine's way to say no entrypoint
-		command = command[1:]
-	}
 	return []setting{
-		{"the command", strings.Join(command, "\x00"), true},
+		{"the command", commandOf(config), true},
 		{"the health check", strings.Join(healthcheck, "\x00"), true},
 		{"user", config.User, false},
 		{"group_add", sortedText(host.GroupAdd), false},
@@ -218,7 +216,7 @@ func settingsOf(config *container.Config, host *container.HostConfig, info syste
 		{"privileged", unlessDefault(host.Privileged), false},
 		{"cap_add", sortedText(capabilities(host.CapAdd)), false},
 		{"cap_drop", sortedText(capabilities(host.CapDrop)), false},
-		{"security_opt", strings.NewReplacer(":", "=", " ", "", "\n", "", "\t", "").Replace(sortedText(security)), true},
+		{"security_opt", securitySpelling.Replace(sortedText(security)), true},
 		{"devices", sortedText(devices), false},
 		{"device_cgroup_rules", sortedText(host.DeviceCgroupRules), false},
 		{"runtime", unlessDefault(host.Runtime, info.DefaultRuntime), false},
@@ -243,6 +241,14 @@ func settingsOf(config *container.Config, host *container.HostConfig, info syste
 		{"logging.driver", unlessDefault(host.LogConfig.Type, info.LoggingDriver), false},
 	}
 }
+
+func commandOf(config *container.Config) string {
+	// An empty first word is the engine's way to say no entrypoint.
+	return strings.TrimPrefix(strings.Join(slices.Concat(config.Entrypoint, config.Cmd), "\x00"), "\x00")
+}
+
+// securitySpelling evens out the ways to write an option, and the layout of a seccomp profile.
+var securitySpelling = strings.NewReplacer(":true", "", "=true", "", ":", "=", " ", "", "\n", "", "\r", "", "\t", "")
 
 // unlimitedSwap is what an engine that cannot limit swap writes in place of any limit.
 func unlimitedSwap(info system.Info) int64 {
@@ -336,7 +342,7 @@ func (e *engine) compareLinks(ctx context.Context, c *comparison) {
 		}
 	}
 	if len(lost) > 0 {
-		c.differ("refit makes no links, so it finds %s only once another container has that under `aliases`", sortedText(lost))
+		c.differ("its links are not kept, so it finds %s only if those are `aliases` of the workloads that it linked to", sortedText(lost))
 	}
 }
 

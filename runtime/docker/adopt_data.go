@@ -263,6 +263,7 @@ func (c *comparison) compareFiles(before spec.Mount) {
 	}
 	if len(changed) > 0 {
 		c.differ("its files have other content than %s for %s", describeMount(before), someOf(changed))
+		c.otherWork = true
 	}
 	if !before.ReadOnly {
 		c.differ("what it writes to %s no longer reaches %s", before.Target, describeMount(before))

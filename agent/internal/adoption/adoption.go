@@ -62,12 +62,13 @@ func Examine(ctx context.Context, driver runtime.Driver, rev runtime.Revision, r
 	for _, difference := range comparison.Differences {
 		review.Notes = append(review.Notes, fmt.Sprintf("differs from %s: %s", original.Name, difference))
 	}
-	// To a job that runs on each change, a difference is one.
-	review.JobDone = comparison.Completed && (rules.Job == spec.JobOnce || rules.Job == spec.JobOnChange && len(comparison.Differences) == 0)
+	review.JobDone = comparison.Completed && (rules.Job == spec.JobOnce || rules.Job == spec.JobOnChange && !comparison.OtherWork)
 	switch {
 	case review.JobDone:
 		review.Notes = append(review.Notes, original.Name+" has completed, so the job does not run again")
-	case comparison.Completed && rules.Job == "":
+	case comparison.Completed && rules.Job != "":
+		review.Notes = append(review.Notes, original.Name+" has completed, but the job has changed and runs again; with `job: once` it would not")
+	case comparison.Completed:
 		review.Notes = append(review.Notes, original.Name+" has exited with code 0, and refit will start it again; if it is meant to end, add `job: once`")
 	}
 	return review, nil

@@ -207,6 +207,7 @@ func (c *carrier) carryNetworks(declared types.Networks) {
 		}
 		joined[key] = written
 	}
+	s.Links = append(s.Links, c.running.Links...) // Compose gives a link more names than are written
 	if changed {
 		s.NetworkMode, s.Networks, c.carried = c.running.NetworkMode, joined, append(c.carried, "networks")
 	}

@@ -56,9 +56,11 @@ func (c *conversion) setNetwork(s types.ServiceConfig, e *containerEntry) {
 			e.MACAddress, joined.MacAddress = cmp.Or(joined.MacAddress, e.MACAddress), ""
 		}
 		c.notes.leftovers(s.Name, "networks."+key+".", joined, "aliases ipv4_address ipv6_address")
-		aliases := slices.Concat(joined.Aliases, c.linkAliases(s.Name))
-		if former := c.formerNames[s.Name]; former != "" && !slices.Contains(aliases, former) && c.project.Networks[key].Name != "bridge" {
-			aliases = append(aliases, former)
+		aliases := slices.Clone(joined.Aliases)
+		for _, alias := range append(c.linkAliases(s.Name), c.formerNames[s.Name]) {
+			if alias != "" && alias != s.ContainerName && !slices.Contains(aliases, alias) && c.project.Networks[key].Name != "bridge" {
+				aliases = append(aliases, alias)
+			}
 		}
 		e.Networks[key] = attachmentEntry{aliases, joined.Ipv4Address, joined.Ipv6Address}
 		c.networks[key] = c.network(key)
