@@ -2,10 +2,13 @@ package linediff
 
 import (
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
 )
+
+// This file finds the likely secrets that one line gives away by itself.
 
 const (
 	mask         = "********"
@@ -13,35 +16,101 @@ const (
 )
 
 var (
-	secretWord = regexp.MustCompile(`(?i)pass|pwd|secret|token|credential|psk|authorization|masterauth|(?:private|api|access|auth)[ _.-]?key|[_.-]keys?$`)
+	secretWord = regexp.MustCompile(`(?i)pass|pwd|secret|token|credential|psk|authorization|masterauth|(?:^|[_.-]|bind|root)pw$|(?:^|[_.-])salt$|` +
+		`(?:private|api|access|auth|shared|master|encryption|signing|license|account)[ _.-]?key|[_.-]keys?(?:[_.-]data)?$`)
+	// stems has a part of each secretWord.
+	stems = []string{"pass", "pw", "secret", "token", "credential", "psk", "auth", "salt", "key"}
 	// harmlessWord is what fits secretWord in common configs and is no secret.
 	harmlessWord = regexp.MustCompile(`(?i)(?:proxy|fastcgi|uwsgi|scgi|grpc|memcached)_pass|bypass|passthrough|passive|server_tokens`)
-	// assignment is a key and what parts it from its value, in INI, YAML, JSON, XML, flags or plain words.
-	assignment  = regexp.MustCompile(`(stats auth|[\w.-]+)["']?(?:\s*(?:=>|[=:>,])\s*|\s+)`)
-	urlPassword = regexp.MustCompile(`(://[^\s:/@]*:)\S*@`)
-	keyBegins   = regexp.MustCompile(`-----BEGIN [A-Z0-9 ]*(?:PRIVATE KEY|Static key)[A-Za-z0-9 ]*-----`)
+	// assignment is a key and what parts it from its value, in INI, YAML, JSON, XML, code, flags or plain words.
+	assignment = regexp.MustCompile(`(stats auth|[\w.-]+)["']?\]?(?:\s*(?:=>|[=:>,(])\s*|\s+)`)
+	keyBegins  = regexp.MustCompile(`-----BEGIN [A-Z0-9 ]*(?:PRIVATE KEY|Static key)[A-Za-z0-9 ]*-----`)
+
+	// inAddress has what comes before a password or token in a URL or a database's address.
+	inAddress = []*regexp.Regexp{
+		regexp.MustCompile(`(://[^\s:/]*:)\S*@`),
+		regexp.MustCompile(`(https?://)[\w.~%-]{16,}@`),
+		regexp.MustCompile(`(jdbc:oracle:\w+:\w+/)\S*@`),
+	}
+	goDSN = regexp.MustCompile(`(\w:)[^\s/]\S*(@(?:tcp|unix)\()`)
+	// beforeSecret ends where a secret begins that has no telling key. Its one group, if it matched, is that secret.
+	beforeSecret = regexp.MustCompile(strings.Join([]string{
+		`\b(?:mysql|mariadb)[\w-]*\b.*?[\s"']-p`,
+		`\b(?:sshpass|mongo\w*|login)\b.*?[\s"']-p`,
+		`\b(?:redis|valkey)-cli\b.*?[\s"']-a\b`,
+		`\bldap\w+.*?[\s"']-w\b`,
+		`\b(?:ipmitool|mosquitto_\w+|sqlcmd)\b.*?[\s"']-P`,
+		`(?:\bcurl\b.*?[\s"']-u|--(?:proxy-)?user)[\s"',=]*[\w.@-]+:`,
+		`(?i:\bidentified\s+(?:with\s+\w+\s+)?by|\bbearer)\s+`,
+		`"auth"\s*:\s*`,
+		`[?&](?i:sig|signature|x-amz-signature|key)=`,
+		`hooks\.slack\.com/services/|discord\.com/api/webhooks/`,
+		`AGE-SECRET-KEY-|\$(?:apr1|[156y]|2[aby]|argon2i?d?)\$`,
+		`(?i:\bkey)["']?\s*[=:]\s*["']?([A-Za-z0-9+/]{24,})`,
+	}, "|"))
 )
 
 // LooksSecret reports whether a key or file with this name is likely to hold a secret.
 func LooksSecret(name string) bool {
-	return name == "stats auth" || secretWord.MatchString(harmlessWord.ReplaceAllString(name, ""))
+	return name == "stats auth" || mentionsSecret(name) && secretWord.MatchString(harmlessWord.ReplaceAllString(name, ""))
+}
+
+// mentionsSecret spares most text the regular expressions.
+func mentionsSecret(text string) bool {
+	text = strings.ToLower(text)
+	return slices.ContainsFunc(stems, func(stem string) bool { return strings.Contains(text, stem) })
 }
 
 // Conceal makes one line fit for a terminal: likely secrets masked, control characters escaped,
 // and its length bounded.
 func Conceal(line string) string {
-	line = urlPassword.ReplaceAllString(line, "${1}"+mask+"@")
-	if start := secretStart(line); start >= 0 && start < len(line) {
-		line = line[:start] + mask
+	named := -1
+	if offsets := namedValues(line); len(offsets) > 0 {
+		named = offsets[0]
 	}
+	return concealFrom(line, named)
+}
+
+// concealFrom is Conceal for a line that is known to be secret from a column on, or -1.
+func concealFrom(line string, column int) string {
+	line = maskRest(line, column)
+	for _, pattern := range inAddress {
+		line = pattern.ReplaceAllString(line, "${1}"+mask+"@")
+	}
+	line = goDSN.ReplaceAllString(line, "${1}"+mask+"${2}")
+	start := secretStart(line)
+	if found := beforeSecret.FindStringSubmatchIndex(line); found != nil && found[2] >= 0 {
+		start = earlier(start, found[2])
+	} else if found != nil {
+		start = earlier(start, found[1])
+	}
+	line = maskRest(line, start)
 	if runes := []rune(line); len(runes) > maxLineRunes {
 		line = string(runes[:maxLineRunes]) + "..."
 	}
 	return Printable(line)
 }
 
-// secretStart returns where a secret value begins, or -1. That is the line's end if the value is on the lines below.
+func maskRest(line string, start int) string {
+	if start < 0 || strings.TrimSpace(line[start:]) == "" {
+		return line
+	}
+	return line[:start] + mask
+}
+
+// earlier returns the first of two places, where -1 is none.
+func earlier(a, b int) int {
+	if a < 0 || b < 0 {
+		return max(a, b)
+	}
+	return min(a, b)
+}
+
+// secretStart returns where the value of a telling key begins, or -1. That is the line's end if the value is on the lines below.
 func secretStart(line string) int {
+	if !mentionsSecret(line) {
+		return -1
+	}
 	start := -1
 	if found := keyBegins.FindStringIndex(line); found != nil {
 		line, start = line[:found[0]], found[1]
@@ -66,43 +135,3 @@ func Printable(text string) string {
 	}
 	return out.String()
 }
-
-// concealed returns line i as it may be shown. A line in a private key, or indented under a secret's key, is masked whole.
-func concealed(lines []string, i int) string {
-	line := lines[i]
-	if strings.TrimSpace(line) != "" && (inPrivateKey(lines, i) || underSecret(lines, i)) {
-		return Printable(line[:indentation(line)]) + mask
-	}
-	return Conceal(line)
-}
-
-func inPrivateKey(lines []string, i int) bool {
-	for ; i >= 0; i-- {
-		switch {
-		case strings.HasPrefix(strings.TrimSpace(lines[i]), "-----END "):
-			return false
-		case strings.Contains(lines[i], "-----BEGIN "):
-			return keyBegins.MatchString(lines[i]) && !strings.Contains(lines[i], "-----END ")
-		}
-	}
-	return false
-}
-
-func underSecret(lines []string, i int) bool {
-	for depth := nesting(lines[i]); i >= 0 && depth > 0; i-- {
-		if outer := nesting(lines[i]); outer < depth && strings.TrimSpace(lines[i]) != "" && !isComment(lines[i]) {
-			if secretStart(lines[i]) >= 0 {
-				return true
-			}
-			depth = outer
-		}
-	}
-	return false
-}
-
-func isComment(line string) bool { return strings.HasPrefix(strings.TrimSpace(line), "#") }
-
-func indentation(line string) int { return len(line) - len(strings.TrimLeft(line, " \t")) }
-
-// nesting counts a YAML list's dash as indentation, since a list may stand level with its key.
-func nesting(line string) int { return len(line) - len(strings.TrimLeft(line, " \t-")) }

@@ -34,7 +34,7 @@ func Lines(before, after []byte) []string {
 	if err != nil {
 		return []string{"  (" + sizes + ")"}
 	}
-	p := printer{before: split(oldText), after: split(newText), section: -1}
+	p := printer{before: newFile(oldText), after: newFile(newText), section: -1}
 	for _, hunk := range diff.Hunks {
 		p.hunk(hunk)
 	}
@@ -46,10 +46,8 @@ func Lines(before, after []byte) []string {
 
 func isBinary(data []byte) bool { return bytes.IndexByte(data, 0) >= 0 || !utf8.Valid(data) }
 
-func split(text string) []string { return strings.Split(text, "\n") }
-
 type printer struct {
-	before, after []string
+	before, after *file
 	lines         []string
 	omitted       int
 	// growth is how many more lines the new text has had so far.
@@ -66,7 +64,7 @@ func (p *printer) hunk(hunk *udiff.Hunk) {
 	for _, line := range hunk.Lines {
 		switch line.Kind {
 		case udiff.Equal:
-			p.context(next)
+			p.context(next, next+p.growth)
 			next++
 		case udiff.Delete:
 			p.change("- ", p.before, next)
@@ -82,12 +80,12 @@ var sectionHeader = regexp.MustCompile(`^\[[^\]]+\]+\s*$`)
 
 // heading shows the INI section that a hunk starts in, or else that lines were skipped.
 func (p *printer) heading(first int, hasContext bool) {
-	if hasContext && sectionHeader.MatchString(p.before[first]) {
+	if hasContext && sectionHeader.MatchString(p.before.lines[first]) {
 		return
 	}
 	for i := first - 1; i > p.section; i-- {
-		if sectionHeader.MatchString(p.before[i]) {
-			p.context(i)
+		if sectionHeader.MatchString(p.before.lines[i]) {
+			p.context(i, -1)
 			return
 		}
 	}
@@ -96,18 +94,23 @@ func (p *printer) heading(first int, hasContext bool) {
 	}
 }
 
-func (p *printer) context(i int) {
-	if sectionHeader.MatchString(p.before[i]) {
+// context shows a line that both texts have. It is masked if either makes it a secret. j is its place in the new one, or -1.
+func (p *printer) context(i, j int) {
+	if sectionHeader.MatchString(p.before.lines[i]) {
 		p.section = i
 	}
-	if len(p.lines) < maxLines && strings.TrimSpace(p.before[i]) != "" {
-		p.lines = append(p.lines, "  "+strings.TrimSuffix(concealed(p.before, i), `\r`))
+	if len(p.lines) < maxLines && strings.TrimSpace(p.before.lines[i]) != "" {
+		column := p.before.secretFrom(i)
+		if j >= 0 {
+			column = earlier(column, p.after.secretFrom(j))
+		}
+		p.lines = append(p.lines, "  "+strings.TrimSuffix(concealFrom(p.before.lines[i], column), `\r`))
 	}
 }
 
-func (p *printer) change(sign string, lines []string, i int) {
+func (p *printer) change(sign string, in *file, i int) {
 	if len(p.lines) < maxLines {
-		p.lines = append(p.lines, sign+concealed(lines, i))
+		p.lines = append(p.lines, sign+concealFrom(in.lines[i], in.secretFrom(i)))
 	} else {
 		p.omitted++
 	}
