@@ -4,16 +4,14 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"encoding/xml"
 	"errors"
 	"fmt"
-	"io"
+	"regexp"
 	"slices"
 	"sort"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
-	"golang.org/x/text/encoding/charmap"
 	"gopkg.in/ini.v1"
 	"gopkg.in/yaml.v3"
 
@@ -58,11 +56,17 @@ func (w *Workload) checkSyntax(instead string) error {
 }
 
 func checkJSON(data []byte) (int, error) {
+	data = bytes.TrimPrefix(data, []byte("\uFEFF")) // which RFC 8259 lets a parser ignore
 	err := json.Unmarshal(data, new(json.RawMessage))
-	if syntaxErr, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return 1 + bytes.Count(data[:max(syntaxErr.Offset-1, 0)], []byte("\n")), err
+	syntaxErr, ok := errors.AsType[*json.SyntaxError](err)
+	if !ok {
+		return 0, err
 	}
-	return 0, err
+	at := max(syntaxErr.Offset-1, 0)
+	if bytes.HasPrefix(data[at:], []byte("//")) || bytes.HasPrefix(data[at:], []byte("/*")) {
+		err = errors.New("JSON has no comments, so drop `syntax` if this program takes them")
+	}
+	return 1 + bytes.Count(data[:at], []byte("\n")), err
 }
 
 func checkTOML(data []byte) (line int, err error) {
@@ -83,44 +87,28 @@ func checkINI(data []byte) (int, error) {
 	if !fails(data) {
 		return 0, nil
 	}
+	// To most programs, a quote is a character like any other.
+	if data = []byte(strings.NewReplacer(`"`, "_", "`", "_").Replace(string(data))); !fails(data) {
+		return 0, nil
+	}
 	// The library's error has no line number, and quotes the line, which may hold a secret.
 	lines := bytes.SplitAfter(data, []byte("\n"))
 	line := sort.Search(len(lines), func(n int) bool { return fails(bytes.Join(lines[:n], nil)) })
-	return line, errors.New("a section name, key or quote is empty or not closed")
+	return line, errors.New("a section name or key is empty, or a section name is not closed")
 }
 
-func checkXML(data []byte) (int, error) {
-	decoder := xml.NewDecoder(bytes.NewReader(data))
-	// Only the markup matters, which Latin-1 reads rightly in any encoding that extends ASCII.
-	decoder.CharsetReader = func(_ string, input io.Reader) (io.Reader, error) {
-		return charmap.ISO8859_1.NewDecoder().Reader(input), nil
-	}
-	for roots := 0; ; {
-		token, err := decoder.Token()
-		switch token := token.(type) {
-		case xml.StartElement:
-			roots++
-			err = decoder.Skip()
-		case xml.CharData:
-			if len(bytes.Trim(token, " \t\r\n\uFEFF")) > 0 {
-				err = errors.New("text outside the root element")
-			}
-		}
-		line, _ := decoder.InputPos()
-		switch atEnd := errors.Is(err, io.EOF); {
-		case roots > 1, atEnd && roots == 0:
-			return line, errors.New("there must be exactly one root element")
-		case atEnd:
-			return 0, nil
-		case err != nil:
-			return line, err
-		}
-	}
-}
+var (
+	yamlVersion = regexp.MustCompile(`(?m)^(\x{FEFF}?%YAML[ \t]+)1\.2\b`)
+	// jsonEscapes turns the escapes that YAML 1.2 took from JSON into others, which the library knows.
+	jsonEscapes = strings.NewReplacer(`\\`, `\\`, `\/`, `\x2f`, `\ud`, `\ue`, `\uD`, `\ue`)
+)
 
 // checkYAML builds no values, as the library then compares each key of a map with every other.
 func checkYAML(data []byte) (int, error) {
 	documents, problem := pyyaml.Parse(string(data))
+	if problem != nil {
+		documents, problem = pyyaml.Parse(jsonEscapes.Replace(yamlVersion.ReplaceAllString(string(data), "${1}1.1")))
+	}
 	if problem != nil {
 		return problem.Line, errors.New(strings.TrimPrefix(problem.Message, "invalid YAML: "))
 	}
@@ -129,16 +117,21 @@ func checkYAML(data []byte) (int, error) {
 
 func checkYAMLKeys(n *yaml.Node) (int, error) {
 	if n.Kind == yaml.MappingNode {
-		lines := map[string]int{}
+		lines := map[[2]string]int{}
 		for pair := range slices.Chunk(n.Content, 2) {
-			key := pair[0]
-			switch first, repeated := lines[key.Value]; {
-			case key.Kind == yaml.MappingNode || key.Kind == yaml.SequenceNode:
-				return key.Line, errors.New("a key is a list or map")
+			key, line := cmp.Or(pair[0].Alias, pair[0]), pair[0].Line
+			typed := [2]string{key.ShortTag(), key.Value}
+			switch first, repeated := lines[typed]; {
+			case key.Kind != yaml.ScalarNode:
+				return line, errors.New("a key is a list or map")
+			case key.ShortTag() == "!!merge":
+				if value := cmp.Or(pair[1].Alias, pair[1]); value.Kind == yaml.ScalarNode {
+					return line, errors.New("<< takes a map or a list of maps, such as *name")
+				}
 			case repeated:
-				return key.Line, fmt.Errorf("mapping key %q already defined at line %d", key.Value, first)
+				return line, fmt.Errorf("mapping key %q already defined at line %d", key.Value, first)
 			}
-			lines[key.Value] = key.Line
+			lines[typed] = line
 		}
 	}
 	for _, child := range n.Content {
