@@ -20,6 +20,19 @@ func setConsoleAside(id string) error {
 	return statefile.IgnoreMissing(os.Rename(consoleFile(id), consoleFile(id)+earlierStart))
 }
 
+// lastBoot is a second name of the console file. libvirt deletes the first when it restores a guest's memory, and the
+// guest does not print again what a log probe looks for.
+const lastBoot = ".boot"
+
+// keepBootConsole gives the file that name, if the domain has just booted.
+func keepBootConsole(d domain) {
+	if path := consoleFile(d.label.ID); !wasRestored(d.Name) {
+		// Without it, only a log probe after a restore fails.
+		_ = os.Remove(path + lastBoot)
+		_ = os.Link(path, path+lastBoot)
+	}
+}
+
 var panics = regexp.MustCompile(`Kernel panic - [[:print:]]{1,200}`)
 
 // panicMessage is ": " and Linux's reason, if any, which a register dump keeps out of the last lines.
@@ -31,9 +44,12 @@ func panicMessage(id string) string {
 	return ""
 }
 
-func (*driver) Logs(ctx context.Context, inst runtime.Instance, opts runtime.LogOptions, w io.Writer) error {
+func (d *driver) Logs(ctx context.Context, inst runtime.Instance, opts runtime.LogOptions, w io.Writer) error {
 	path := consoleFile(inst.ID)
 	parts := []string{path + earlierStart, path + rotated}
+	if wasRestored(domainName(d.site, inst.Name)) {
+		parts = []string{path + earlierStart, path + lastBoot, path + rotated}
+	}
 	if opts.ThisStart {
 		parts = parts[1:]
 	}
@@ -62,7 +78,8 @@ func (*driver) Logs(ctx context.Context, inst runtime.Instance, opts runtime.Log
 	})
 }
 
-// follower reads a growing file, and moves on to the next one that takes its path.
+// follower reads a growing file, and moves on once another at its path is written to. After a rename
+// by logrotate, virtlogd goes on with the old one.
 type follower struct {
 	path string
 	file *os.File
@@ -74,7 +91,8 @@ func (f *follower) copyTo(w io.Writer) error {
 		return err
 	}
 	if f.file != nil {
-		if _, err := io.Copy(w, f.file); err != nil || next == nil || sameFile(f.file, next) {
+		f.rewindIfCut()
+		if _, err := io.Copy(w, f.file); err != nil || next == nil || sameFile(f.file, next) || sizeOf(next) == 0 {
 			_ = next.Close()
 			return err
 		}
@@ -84,6 +102,21 @@ func (f *follower) copyTo(w io.Writer) error {
 		_, err = io.Copy(w, next)
 	}
 	return statefile.IgnoreMissing(err)
+}
+
+// rewindIfCut goes back to the start of a file that has been emptied, as by logrotate's copytruncate.
+func (f *follower) rewindIfCut() {
+	if position, err := f.file.Seek(0, io.SeekCurrent); err == nil && sizeOf(f.file) < position {
+		_, _ = f.file.Seek(0, io.SeekStart) // the read that follows reports a bad file
+	}
+}
+
+func sizeOf(file *os.File) int64 {
+	info, err := file.Stat()
+	if err != nil {
+		return 0
+	}
+	return info.Size()
 }
 
 func (f *follower) close() { _ = f.file.Close() }

@@ -1,6 +1,7 @@
 package libvirt
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"os"
@@ -29,17 +30,27 @@ type ending struct {
 
 func logFile(domain string) string { return filepath.Join(consoleFolder, domain+".log") }
 
-// lastEnding is zero if the domain has been started since, or if there is no log to tell.
-func lastEnding(domain string) ending {
+// logOf returns the end of a domain's log, or nothing if there is none.
+func logOf(domain string) []byte {
 	const enough = 256 << 10
 	log, err := os.Open(logFile(domain))
 	if err != nil {
-		return ending{}
+		return nil
 	}
 	defer log.Close()
 	_, _ = log.Seek(-enough, io.SeekEnd) // a shorter one is read whole
 	text, _ := io.ReadAll(log)
-	return endingIn(text)
+	return text
+}
+
+// lastEnding is zero if the domain has been started since, or if there is no log to tell.
+func lastEnding(domain string) ending { return endingIn(logOf(domain)) }
+
+// wasRestored reports whether the domain's latest QEMU was given saved memory, by the command line in the log.
+func wasRestored(domain string) bool {
+	log := logOf(domain)
+	start := log[max(0, bytes.LastIndex(log, []byte(": starting up"))):]
+	return bytes.Contains(start, []byte("\n-incoming ")) || bytes.Contains(start, []byte("\n-loadvm "))
 }
 
 var startsAndEndings = regexp.MustCompile(`(?m)^([-0-9]+ [.:+0-9]+): (?:starting up|shutting down, reason=(.+))`)

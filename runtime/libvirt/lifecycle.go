@@ -67,6 +67,7 @@ func (e *engine) start(d domain) error {
 	}
 	defer lock.Close()
 	if err = e.DomainCreate(d.Domain); err == nil {
+		keepBootConsole(d)
 		return e.resumeRestored(d.Domain)
 	}
 	if active, _ := e.DomainIsActive(d.Domain); active == 1 {

@@ -99,9 +99,7 @@ func (e *engine) observeEnding(d domain, reason virt.DomainShutoffReason, inst *
 		inst.Ending = "the guest powered off"
 	case reason == virt.DomainShutoffCrashed:
 		inst.Ending, inst.ExitCode = "the guest crashed"+panicMessage(inst.ID), 1
-	case reason == virt.DomainShutoffFailed:
-		inst.Ending, inst.ExitCode = "QEMU failed", 1
-	default:
+	default: // also after a start that failed, such as libvirt's at boot before a bridge or a mount is there
 		inst.State = runtime.Stopped
 	}
 	return err

@@ -144,6 +144,16 @@ func TestSavedMemoryOutlastsARepairAndNotAReplacement(t *testing.T) {
 	f.expectState("running (booted)")
 }
 
+func TestAStartThatFailedElsewhereIsNoVerdict(t *testing.T) {
+	f := newFixture(t)
+	f.start()
+	f.virsh("destroy")
+	f.must(os.Remove(f.disk))
+	lab.Run(t, "sh", "-c", `! virsh start "$0" 2>/dev/null`, f.domain)
+	f.expectState("shut off (failed)")
+	f.await(runtime.Stopped, "")
+}
+
 func TestAShutOffGuestWaitsWhileAnotherProgramHasItsDisk(t *testing.T) {
 	f := newFixture(t)
 	inst := f.start()

@@ -150,7 +150,7 @@ func (m machine) checkDisk(ctx context.Context, c *api.Container, pool string) e
 			root["pool"], pool, m.byHand(fmt.Sprintf("lxc stop %s; lxc move %[1]s --storage %s", c.Name, pool)))
 	}
 	if root, err := rootOf(ctx, c); err != nil || root.Missing {
-		return cmp.Or(err, fmt.Errorf("its root disk is not in the pool %q; mount that pool or, to start on an empty disk, `lxc delete --force %s`", pool, c.Name))
+		return cmp.Or(err, fmt.Errorf("its root disk is not in the pool %q; mount that pool or, to start on an empty disk, %s", pool, m.afresh(c)))
 	}
 	if slices.Contains(imageNames(c), m.Image) {
 		return nil
@@ -160,7 +160,12 @@ func (m machine) checkDisk(ctx context.Context, c *api.Container, pool string) e
 		return err
 	}
 	return engineerr.Refused("its root disk was made from the image %q, and a change to %q would lose that disk; undo the change, "+
-		"rename the workload to start on a new disk, or delete this one: %s", imageNames(c)[0], m.Image, m.byHand("lxc delete --force "+c.Name))
+		"rename the workload to start on a new disk, or delete this one: %s", imageNames(c)[0], m.Image, m.afresh(c))
+}
+
+// afresh gives the commands that put an empty root disk in the place of the container's.
+func (m machine) afresh(c *api.Container) string {
+	return fmt.Sprintf("`refit pause %s; lxc delete --force %s; refit resume --empty-storage %[1]s; refit deploy %[1]s`", m.rev.Name, c.Name)
 }
 
 // byHand wraps an operator's commands in a pause, which keeps an agent from bringing the old revision back

@@ -71,7 +71,10 @@ func (d *driver) Logs(ctx context.Context, inst runtime.Instance, opts runtime.L
 		if c, err := d.containerOf(ctx, inst); c == nil {
 			return true, err
 		}
-		_, err = w.Write(text)
+		// A reader at the other end of a pipe gives up after many empty writes.
+		if len(text) > 0 {
+			_, err = w.Write(text)
+		}
 		return false, err
 	})
 }
