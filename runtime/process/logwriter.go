@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 )
 
 // A log is one stream of bytes, of which the last few segments are kept. A segment's file is named
@@ -87,7 +88,7 @@ func (w *logWriter) Write(p []byte) (int, error) {
 }
 
 func (w *logWriter) writeLocked(p []byte) {
-	if w.size > 0 && w.size+int64(len(p)) > segmentSize {
+	if w.size > 0 && w.size+int64(len(p)) > segmentSize || w.rotatedByOthers() {
 		w.rotateLocked()
 	}
 	if w.file == nil {
@@ -97,6 +98,17 @@ func (w *logWriter) writeLocked(p []byte) {
 		w.size += int64(n)
 		w.midLine = p[n-1] != '\n'
 	}
+}
+
+// rotatedByOthers reports whether the segment has been renamed or cut short, as logrotate does.
+// Offsets in it then no longer hold. One that was deleted is left to restore.
+func (w *logWriter) rotatedByOthers() bool {
+	open, err := w.file.Stat()
+	if err != nil || open.Sys().(*syscall.Stat_t).Nlink == 0 {
+		return false
+	}
+	named, err := os.Stat(segmentPath(w.dir, w.offset))
+	return err != nil || !os.SameFile(open, named) || open.Size() < w.size
 }
 
 // beginLine ends an unfinished line, and returns the offset of what is written next.
