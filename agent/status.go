@@ -29,6 +29,9 @@ func (s *Site) Status(ctx context.Context) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
+	if running {
+		v.Desired.LearnWaits(s.locks.Dir)
+	}
 	return report.StatusOf(ctx, v, agent.PID), ctx.Err()
 }
 

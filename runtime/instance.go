@@ -36,6 +36,8 @@ type Revision struct {
 	Dir   string
 	// Restoring marks a revision that ran before and is brought back, perhaps to disks that have grown.
 	Restoring bool
+	// Job marks a workload that runs to its end.
+	Job bool
 }
 
 // Instance is one object on an engine.

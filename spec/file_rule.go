@@ -27,6 +27,8 @@ type FileRule struct {
 	Compact     bool
 	// Optional leaves the destination out when nothing in From exists.
 	Optional bool
+	// Verbatim delivers a source although it looks like ciphertext, a pointer or a conflict.
+	Verbatim bool
 	// Mode is nil for the default.
 	Mode   *fs.FileMode
 	Owner  *Owner
@@ -80,6 +82,7 @@ type fileEntry struct {
 	ExtendLists at[bool]         `yaml:"extend_lists"`
 	Whitespace  at[bool]         `yaml:"whitespace"`
 	Optional    bool             `yaml:"optional"`
+	Verbatim    at[bool]         `yaml:"verbatim"`
 	Mode        at[octalMode]    `yaml:"mode"`
 	Owner       *ownerEntry      `yaml:"owner"`
 	Syntax      string           `yaml:"syntax" enum:"json,yaml,toml,ini,xml"`
@@ -150,7 +153,10 @@ func (e fileEntry) rule(r *report, destination string, pos Pos) FileRule {
 		Owner: (*Owner)(e.Owner), Syntax: e.Syntax, Copy: e.Delivery == "copy",
 	}
 	rule.Origin, rule.From = e.origin()
-	rule.Content = e.Content.Value
+	rule.Content, rule.Verbatim = e.Content.Value, e.Verbatim.Value
+	if e.Verbatim.Valid && rule.Origin != OriginSource {
+		r.fail(e.Verbatim.Pos, "verbatim belongs to source; remove it")
+	}
 	if rule.Origin != OriginContent && len(rule.From) == 0 && !e.Optional {
 		r.fail(pos, "%s names no file; add one", rule.Origin)
 	}

@@ -108,6 +108,7 @@ var descriptions = keyDescriptions{
 		"extend_lists": "True makes a YAML merge append lists.",
 		"whitespace":   "False makes an INI merge write key=value.",
 		"optional":     "True leaves the destination out if its source, templates or layers are all missing.",
+		"verbatim":     "True delivers a source that looks like ciphertext, a pointer to a large file, or a merge conflict.",
 		"mode":         "Octal, up to 0777. Default 0644, or 0755 for a source that its owner may execute.",
 		"owner":        "UID:GID, or one number for both. Default: the user who runs refit.",
 		"syntax":       "The rendered file must parse as this, in validate and before a change.",

@@ -146,6 +146,9 @@ func (l *loop) turn() time.Time {
 	for _, w := range v.Workloads() {
 		l.dispatch(w)
 	}
+	if v.Policy.Agent {
+		v.Desired.ShareWaits(l.Executor.Locks.Dir)
+	}
 	// A command with nothing to do is over before it needs events.
 	if v.Policy.Agent || l.tasks > 0 {
 		l.watch()

@@ -1,10 +1,13 @@
 package report
 
 import (
+	"cmp"
+
 	"refit/agent/internal/desired"
 	"refit/agent/internal/event"
 	"refit/agent/internal/plan"
 	"refit/agent/internal/view"
+	"refit/internal/fleet"
 	"refit/spec"
 )
 
@@ -14,6 +17,7 @@ type Announcer struct {
 	// These have the last thing that was said of each.
 	directory          string
 	workloads, bridges map[string]string
+	warnings           map[string]bool
 }
 
 // NewAnnouncer returns one that has said nothing yet.
@@ -45,7 +49,7 @@ func (a *Announcer) Workload(v *view.Site, w *view.Workload) {
 	if text == "" && w.Step.State == plan.StatePaused && w.Step.Task.Op == plan.Idle && plan.Operation(w.Instances) == "" {
 		text = w.Condition(v.Now()) + "; refit leaves it so, unless it is edited"
 	}
-	if text == "" {
+	if text = cmp.Or(text, v.Desired.Waiting(w.Name)); text == "" {
 		delete(a.workloads, w.Name)
 	} else if text != a.workloads[w.Name] {
 		a.workloads[w.Name] = text
@@ -88,5 +92,21 @@ func (a *Announcer) Directory(v *view.Site, next desired.Snapshot) {
 	case v.Desired.Err != nil:
 		a.log.Emitf(event.Succeeded, "the directory is valid again")
 	}
-	a.directory = text
+	if a.directory = text; next.Err == nil {
+		a.warn(v, next.Site.Warnings)
+	}
+}
+
+// warn announces each of the directory's warnings when it appears.
+func (a *Announcer) warn(v *view.Site, warnings []*spec.Problem) {
+	if v.Fleet != nil {
+		warnings = fleet.Warnings(warnings)
+	}
+	said := map[string]bool{}
+	for _, warning := range warnings {
+		if said[warning.Message] = true; !a.warnings[warning.Message] {
+			a.log.Emitf(event.Held, "%s: warning: %s", warning.Pos, warning.Message)
+		}
+	}
+	a.warnings = said
 }

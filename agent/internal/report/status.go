@@ -106,7 +106,7 @@ func workloadStatus(v *view.Site, w *view.Workload, state plan.State, awaited st
 	if current := w.Current(); current != nil {
 		status.Addresses, status.VirtType = append(status.Addresses, current.Addresses...), current.Facts[runtime.FactVirtType]
 	}
-	reasons := []string{w.Condition(v.Now()), awaited, step.Hold.Text}
+	reasons := []string{w.Condition(v.Now()), awaited, step.Hold.Text, v.Desired.Waiting(w.Name)}
 	if step.Hold.Cause == plan.Invalid && v.Desired.Err != nil {
 		reasons[2] = "the directory cannot be used"
 	}

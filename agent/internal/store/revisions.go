@@ -29,6 +29,7 @@ func (s *Store) ForDriver(w *renderers.Workload, facts runtime.Facts) runtime.Re
 		Tag:        runtime.Tag{Name: w.Name, Hash: w.Hash, Facts: facts, Claims: w.Definition.Claims(w.Rules.Ready)},
 		Definition: w.Definition,
 		Files:      w.Files,
+		Job:        w.Rules.Job != "",
 		Dir:        s.FilesDir(w.Name, plan.Ref{Hash: w.Hash, Facts: facts}),
 	}
 }

@@ -130,6 +130,9 @@ func (s *Site) Refresh() {
 		}
 	}
 	for name, w := range s.workloads {
+		if state := w.Step.State; state == plan.StateCrashLooping || state == plan.StateFailed || state == plan.StateUnready {
+			s.Desired.Hurry(name)
+		}
 		s.setDesired(w, s.desiredOf(name))
 		if w.Observing && w.Running == nil && !s.Desired.Awaits(name) {
 			s.assess(w)
