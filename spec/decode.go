@@ -90,6 +90,10 @@ func (d *decoder) fill(v reflect.Value, f *field, top node, under []node, pos Po
 		if err := target.UnmarshalText([]byte(top.Value)); err != nil {
 			d.fail(top.pos(), "%s: %v", f.name, err)
 		}
+		switch target.(type) {
+		case *localPath, *absolutePath:
+			d.warnOfCollection(top, f.name)
+		}
 		return
 	}
 	switch v.Kind() {

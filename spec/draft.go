@@ -134,6 +134,9 @@ func (w *draft) decidePresence(layers []node) presence {
 func (w *draft) applyCommon(c *commonKeys) {
 	w.Files = w.fileRules(c.Files)
 	w.Watch = asSet(c.Watch)
+	for _, name := range w.Watch {
+		w.warnOfWatched(w.Pos, name)
+	}
 	w.Rules = Rules{Ready: w.ready(c.Ready), OnFailure: c.OnFailure.Value, Window: c.Window}
 	w.Rules.Rollout, w.Rules.Replicas = cmp.Or(Rollout(c.Rollout.MaxUnavailable), w.loader.rollout), c.Placement.replicas(&w.report)
 	for _, name := range sortedKeys(c.DependsOn) {

@@ -84,6 +84,8 @@ func (w *draft) readEnvFile(file at[envFileEntry], earlier map[string]string) ma
 	case errors.Is(err, fs.ErrNotExist):
 		if file.Value.Required == nil || *file.Value.Required {
 			w.fail(file.Pos, "%q does not exist; create it, or write {path: %[1]q, required: false}", name)
+		} else {
+			w.warnOfOptional(w.loader.fsys, FileRef{Path: name, Pos: file.Pos}, nil)
 		}
 	case err != nil:
 		w.failWith(file.Pos, err)

@@ -131,6 +131,11 @@ func (w *draft) fileRules(entries map[string]at[fileEntry]) []FileRule {
 		}
 		places[rule.Path] = e.Pos
 		w.checkDestination(destination, e.Pos)
+		for _, ref := range rule.From {
+			if ref.Optional || rule.Optional || rule.Origin == OriginTemplate && len(rule.From) > 1 {
+				w.warnOfOptional(w.loader.fsys, ref, rule.From)
+			}
+		}
 		rules = append(rules, rule)
 	}
 	return rules

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"gopkg.in/yaml.v3"
+
 	"refit/internal/budget"
 	"refit/internal/suggest"
 )
@@ -92,30 +94,57 @@ func (e hostEntry) define(name string, siteVars Vars, groupVars map[string]Vars)
 // template, so each host has a list of its own.
 func (dir *directory) addVarsFiles(inv *inventory, expander Expander) {
 	hosts := inv.hosts
-	files := varsFiles{dir: dir, byPattern: map[localPath][]Vars{}}
+	files := varsFiles{dir: dir, byPattern: map[localPath][]Vars{}, matched: map[string]bool{}}
+	var own []at[localPath]
 	layers := make([][]Vars, len(hosts))
 	for i, host := range hosts {
 		d := dir.newDecoder(expander(Context{Hosts: hosts, Host: host, Groups: inv.groupNames}))
 		for _, list := range dir.settings["vars_files"] {
-			var patterns []at[localPath]
-			d.decode(&patterns, "vars_files", list)
+			patterns := d.patterns(list)
+			if host == inv.self {
+				own = append(own, patterns...)
+			}
 			for _, pattern := range patterns {
 				if matches := files.matching(pattern); d.afford(budget.Value, len(matches)) {
 					layers[i] = append(layers[i], matches...)
 				}
 			}
 		}
-		dir.problems = append(dir.problems, d.problems...)
+		if dir.problems = append(dir.problems, d.problems...); host == inv.self {
+			dir.warnings = append(dir.warnings, d.warnings...)
+		}
+	}
+	for _, pattern := range own {
+		files.warnOfPattern(pattern)
 	}
 	for i, host := range hosts {
 		host.Vars = append(layers[i], host.Vars...)
 	}
 }
 
+// patterns reads vars_files, in which a template may give a list of them.
+func (d *decoder) patterns(list node) (all []at[localPath]) {
+	items := []node{list}
+	if list.isList() {
+		items = list.items()
+	}
+	for _, item := range items {
+		if list.isList() && !item.isTemplate() { // as a list of one, so that an empty item or a nested list is refused
+			item = item.child(&yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{item.Node}, Line: item.Line, Column: item.Column})
+		}
+		var patterns []at[localPath]
+		d.decode(&patterns, "vars_files", item)
+		all = append(all, patterns...)
+	}
+	return all
+}
+
 // varsFiles parses the files of each pattern once, for all hosts.
 type varsFiles struct {
 	dir       *directory
 	byPattern map[localPath][]Vars
+	// matched has the files that any host reads.
+	matched map[string]bool
 }
 
 func (f varsFiles) matching(pattern at[localPath]) []Vars {
@@ -128,7 +157,7 @@ func (f varsFiles) matching(pattern at[localPath]) []Vars {
 		f.dir.fail(pattern.Pos, "vars_files: %v", err)
 	}
 	for _, name := range names {
-		layers = append(layers, f.read(name, pattern.Pos))
+		layers, f.matched[name] = append(layers, f.read(name, pattern.Pos)), true
 	}
 	f.byPattern[pattern.Value] = layers
 	return layers
