@@ -93,20 +93,18 @@ func TestDeployGivesACrashLoopOneFreshStartAndTheAgentNone(t *testing.T) {
 
 func TestTheAgentBringsBackWhatWasStoppedByHand(t *testing.T) {
 	s := newDockerSite(t)
-	s.services("container", "stopped", "killed", "paused", "removed")
+	s.services("container", "stopped", "killed", "removed")
 	s.OK("deploy")
 	s.agent()
 
 	s.docker("stop", s.container("stopped"))
 	s.docker("kill", s.container("killed"))
-	s.docker("pause", s.container("paused"))
 	s.docker("rm", "--force", s.container("removed"))
 
 	s.settle()
 	for _, name := range []string{"stopped", "killed", "removed"} {
 		s.expectStarts(name, "one", "one")
 	}
-	expect(t, "the paused container", s.inspect("paused").State.Status, "running")
 }
 
 func TestAPausedWorkloadStaysAsItWasLeftUntilResume_Long(t *testing.T) {

@@ -66,7 +66,7 @@ func TestAWindowDefersAHealthyWorkloadButNotABrokenOne(t *testing.T) {
 	s.awaitReason("web", "waiting for its window ("+window)
 	s.expectPage("web", "first")
 
-	s.docker("pause", s.container("web"))
+	s.docker("stop", s.container("web"))
 	s.AwaitSync("web")
 	s.expectPage("web", "second")
 }

@@ -115,3 +115,25 @@ func TestAHungEngineCallHoldsUpNothingElse_Long(t *testing.T) {
 	}
 	s.expectPage("web", "second")
 }
+
+func TestAnAppThatExitsUntilItsDatabaseListensConverges(t *testing.T) {
+	// The database listens only once the app has crashed twice.
+	s := newSite(t, `  db:
+    image: busybox:lab
+    command: [sh, -c, 'until [ "$(wc -l </shared/tries)" -gt 2 ]; do sleep 0.1; done; exec httpd -f -h /etc']
+    volumes: ["shared:/shared"]
+    stop_grace_period: 0s
+    ready: {stable: 0s}
+  app:
+    image: busybox:lab
+    restart: always
+    depends_on: [db]
+    command: [sh, -c, 'echo >>/shared/tries; wget -q -O /dev/null db/hosts && exec httpd -f']
+    volumes: ["shared:/shared"]
+    stop_grace_period: 0s
+    ready: {port: 80}`)
+	s.OK("deploy")
+	if app := s.Status()["app"]; !app.InSync || s.docker("inspect", "--format={{.RestartCount}}", s.container("app")) == "0" {
+		t.Errorf("status says %+v, or it never crashed", app)
+	}
+}

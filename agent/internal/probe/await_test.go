@@ -283,3 +283,38 @@ func TestLastLinesAreFewShortAndNotRepeated(t *testing.T) {
 		}
 	}
 }
+
+func TestAHealthCheckThatIsNotDueYetIsRunByTheWait(t *testing.T) {
+	for name, c := range map[string]struct {
+		healthyAfter time.Duration
+		want         outcome
+	}{
+		"it passes": {0, outcome{}},
+		"it fails":  {time.Hour, outcome{verdict: "not ready after 1m0s of waiting for its health check; last answer: exit code 1 (no ***)", after: timeout}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				began := time.Now()
+				s := start(t, "", spec.Rules{}, func(ctx context.Context, p memengine.Process) int {
+					if p.Command == nil {
+						return idle(ctx, p)
+					} else if time.Since(began) < c.healthyAfter {
+						fmt.Fprintln(p.Output, "no hunter2")
+						return 1
+					}
+					return 0
+				})
+				starting := func(inst *runtime.Instance) error {
+					inst.Health, inst.HealthCommand = runtime.HealthStarting, []string{"health"}
+					return nil
+				}
+				_ = starting(&s.Instance)
+				s.Driver = struct {
+					altered
+					runtime.Executor
+				}{altered{s.Driver, starting}, s.Driver.(runtime.Executor)}
+				expect(t, s, c.want)
+			})
+		})
+	}
+}

@@ -1,0 +1,41 @@
+package storage
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+)
+
+func TestAPathLiesUnderTheMountOfItsNearestFolder(t *testing.T) {
+	link := filepath.Join(t.TempDir(), "link")
+	if err := os.Symlink("/proc/sys", link); err != nil {
+		t.Fatal(err)
+	}
+	for path, want := range map[string]mount{
+		"/proc":               {"/proc", "/proc"},
+		"/proc/version":       {"/proc/version", "/proc"},
+		link + "/not/made":    {"/proc/sys/not/made", "/proc"},
+		"/not-made/and/below": {"/not-made/and/below", "/"},
+	} {
+		if got := findMount(path); got != want {
+			t.Errorf("%s: got %+v, want %+v", path, got, want)
+		}
+	}
+}
+
+func TestAMountIsLostOnlyIfThePathStillLeadsUnderIt(t *testing.T) {
+	for name, c := range map[string]struct {
+		now  mount
+		lost bool
+	}{
+		"still mounted":             {mount{"/srv/data/db", "/srv/data"}, false},
+		"unmounted":                 {mount{"/srv/data/db", "/srv"}, true},
+		"the bare mount point":      {mount{"/srv/data", "/"}, true},
+		"given a mount of its own":  {mount{"/srv/data/db", "/srv/data/db"}, false},
+		"moved, and linked to from": {mount{"/srv/database", "/"}, false},
+	} {
+		if c.now.lost("/srv/data") != c.lost {
+			t.Errorf("%s: lost is %t", name, !c.lost)
+		}
+	}
+}
