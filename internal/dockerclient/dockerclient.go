@@ -6,8 +6,12 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"net"
+	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/docker/cli/cli/config"
 	"github.com/docker/docker/client"
@@ -15,14 +19,36 @@ import (
 
 // New does not connect yet.
 func New(options ...client.Opt) (*client.Client, error) {
-	if os.Getenv(client.EnvOverrideHost) != "" {
-		return client.NewClientWithOpts(append(options, client.FromEnv)...)
+	host, setting, undo := os.Getenv(client.EnvOverrideHost), "DOCKER_HOST", "unset DOCKER_HOST"
+	if host == "" {
+		var err error
+		if host, err = contextHost(); err != nil {
+			return nil, err
+		}
+		setting, undo = "the current Docker context", "set DOCKER_CONTEXT=default"
 	}
-	host, err := contextHost()
-	if err != nil {
-		return nil, err
+	switch scheme, _, found := strings.Cut(host, "://"); {
+	case scheme == "ssh" && found:
+		return nil, fmt.Errorf("%s names another machine by ssh, and containers mount their files from this one; run refit on that machine, or %s", setting, undo)
+	case strings.HasPrefix(host, "/"):
+		return nil, fmt.Errorf("%s is a path, not an address; write unix://%s", setting, host)
+	case !found && strings.Contains(host, ":"):
+		host = "tcp://" + host // as the docker command reads it
+	case !found || !slices.Contains([]string{"unix", "tcp", "http", "https"}, scheme):
+		return nil, fmt.Errorf("%s is no address that refit can use; write one such as %s, or %s", setting, client.DefaultDockerHost, undo)
 	}
-	return client.NewClientWithOpts(append(options, client.FromEnv, client.WithHost(host))...)
+	// FromEnv would read the host again.
+	return client.NewClientWithOpts(append(options, client.WithTLSClientConfigFromEnv(), client.WithVersionFromEnv(), client.WithHost(host))...)
+}
+
+// MayBeRemote reports whether an engine's address could be another machine's.
+func MayBeRemote(host string) bool {
+	address, err := url.Parse(host)
+	if err != nil || address.Scheme == "unix" {
+		return false
+	}
+	ip := net.ParseIP(address.Hostname())
+	return !ip.IsLoopback() && !ip.IsUnspecified() && !slices.Contains([]string{"", "localhost"}, address.Hostname())
 }
 
 // ConfigDir holds the docker command's settings.

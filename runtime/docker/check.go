@@ -15,16 +15,22 @@ import (
 	"refit/spec"
 )
 
+// notFound is the exit code for a command that does not exist.
+const notFound = 127
+
 func (d *driver) Check(ctx context.Context, rev runtime.Revision, command []string, limit time.Duration) (runtime.Result, error) {
 	return ask(ctx, d, func(e *engine) (runtime.Result, error) {
 		s, err := e.resolveCheck(ctx, rev, command)
 		if err != nil {
 			return runtime.Result{}, err
 		}
-		result, err := e.runOnce(ctx, s, limit)
+		result, err := e.runOnce(ctx, s, e.scratchName(s), limit)
 		// A file cannot be mounted inside a read-only volume that has nothing at its path yet.
 		if err != nil && strings.Contains(err.Error(), "read-only file system") && s.hideMountsWithMountsInside() {
-			return e.runOnce(ctx, s, limit)
+			result, err = e.runOnce(ctx, s, e.scratchName(s), limit)
+		}
+		if err == nil && result.ExitCode != 0 && result.ExitCode != notFound && len(s.writable) > 0 {
+			return e.retryOnLayers(ctx, s, limit, result)
 		}
 		return result, err
 	})
@@ -49,9 +55,13 @@ func (e *engine) resolveCheck(ctx context.Context, rev runtime.Revision, command
 	for i, a := range s.Networks {
 		s.Networks[i] = spec.Attachment{Network: a.Network}
 	}
+	s.writable = map[string]bool{}
 	for i, m := range s.Mounts {
 		if s.Mounts[i], err = e.readOnlyMount(ctx, m); err != nil {
 			return nil, err
+		}
+		if s.Mounts[i].ReadOnly && !m.ReadOnly {
+			s.writable[m.Target] = true
 		}
 		if m.SELinux != "" { // relabelling would take the files from the running instance
 			s.SecurityOpt = append(slices.Clip(s.SecurityOpt), "label=disable")
@@ -117,8 +127,8 @@ func (s *resolvedSpec) hideMountsWithMountsInside() (hidden bool) {
 	return hidden
 }
 
-func (e *engine) runOnce(ctx context.Context, s *resolvedSpec, limit time.Duration) (result runtime.Result, err error) {
-	id, err := e.create(ctx, s, e.scratchName(s))
+func (e *engine) runOnce(ctx context.Context, s *resolvedSpec, name string, limit time.Duration) (result runtime.Result, err error) {
+	id, err := e.create(ctx, s, name)
 	if err != nil {
 		return result, err
 	}
@@ -131,7 +141,7 @@ func (e *engine) runOnce(ctx context.Context, s *resolvedSpec, limit time.Durati
 	if err := e.ContainerStart(ctx, id, container.StartOptions{}); err != nil {
 		// A command that cannot be run fails the check, as it would in a shell; no retry will help.
 		if _, why, found := strings.Cut(err.Error(), `exec: "`); found {
-			return runtime.Result{ExitCode: 127, Output: `"` + strings.TrimSuffix(why, ": unknown")}, nil
+			return runtime.Result{ExitCode: notFound, Output: `"` + strings.TrimSuffix(why, ": unknown")}, nil
 		}
 		return result, fmt.Errorf("start the check: %w", err)
 	}

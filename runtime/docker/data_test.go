@@ -1,6 +1,7 @@
 package docker_test
 
 import (
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -102,4 +103,45 @@ func TestAMissingCheckCommandFailsTheCheck(t *testing.T) {
 	if err != nil || result.ExitCode != 127 || !strings.Contains(result.Output, `"absent"`) {
 		t.Errorf("got %+v, %v", result, err)
 	}
+}
+
+func TestACheckMayWriteItsLogToAVolumeAndChangesNothing(t *testing.T) {
+	s := newSite(t)
+	c := idle(s.volume("logs", "/logs"), spec.Mount{Type: "bind", Source: s.dir, Target: "/bound"})
+	inst := s.start(s.revision("web", c))
+	s.sh(inst, "echo old > /logs/log; chown -R 33 /logs /bound")
+	c.User = "33"
+	rev := s.revision("web", c)
+	s.equal(s.check(rev, "set -e; echo new >> /logs/log; touch /logs/pid /bound/pid; echo $(cat /logs/log)"), "old new")
+	s.equal(s.check(rev, "touch /logs/pid && echo bad config; false"), `touch: /logs/pid: Read-only file system
+(it was run again, with a throw-away layer over its read-only volumes)
+bad config`)
+	s.equal(s.sh(inst, "echo $(cat /logs/log; find /logs /bound -type f)"), "old /logs/log")
+	s.equal(s.docker("volume", "ls", "--quiet", "--filter=label=refit.site="+s.name), c.Mounts[0].Source)
+}
+
+func TestACheckThatCanHaveNoLayerSaysThatItsMountsWereReadOnly(t *testing.T) {
+	s := newSite(t)
+	s.must(os.WriteFile(s.dir+"/log", nil, 0o644))
+	rev := s.revision("web", idle(spec.Mount{Type: "bind", Source: "./log", Target: "/log"}))
+	if got := s.check(rev, "touch /log"); !strings.Contains(got, "were read-only for this check") {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestAMountInsideAReadOnlyMountNeedsAPlaceThere(t *testing.T) {
+	s := newSite(t)
+	bound := idle(spec.Mount{Type: "bind", Source: s.dir, Target: "/app", ReadOnly: true})
+	s.refuses(s.revision("web", bound, file("/app/a.conf", "x")), "cannot mount /app/a.conf", "create "+s.dir+"/a.conf")
+	volume := idle(spec.Mount{Type: "volume", Source: s.name + "_etc", Target: "/etc", ReadOnly: true})
+	s.refuses(s.revision("web", volume, file("/etc/a.conf", "x")), "cannot mount /etc/a.conf", s.name+"_etc/_data/a.conf")
+	folder := spec.File{Path: "/app", Folder: true, Mode: 0o755}
+	s.refuses(s.revision("web", idle(s.volume("data", "/app/data")), folder), "cannot mount /app/data", "add data to that folder")
+	if left := s.list("web"); len(left) > 0 {
+		t.Errorf("the refusals left %+v", left)
+	}
+
+	s.must(os.WriteFile(s.dir+"/a.conf", nil, 0o644))
+	s.equal(s.sh(s.start(s.revision("web", bound, file("/app/a.conf", "x"))), "cat /app/a.conf"), "x")
+	s.stage(s.revision("seeded", volume, file("/etc/passwd", "x")))
 }

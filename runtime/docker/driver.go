@@ -82,7 +82,7 @@ func (d *driver) connect(ctx context.Context) (*engine, error) {
 	}
 	api, err := dockerclient.New()
 	if err != nil {
-		return nil, fmt.Errorf("%w: cannot find Docker: %w", runtime.ErrUnavailable, err)
+		return nil, fmt.Errorf("%w: cannot use Docker: %w", runtime.ErrUnavailable, err)
 	}
 	ping, err := api.Ping(ctx)
 	if err != nil {
@@ -99,12 +99,16 @@ func (d *driver) connect(ctx context.Context) (*engine, error) {
 	return e, nil
 }
 
+const remoteAdvice = "if that is another machine, run refit there, as containers mount their files from the machine that refit runs on"
+
 func unavailable(host string, cause error) error {
 	switch {
 	case errors.Is(cause, context.Canceled):
 		return cause
 	case errors.Is(cause, fs.ErrPermission):
 		return fmt.Errorf("%w: no permission to use Docker at %s; run as root or join the docker group", runtime.ErrUnavailable, host)
+	case dockerclient.MayBeRemote(host) && client.IsErrConnectionFailed(cause):
+		return fmt.Errorf("%w: Docker at %s cannot be reached; %s", runtime.ErrUnavailable, host, remoteAdvice)
 	case client.IsErrConnectionFailed(cause) && !hasCause(cause):
 		return fmt.Errorf("%w: Docker is not running at %s; start it, or set DOCKER_HOST", runtime.ErrUnavailable, host)
 	}

@@ -38,7 +38,7 @@ func (e *engine) activate(ctx context.Context, id string) error {
 		return fmt.Errorf("restore the restart policy: %w", err)
 	}
 	if err := e.ContainerStart(ctx, c.ID, container.StartOptions{}); err != nil {
-		return fmt.Errorf("start container: %w", e.explainPortClash(ctx, err))
+		return fmt.Errorf("start container: %w", e.explainPortClash(ctx, c, err))
 	}
 	return nil
 }
@@ -166,6 +166,9 @@ func (d *driver) Remove(ctx context.Context, inst runtime.Instance) error {
 			return fmt.Errorf("%s of container %s is under way; it is removed afterwards", operation, c.Name[1:])
 		}
 		scratch := isScratch(c.Name, c.Config.Labels)
+		if scratch {
+			defer e.dropLayers(ctx, c.Name[1:])
+		}
 		if err := e.remove(ctx, c.ID, container.RemoveOptions{Force: scratch, RemoveVolumes: scratch}); err != nil || !onBridge(c) {
 			return err
 		}

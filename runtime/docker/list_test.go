@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -11,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/client"
 
 	"refit/internal/lab"
 	"refit/runtime"
@@ -62,5 +64,25 @@ func TestTheCurrentContextNamesTheEngine(t *testing.T) {
 	lab.Run(t, "docker", "context", "use", "rootless")
 	if _, err := New(runtime.Site{}).List(t.Context(), ""); err == nil || !strings.Contains(err.Error(), "not running at "+socket) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestAnAddressThatRefitCannotUseGetsTrueAdvice(t *testing.T) {
+	for address, want := range map[string]string{
+		"ssh://ann:hunter2@localhost": "run refit on that machine, or unset DOCKER_HOST",
+		"/nonexistent/docker.sock":    "write unix:///nonexistent/docker.sock",
+		"npipe:////./pipe/docker":     "no address that refit can use",
+		"fd://":                       "no address that refit can use",
+	} {
+		t.Setenv("DOCKER_HOST", address)
+		_, err := New(runtime.Site{}).List(t.Context(), "")
+		if !errors.Is(err, runtime.ErrUnavailable) || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s: got %v, want %q", address, err, want)
+		}
+	}
+	for address, want := range map[string]string{"tcp://docker.example:2376": "run refit there", "tcp://127.0.0.1:2375": "is not running"} {
+		if err := unavailable(address, client.ErrorConnectionFailed(address)); !strings.Contains(err.Error(), want) { //nolint:staticcheck // the only way to make this error
+			t.Errorf("%s: got %v, want %q", address, err, want)
+		}
 	}
 }

@@ -2,17 +2,22 @@ package docker
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/docker/docker/api/types/container"
+
+	"refit/runtime"
 )
 
 var portClash = regexp.MustCompile(`Bind for \S*:(\d+) failed: port is already allocated`)
 
 // explainPortClash names who has the port that a start was refused for. Any other error stays as it is.
-func (e *engine) explainPortClash(ctx context.Context, refusal error) error {
+func (e *engine) explainPortClash(ctx context.Context, refused container.InspectResponse, refusal error) error {
 	match := portClash.FindStringSubmatch(refusal.Error())
 	if match == nil {
 		return refusal
@@ -28,5 +33,21 @@ func (e *engine) explainPortClash(ctx context.Context, refusal error) error {
 			}
 		}
 	}
-	return fmt.Errorf("port %s is reserved by Docker, though no container publishes it; restart dockerd to free it, and deploy again", match[1])
+	// Only dockerd's memory has the reservation, and no call of the API reaches it.
+	leak := fmt.Sprintf("port %s is reserved by Docker, though no container publishes it, as happens before Docker 28 "+
+		"when the host goes down during a start; restart dockerd to free it", match[1])
+	if e.predecessorDoesWithout(ctx, refused, match[1]) {
+		return errors.New(leak + ", and deploy again")
+	}
+	return transient(leak)
+}
+
+// predecessorDoesWithout reports whether the workload has another container that does not need the port,
+// so that a rollback would help.
+func (e *engine) predecessorDoesWithout(ctx context.Context, refused container.InspectResponse, port string) bool {
+	instances, _ := e.list(ctx, refused.Config.Labels[labelName])
+	return slices.ContainsFunc(instances, func(inst runtime.Instance) bool {
+		return inst.ID != refused.ID && !inst.Scratch &&
+			!slices.ContainsFunc(inst.Claims, func(claim string) bool { return strings.HasPrefix(claim, "port "+port+"/") })
+	})
 }

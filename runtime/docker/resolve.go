@@ -24,6 +24,8 @@ type resolvedSpec struct {
 	spec.Container
 	rev   runtime.Revision
 	image imageDefaults
+	// writable has the targets of the mounts that are read-only for a check alone.
+	writable map[string]bool
 }
 
 func definition(rev runtime.Revision) (*spec.Container, error) {

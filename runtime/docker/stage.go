@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"time"
 
+	cerrdefs "github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/network"
 	"github.com/docker/docker/api/types/versions"
 
+	"refit/internal/dockerclient"
 	"refit/runtime"
 	"refit/spec"
 )
@@ -46,6 +48,11 @@ func (e *engine) stage(ctx context.Context, rev runtime.Revision) (runtime.Insta
 		return runtime.Instance{}, err
 	}
 	id, err := e.createWhole(ctx, s, name)
+	if err == nil {
+		if err = e.checkMountPoints(ctx, s); err != nil {
+			err = errors.Join(err, e.discard(ctx, id))
+		}
+	}
 	if err = errors.Join(err, release()); err != nil {
 		if s.Interfaces != nil {
 			err = errors.Join(err, e.dropBridgeNetworks(ctx))
@@ -126,7 +133,9 @@ func (e *engine) create(ctx context.Context, s *resolvedSpec, name string) (stri
 	detached, cancel := withCleanupTimeout(ctx)
 	defer cancel()
 	created, err := e.ContainerCreate(detached, config, host, networking, parsePlatform(s.Platform), name)
-	if err != nil {
+	if cerrdefs.IsInvalidArgument(err) && len(s.mountedFiles()) > 0 && dockerclient.MayBeRemote(e.DaemonHost()) {
+		return "", fmt.Errorf("create container: %w; Docker is at %s, and %s", err, e.DaemonHost(), remoteAdvice)
+	} else if err != nil {
 		return "", fmt.Errorf("create container: %w", err)
 	}
 	if err := e.finishCreate(ctx, s, created.ID); err != nil {
