@@ -36,8 +36,11 @@ func (a *fleetApp) statusCommand() *cobra.Command {
 }
 
 func (a *fleetApp) printFleet(status fleet.Status) {
-	head := status.Revision
-	a.out.line(plain, "site %s: revision %d, pushed %s by %s", status.Site, head.Number, head.Time.Local().Format(time.DateTime), head.By)
+	if head := status.Revision; head.Number == 0 {
+		a.out.line(red, "site %s: etcd has no revision", status.Site)
+	} else {
+		a.out.line(plain, "site %s: revision %d, pushed %s by %s", status.Site, head.Number, head.Time.Local().Format(time.DateTime), head.By)
+	}
 	var hosts, workloads []row
 	for _, host := range status.Hosts {
 		colour, revision, heard, free := yellow, "-", "-", "-"

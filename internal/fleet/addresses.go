@@ -112,6 +112,13 @@ func (b *addressBook) claim(ctx context.Context, address netip.Addr, workload st
 	return false, nil
 }
 
+// contestAgain has the next settle try once more for the addresses that others had.
+func (b *addressBook) contestAgain() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	clear(b.contested)
+}
+
 // settle enters what ran before the host joined, and frees what is confirmed gone.
 func (b *addressBook) settle(ctx context.Context, status *NodeStatus, leased func() ([]netip.Addr, error)) error {
 	b.mu.Lock()

@@ -2,6 +2,8 @@ package fleet
 
 import (
 	"cmp"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -83,6 +85,9 @@ func AssignmentOf(dir string) (*Assignment, error) {
 		return nil, nil
 	}
 	assignment, err := statefile.Read[Assignment](home.Path(assignmentFile))
+	if errors.As(err, new(*json.SyntaxError)) || errors.As(err, new(*json.UnmarshalTypeError)) { // the agent writes it again
+		return &Assignment{Trouble: home.Path(assignmentFile) + " is damaged, so the host waits for its agent to reach etcd"}, nil
+	}
 	return &assignment, err
 }
 
@@ -130,6 +135,22 @@ func (s schedule) assignment(host string) Assignment {
 		}
 	}
 	return st
+}
+
+// standstill is the assignment of a host that is ahead of the head: its last, under which nothing new
+// begins. Its replicas are as etcd has them, so that a fence still counts.
+func (v *view) standstill(host string, last Assignment, taken Revision) Assignment {
+	last.Revision, last.Checkout, last.Trouble = taken.Number, taken.checkout(), lossText(taken.Number, v.head.value)
+	directives := map[string]Directive{}
+	maps.Copy(directives, last.Directives)
+	for key, p := range v.placements {
+		if d, known := directives[key.first]; key.second == host && (p.value.Stage == Fenced || !known && p.value.counts()) {
+			d.Replicas, d.Placement, d.PlacementVersion = true, p.value, p.version
+			directives[key.first] = d
+		}
+	}
+	last.Directives = directives
+	return last
 }
 
 func sortedPairs[T any](all map[pair]T) []pair {

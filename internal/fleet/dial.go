@@ -2,12 +2,15 @@ package fleet
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"sync/atomic"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 )
 
@@ -26,6 +29,7 @@ func (n *dialNotes) options() []grpc.DialOption {
 	redial.BaseDelay, redial.MaxDelay = 200*time.Millisecond, requestTimeout
 	return []grpc.DialOption{
 		grpc.WithChainUnaryInterceptor(note),
+		grpc.WithChainStreamInterceptor(endBrokenWatches),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: redial, MinConnectTimeout: requestTimeout}),
 	}
 }
@@ -37,4 +41,27 @@ func (n *dialNotes) lastError() string {
 	}
 	_, cause, _ := strings.Cut(*last, "desc = ")
 	return strings.TrimPrefix(strings.Trim(cause, `"`), "transport: ")
+}
+
+var errWatchBroke = errors.New("the connection broke")
+
+// endBrokenWatches keeps etcd's client from resuming a watch. It would do so in silence, at a revision
+// that a restored etcd has yet to reach or has used for something else.
+func endBrokenWatches(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {
+	stream, err := open(ctx, desc, conn, method, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return unresumed{stream}, nil
+}
+
+type unresumed struct{ grpc.ClientStream }
+
+func (s unresumed) RecvMsg(message any) error {
+	err := s.ClientStream.RecvMsg(message)
+	_, watch := message.(*etcdserverpb.WatchResponse)
+	if code := status.Code(err); watch && (code == codes.Unavailable || code == codes.Internal) {
+		return errWatchBroke
+	}
+	return err
 }

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/url"
@@ -14,7 +15,7 @@ const UnknownData = "whatever it has, which is not known while its config is inv
 // Drain has a host's replicas moved away, and no others placed on it.
 func (f *Fleet) Drain(ctx context.Context, host, by string, leaveData bool) error {
 	_, err := f.carryOut(ctx, func(o *overview) ([]step, error) {
-		if err := o.checkHost(host); err != nil {
+		if err := cmp.Or(o.checkHost(host), o.checkHead()); err != nil {
 			return nil, err
 		}
 		var stranded []string
@@ -43,7 +44,8 @@ func (f *Fleet) Drain(ctx context.Context, host, by string, leaveData bool) erro
 // Undrain lets a host take replicas again. Those that have moved stay where they are.
 func (f *Fleet) Undrain(ctx context.Context, host string) error {
 	_, err := f.carryOut(ctx, func(o *overview) ([]step, error) {
-		return []step{{change: f.swap(drainFolder+url.PathEscape(host), o.drains[host].version, nil)}}, o.checkHost(host)
+		undo := f.swap(drainFolder+url.PathEscape(host), o.drains[host].version, nil)
+		return []step{{change: undo.and(f.swap(recalledDrainFolder+url.PathEscape(host), o.recalledDrains[host].version, nil))}}, o.checkHost(host)
 	})
 	return err
 }

@@ -122,8 +122,7 @@ func (s *session) takeSlot(name string, workload WorkloadStatus) change {
 	if own := (pair{name, s.host}); s.halts[own].value.Resumed {
 		c.ops = append(c.ops, s.fleet.remove(own.in(haltFolder)))
 	}
-	halts := etcd.ModRevision(s.fleet.prefix + pair{first: name}.in(haltFolder)).WithPrefix()
-	c.conditions = append(c.conditions, etcd.Compare(halts, "<", s.revision+1))
+	c.conditions = append(c.conditions, s.fleet.unwrittenSince(pair{first: name}.in(haltFolder), s.seen.Revision))
 	return c
 }
 

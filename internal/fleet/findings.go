@@ -9,7 +9,10 @@ import (
 
 // judge fills in what is wrong, what is worth a note, and what is still to come.
 func (s schedule) judge(status *Status) {
-	s.judgeHalts(status)
+	if s.judgeHalts(status); s.outdated() {
+		s.judgeLoss(status)
+		return
+	}
 	s.judgeSlots(status)
 	halted := s.haltsInForce()
 	// Agents that wait for the first push have no way yet to show themselves.
@@ -42,6 +45,27 @@ func (s schedule) judge(status *Status) {
 		}
 	}
 	s.judgeReplicas(status, halted)
+}
+
+// judgeLoss stands for all else while hosts are ahead of etcd, as nothing is under way until the next push.
+func (s schedule) judgeLoss(status *Status) {
+	for _, host := range status.Hosts {
+		if s.ahead(host.Name) {
+			status.Problems = append(status.Problems, Finding{Host: host.Name, Text: lossText(host.Revision, s.head.value)})
+		}
+		if host.Contact != Connected {
+			s.judgeHost(status, host)
+		}
+	}
+}
+
+// lossText explains why a host that has taken a revision does not follow the head.
+func lossText(taken int, head Revision) string {
+	loss := "etcd has lost every revision"
+	if head.Number != 0 {
+		loss = fmt.Sprintf("etcd has gone back to revision %d", head.Number)
+	}
+	return fmt.Sprintf("%s, so the host stays on revision %d until the next `refit fleet push`", loss, taken)
 }
 
 // rollout names the slots and halts that govern the row.

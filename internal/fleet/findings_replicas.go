@@ -32,7 +32,7 @@ func (s schedule) judgeReplicas(status *Status, halted map[string]pair) {
 	}
 	for _, name := range s.manifest.replicated() {
 		wanted, placed := s.manifest.Workloads[name].Replicas, s.hostsAt(name, Building, Built, Leaving)
-		draining := slices.IndexFunc(placed, func(host string) bool { return s.drains[host].exists() })
+		draining := slices.IndexFunc(placed, func(host string) bool { return s.drained(host) })
 		finding := Finding{Workload: name}
 		switch host, whyNone := s.choose(name); {
 		case len(s.alive) > 0 && (s.nextFor(name) != nil || s.scheduled.value < s.manifest.Workloads[name].Since):

@@ -69,6 +69,9 @@ func (f *Fleet) onlySite(ctx context.Context) (string, error) {
 			sites = append(sites, site)
 		}
 	}
+	if sites == nil {
+		sites = f.unlistedSites(ctx)
+	}
 	switch len(sites) {
 	case 0:
 		return "", f.noRevision()
@@ -76,6 +79,20 @@ func (f *Fleet) onlySite(ctx context.Context) (string, error) {
 		return sites[0], nil
 	}
 	return "", fmt.Errorf("etcd holds the sites %s; name one with --site", strings.Join(sites, ", "))
+}
+
+// unlistedSites finds those whose hosts have returned to an etcd that was wiped. Only a push lists a site.
+func (f *Fleet) unlistedSites(ctx context.Context) (sites []string) {
+	for from := root; ; {
+		found, err := f.get(ctx, from, etcd.WithRange(etcd.GetPrefixRangeEnd(root)), etcd.WithLimit(1), etcd.WithKeysOnly())
+		if err != nil || len(found.Kvs) == 0 { // a user may lack the permission, and then names the site
+			return sites
+		}
+		site, _, _ := strings.Cut(strings.TrimPrefix(string(found.Kvs[0].Key), root), "/")
+		if from = max(etcd.GetPrefixRangeEnd(root+site+"/"), string(found.Kvs[0].Key)+"\x00"); isSiteName(site) {
+			sites = append(sites, site)
+		}
+	}
 }
 
 func (f *Fleet) get(ctx context.Context, key string, opts ...etcd.OpOption) (*etcd.GetResponse, error) {
@@ -89,6 +106,10 @@ func (f *Fleet) get(ctx context.Context, key string, opts ...etcd.OpOption) (*et
 type change struct {
 	conditions []etcd.Cmp
 	ops        []etcd.Op
+}
+
+func (c change) and(other change) change {
+	return change{slices.Concat(c.conditions, other.conditions), slices.Concat(c.ops, other.ops)}
 }
 
 // commit returns etcd's revision after the change, or 0 if a condition did not hold.
@@ -105,6 +126,11 @@ func (f *Fleet) commit(ctx context.Context, c change) (int64, error) {
 // unchanged holds while a key is at the version; 0 stands for a missing key.
 func (f *Fleet) unchanged(key string, version int64) etcd.Cmp {
 	return etcd.Compare(etcd.ModRevision(f.prefix+key), "=", version)
+}
+
+// unwrittenSince holds while no key in a folder has been written after the revision.
+func (f *Fleet) unwrittenSince(folder string, revision int64) etcd.Cmp {
+	return etcd.Compare(etcd.ModRevision(f.prefix+folder).WithPrefix(), "<", revision+1)
 }
 
 func (f *Fleet) put(key string, value any, opts ...etcd.OpOption) etcd.Op {

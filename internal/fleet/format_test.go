@@ -41,9 +41,18 @@ func TestFormatOneOfValues(t *testing.T) {
 	pinned(t, holder{"a", "web"}, `{"host":"a","workload":"web"}`)
 	pinned(t, identity{"M", 4}, `{"machine":"M","lease":4}`)
 	pinned(t, []Progress{Done, Working, Queued, Waiting, Held, Failed}, `["done","working","queued","waiting","held","failed"]`)
-	pinned(t, Report{7, []Row{{"web", spec.KindVM, "ready", Done, "1", "2", "why", []string{"10.0.0.1"}}}, map[string]Offer{"db": {spec.KindVM, 1, []string{"disk"}, "full"}}, "bad"},
+	pinned(t, Report{7, []Row{{"web", spec.KindVM, "ready", Done, "1", "2", "why", []string{"10.0.0.1"}}}, map[string]Offer{"db": {spec.KindVM, 1, []string{"disk"}, "full"}}, "bad", ""},
 		`{"revision":7,"workloads":[{"name":"web","kind":"vm","state":"ready","progress":"done","desired":"1","running":"2","reason":"why","addresses":["10.0.0.1"]}],`+
 			`"offers":{"db":{"kind":"vm","memory":1,"data":["disk"],"unfit":"full"}},"error":"bad"}`)
+}
+
+func TestFormatOneOfWhatFollowsALossInEtcd(t *testing.T) {
+	pinned(t, Report{Revision: 4, AheadOf: "1-5550"}, `{"revision":4,"workloads":null,"ahead_of":"1-5550"}`)
+	pinned(t, recovery{2, moment{1, 90}, 7}, `{"epoch":2,"from":{"epoch":1,"revision":90},"began":7}`)
+	pinned(t, []string{recoveryKey, recalledKey, recalledDrainFolder, memoryFile}, `["live/agents/recovery","agents/recalled","live/agents/drains/","seen.json"]`)
+	pinned(t, memory{"a", "M", 8, snapshot{9, map[string]entry{"k": {"v", 5, 3}}}, snapshot{Revision: 6}, Revision{Number: 1}, []string{"1-"}},
+		`{"host":"a","machine":"M","contact":8,"live":{"revision":9,"keys":{"k":{"value":"v","version":5,"created":3}}},"addresses":{"revision":6},`+
+			`"taken":{"number":1,"time":"0001-01-01T00:00:00Z","by":"","digest":"","upload":""},"known":["1-"]}`)
 }
 
 func TestFormatOneOfKeysAndOfAHostsAssignment(t *testing.T) {

@@ -29,6 +29,11 @@ const (
 	scheduledKey    = "live/agents/scheduled"
 	serviceFolder   = "live/agents/services/"
 	slotFolder      = "live/agents/slots/"
+
+	// Hosts write these when etcd has gone back. They may not write orders, so drains have a second folder.
+	recoveryKey         = "live/agents/recovery"
+	recalledKey         = "agents/recalled"
+	recalledDrainFolder = "live/agents/drains/"
 )
 
 // The keys in a host's folder.

@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"time"
 
@@ -23,7 +22,7 @@ type overview struct {
 
 // refresh reports whether the head is a new one.
 func (o *overview) refresh(ctx context.Context) (fresh bool, err error) {
-	if !o.head.exists() {
+	if !o.head.exists() && !o.outdated() {
 		return false, o.fleet.noRevision()
 	} else if o.loaded == o.head.version {
 		return false, nil
@@ -63,32 +62,41 @@ func (f *Fleet) lead(ctx context.Context, lease *concurrency.Session) error {
 	m, err := f.follow(ctx, hostFolder)
 	o := &overview{mirror: m}
 	for due := (time.Time{}); err == nil; {
-		var fresh, acted bool
+		var fresh bool
+		var done int64
 		if fresh, err = o.refresh(ctx); err != nil {
 			break
 		} else if fresh {
 			due = time.Now().Add(offerTimeout)
 		}
-		behind := slices.ContainsFunc(slices.Collect(maps.Keys(o.alive)), func(host string) bool { return !o.current(host) })
-		if behind && time.Now().Before(due) {
+		if o.schedule().awaitsOffers() && time.Now().Before(due) {
 			err = o.await(ctx, time.After(time.Until(due)))
 			continue
 		}
 		if c := o.nextChange(); c.ops != nil {
 			c.conditions = append(c.conditions, elected, f.unchanged(headKey, o.head.version))
-			acted, err = o.commit(ctx, c)
+			done, err = o.commit(ctx, c)
 		}
-		if !acted && err == nil {
+		if done == 0 && err == nil {
 			err = o.await(ctx, nil)
 		}
 	}
 	return err
 }
 
+// awaitsOffers reports whether a host may be about to answer the head. After a loss in etcd, that includes
+// one that has not returned yet, as it may have replicas. A first revision may follow a wipe.
+func (s schedule) awaitsOffers() bool {
+	mayBeLost := s.recovery.exists() || s.head.value.Number == 1
+	return slices.ContainsFunc(s.hostNames(), func(host string) bool {
+		return s.alive[host].exists() && !s.current(host) || mayBeLost && s.contacts[host].version <= s.recovery.value.Began
+	})
+}
+
 func (o *overview) nextChange() change {
 	f := o.fleet
 	switch m := o.schedule().next(); {
-	case m == nil && o.scheduled.value != o.head.value.Number:
+	case m == nil && !o.outdated() && o.scheduled.value != o.head.value.Number:
 		return f.swap(scheduledKey, o.scheduled.version, o.head.value.Number)
 	case m == nil:
 		return change{}

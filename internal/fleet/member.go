@@ -1,9 +1,11 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
+	"io/fs"
 	"net/netip"
 	"path/filepath"
 	"reflect"
@@ -29,9 +31,11 @@ type Member struct {
 	addresses atomic.Pointer[addressBook]
 
 	// The rest belongs to Run.
-	hooks      Hooks
-	self       identity
-	assignment Assignment
+	hooks Hooks
+	self  identity
+	// memory is the latest, and saved the one on disk.
+	memory, saved memory
+	assignment    Assignment
 }
 
 // Hooks are how a Member reaches its host.
@@ -40,6 +44,8 @@ type Hooks struct {
 	Changed func(Assignment)
 	// Leased lists the addresses that the host has set aside for the site.
 	Leased func() ([]netip.Addr, error)
+	// Present lists the workloads that the host's engines have. It waits until they have been asked.
+	Present func(context.Context) []string
 }
 
 // identity is kept on disk.
@@ -62,7 +68,7 @@ func Join(ctx context.Context, options Options, stateDir, host string, waiting f
 	}
 	for said := ""; ; {
 		m.home = checkout.Home(filepath.Join(stateDir, checkout.Fleet, m.options.Site))
-		if m.options.Site != "" && m.home.Current() != "" {
+		if m.options.Site != "" && m.relink() {
 			return m, nil
 		}
 		if err := m.fetchFirst(ctx, stateDir); err != nil {
@@ -75,6 +81,24 @@ func Join(ctx context.Context, options Options, stateDir, host string, waiting f
 			}
 		}
 	}
+}
+
+// relink reports whether the host has a checkout. It puts back the link to it, if only that is missing.
+func (m *Member) relink() bool {
+	if m.home.Current() != "" {
+		return true
+	}
+	taken := readMemory(m.home).Taken
+	return taken.Number != 0 && m.home.Switch(taken.checkout(), func(string) error { return fs.ErrNotExist }) == nil
+}
+
+// readMemory starts afresh if the file is damaged, as it only repeats what etcd has.
+func readMemory(home checkout.Home) memory {
+	m, _ := statefile.Read[memory](home.Path(memoryFile))
+	if current := home.Current(); current != "" && current != m.Taken.checkout() { // a release that keeps no memory took it
+		m = m.taking(revisionOf(current), nil)
+	}
+	return m
 }
 
 func (m *Member) fetchFirst(ctx context.Context, stateDir string) error {
@@ -90,7 +114,11 @@ func (m *Member) fetchFirst(ctx context.Context, stateDir string) error {
 		return f.noRevision()
 	}
 	m.options.Site = f.Site()
-	return f.checkOut(ctx, now.head.value, checkout.Home(filepath.Join(stateDir, checkout.Fleet, f.Site())))
+	home := checkout.Home(filepath.Join(stateDir, checkout.Fleet, f.Site()))
+	if last := readMemory(home); last.supersedes(now.head.value) {
+		return errors.New(lossText(last.Taken.Number, now.head.value))
+	}
+	return f.checkOut(ctx, now.head.value, home)
 }
 
 func (f *Fleet) checkOut(ctx context.Context, r Revision, home checkout.Home) error {
@@ -120,31 +148,44 @@ func (m *Member) SetStatus(status *NodeStatus) {
 
 // Run keeps in touch until the context ends. It gives up only if a host that has never been a
 // member finds its name taken.
-func (m *Member) Run(ctx context.Context, last Assignment, hooks Hooks) (err error) {
-	m.assignment, m.hooks = last, hooks
-	if m.self, err = statefile.Read[identity](m.home.Path(identityFile)); err != nil {
-		return err
+func (m *Member) Run(ctx context.Context, last Assignment, hooks Hooks) error {
+	m.assignment, m.hooks, m.memory = last, hooks, readMemory(m.home)
+	if m.memory.Host != m.host {
+		m.memory.Host, m.memory.Contact = m.host, 0
 	}
-	if m.self.Machine == "" {
-		m.self.Machine = rand.Text()
+	// If the file is damaged or missing, the memory has the machine too. mayClaim does without both.
+	if m.self, _ = statefile.Read[identity](m.home.Path(identityFile)); m.self.Machine == "" {
+		m.self.Machine = cmp.Or(m.memory.Machine, rand.Text())
 		if err := statefile.Write(m.home.Path(identityFile), m.self); err != nil {
 			return err
 		}
 	}
+	m.memory.Machine = m.self.Machine
 	for going := true; going; going = wait.Sleep(ctx, reconnectDelay) {
 		err := m.attend(ctx)
-		if errors.As(err, new(nameTaken)) && m.self.Lease == 0 {
+		if errors.As(err, new(nameTaken)) && m.self.Lease == 0 && m.assignment.Revision == 0 {
 			return err
-		}
-		if cut := m.assignment; ctx.Err() == nil {
-			cut.Trouble = err.Error()
-			if m.announce(cut) != nil { // the loop must hear of this, even with a full disk
-				m.assignment = cut
-				hooks.Changed(cut)
-			}
+		} else if ctx.Err() == nil {
+			m.interrupt(err)
 		}
 	}
 	return nil
+}
+
+// interrupt tells the loop why its assignment may be out of date.
+func (m *Member) interrupt(why error) {
+	cut := m.assignment
+	cut.Trouble = why.Error()
+	if m.announce(cut) != nil { // the loop must hear of this, even with a full disk
+		m.assignment = cut
+		m.hooks.Changed(cut)
+	}
+}
+
+// rewrite stores all that the host keeps beside its checkouts.
+func (m *Member) rewrite() error {
+	return errors.Join(statefile.Write(m.home.Path(identityFile), m.self), statefile.Write(m.home.Path(memoryFile), m.memory),
+		statefile.Write(m.home.Path(assignmentFile), m.assignment))
 }
 
 func (m *Member) announce(assignment Assignment) error {

@@ -16,9 +16,10 @@ import (
 // nameTaken is another machine's claim to the host's name.
 type nameTaken struct{ error }
 
-func (s *session) claimName(ctx context.Context) error {
+// claimName makes the host a member. After a loss in etcd, the host's keys there are out of date.
+func (s *session) claimName(ctx context.Context, wentBack bool) error {
 	f := s.fleet
-	conditions, err := s.mayClaim(ctx)
+	claim, earlierLease, err := s.mayClaim(ctx)
 	if err != nil {
 		return err
 	}
@@ -31,44 +32,58 @@ func (s *session) claimName(ctx context.Context) error {
 	if s.lease, err = concurrency.NewSession(f.client, concurrency.WithLease(granted.ID), concurrency.WithContext(ctx)); err != nil {
 		return f.explain(err)
 	}
-	done, err := f.commit(ctx, change{conditions, []etcd.Op{f.put(s.own(aliveKey), s.self.Machine, etcd.WithLease(granted.ID)), s.putContact()}})
+	if claim.ops = []etcd.Op{f.put(s.own(aliveKey), s.self.Machine, etcd.WithLease(granted.ID)), s.putContact()}; wentBack {
+		claim.ops = append(claim.ops, f.remove(s.own(reportKey)))
+	}
+	done, err := f.commit(ctx, claim)
 	if err != nil {
 		return err
 	} else if done == 0 {
 		return fmt.Errorf("another agent claimed the name %s at the same moment", s.host)
 	}
-	if s.self.Lease != 0 {
-		f.revoke(ctx, etcd.LeaseID(s.self.Lease)) // so that it leads no longer
+	for _, lease := range slices.Compact([]int64{s.self.Lease, earlierLease}) {
+		if lease != 0 {
+			f.revoke(ctx, etcd.LeaseID(lease)) // so that it leads no longer
+		}
 	}
-	s.self.Lease = int64(granted.ID)
+	s.self.Lease, s.memory.Contact = int64(granted.ID), done
 	return statefile.Write(s.home.Path(identityFile), s.self)
 }
 
-// mayClaim returns the conditions under which the name is this machine's to take.
-func (s *session) mayClaim(ctx context.Context) ([]etcd.Cmp, error) {
-	f := s.fleet
-	own, err := f.get(ctx, f.prefix+s.own(""), etcd.WithPrefix())
+// mayClaim returns the conditions under which the name is this machine's to take, and the lease that holds it, or 0.
+func (s *session) mayClaim(ctx context.Context) (change, int64, error) {
+	f, own := s.fleet, &mirror{fleet: s.fleet, from: s.own(""), to: s.own("")}
+	found, err := f.get(ctx, f.prefix+s.own(aliveKey))
+	if err == nil {
+		err = errors.Join(own.load(ctx), s.load(ctx))
+	}
 	if err != nil {
-		return nil, err
+		return change{}, 0, err
 	}
-	err = s.load(ctx)
 	var lease int64
-	for _, kv := range own.Kvs {
-		lease, err = max(lease, kv.Lease), errors.Join(err, s.take(kv))
+	for _, kv := range found.Kvs {
+		lease = kv.Lease
 	}
-	alive, last := s.alive[s.host], s.contacts[s.host]
-	foreign := last.exists() && last.value.Machine != s.self.Machine
+	alive, last := own.alive[s.host], own.contacts[s.host]
+	// A restore brings back claims from before this machine's last.
+	superseded := last.version < s.memory.Contact
+	foreign := last.value.Machine != s.self.Machine && !superseded
+	// A machine that has lost its identity is known by the workloads that it still has.
+	stranger := foreign && s.owes(s.host) && !slices.ContainsFunc(s.hooks.Present(ctx), func(name string) bool { return s.holds(s.host, name) })
 	switch {
-	case err != nil:
-		return nil, err
-	case alive.exists() && foreign:
-		return nil, nameTaken{fmt.Errorf("another machine is in the fleet as %s; give this one its own name with --host, or stop the other's agent", s.host)}
-	case alive.exists() && lease != s.self.Lease:
-		return nil, fmt.Errorf("the name %s is held by an earlier run, for up to %s, or by a machine with a copy of this state folder", s.host, silence)
-	case foreign && !last.value.Fenced && s.owes(s.host):
-		return nil, nameTaken{fmt.Errorf("another machine was in the fleet as %s, and has replicas or a slot; if it is off, `refit fleet fence %[1]s`", s.host)}
+	case alive.exists() && last.value.Machine != s.self.Machine && (stranger || !s.owes(s.host)):
+		err = nameTaken{fmt.Errorf("another machine is in the fleet as %s; give this one its own name with --host, or stop the other's agent", s.host)}
+	case alive.exists() && lease != s.self.Lease && (!superseded || last.value.Machine != s.self.Machine):
+		err = fmt.Errorf("the name %s is held by an earlier run, for up to %s, or by a machine with a copy of this state folder", s.host, silence)
+	case stranger && !last.value.Fenced:
+		err = nameTaken{fmt.Errorf("another machine was in the fleet as %s, and has replicas or a slot; if it is off, `refit fleet fence %[1]s`", s.host)}
 	}
-	return []etcd.Cmp{f.unchanged(s.own(aliveKey), alive.version), f.unchanged(s.own(contactKey), last.version)}, nil
+	return change{conditions: []etcd.Cmp{f.unchanged(s.own(aliveKey), alive.version), f.unchanged(s.own(contactKey), last.version)}}, lease, err
+}
+
+// holds reports whether a host has a replica or a slot of the workload.
+func (v *view) holds(host, name string) bool {
+	return v.placements[pair{name, host}].value.counts() || slices.Contains(v.holders(name), host)
 }
 
 // owes reports whether a host has anything that only it, or a fence, can give up.

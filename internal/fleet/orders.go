@@ -16,9 +16,14 @@ type step struct {
 	done Finding
 }
 
-// carryOut plans an order again whenever the fleet changed under it, and returns what it did.
+const mostTries = 10
+
+var errKeptChanging = errors.New("the fleet kept changing meanwhile; try again")
+
+// carryOut plans an order again whenever the fleet changed under it, and returns what it did. Its steps
+// are one transaction, unless they are more than etcd takes at once.
 func (f *Fleet) carryOut(ctx context.Context, plan func(*overview) ([]step, error)) ([]Finding, error) {
-	const mostTries = 10
+	const atOnce = 60
 	done := []Finding{}
 tries:
 	for range mostTries {
@@ -30,19 +35,32 @@ tries:
 		if err != nil {
 			return done, err
 		}
-		for _, s := range steps {
-			switch revision, err := f.commit(ctx, s.change); {
-			case err != nil:
-				return done, err
-			case revision == 0:
-				continue tries
-			case s.done.Text != "":
-				done = append(done, s.done)
+		for part := range slices.Chunk(steps, atOnce) {
+			var all change
+			var told []Finding
+			for _, s := range part {
+				if all = all.and(s.change); s.done.Text != "" {
+					told = append(told, s.done)
+				}
 			}
+			if revision, err := f.commit(ctx, all); err != nil {
+				return done, err
+			} else if revision == 0 {
+				continue tries
+			}
+			done = append(done, told...)
 		}
 		return done, nil
 	}
-	return done, errors.New("the fleet kept changing meanwhile; try again")
+	return done, errKeptChanging
+}
+
+// checkHead refuses an order that nobody would carry out.
+func (v *view) checkHead() error {
+	if v.outdated() {
+		return errors.New("hosts run a revision that etcd has lost, and change nothing until the next push; `refit fleet push` first")
+	}
+	return nil
 }
 
 func (o *overview) checkHost(host string) error {
@@ -56,6 +74,9 @@ func (o *overview) checkHost(host string) error {
 // and slots are freed unless their holders are at work.
 func (f *Fleet) Resume(ctx context.Context, name string) ([]Finding, error) {
 	return f.carryOut(ctx, func(o *overview) (steps []step, err error) {
+		if err := o.checkHead(); err != nil {
+			return nil, err
+		}
 		if _, known := o.manifest.Workloads[name]; name != "" && !known && len(o.holders(name)) == 0 {
 			hint := suggest.Hint(name, slices.Collect(maps.Keys(o.manifest.Workloads)), "`refit fleet status` lists them")
 			return nil, fmt.Errorf("site %s has no workload %q; %s", f.Site(), name, hint)

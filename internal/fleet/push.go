@@ -3,6 +3,7 @@ package fleet
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -28,6 +29,9 @@ type Push struct {
 	listed   []string
 	census   census
 	restores int
+	// number is the revision's. If outdated, hosts are ahead of base, and take none but a new one.
+	number   int
+	outdated bool
 }
 
 // BeginPush notes the head, so that Publish fails if another push comes in between.
@@ -36,7 +40,7 @@ func (f *Fleet) BeginPush(ctx context.Context, bundle Bundle) (*Push, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Push{fleet: f, bundle: bundle, base: now.head, halts: now.halts, census: census{}}
+	p := &Push{fleet: f, bundle: bundle, base: now.head, halts: now.halts, census: census{}, number: now.lastNumber() + 1, outdated: now.outdated()}
 	if p.Files, err = bundle.open(); err != nil {
 		return nil, err
 	}
@@ -51,14 +55,37 @@ func (f *Fleet) BeginPush(ctx context.Context, bundle Bundle) (*Push, error) {
 // BeginRollback is BeginPush with the files of an earlier revision; 0 stands for the last with other
 // files, before that which the head has or restores.
 func (f *Fleet) BeginRollback(ctx context.Context, number int) (*Push, error) {
+	o, err := f.overview(ctx)
+	if err != nil {
+		return nil, err
+	}
 	kept, err := f.Revisions(ctx)
 	if err != nil {
 		return nil, err
-	} else if len(kept) == 0 {
-		return nil, f.noRevision()
+	}
+	earlier, err := rollbackTarget(kept, number, o.outdated())
+	if err != nil {
+		return nil, err
+	}
+	bundle, err := f.bundleOf(ctx, earlier)
+	if err != nil {
+		return nil, err
+	}
+	p, err := f.BeginPush(ctx, bundle)
+	if err == nil {
+		p.restores = earlier.Number
+	}
+	return p, err
+}
+
+func rollbackTarget(kept []Revision, number int, outdated bool) (Revision, error) {
+	if len(kept) == 0 {
+		return Revision{}, errors.New("etcd has lost every revision, so there is none to return to; `refit fleet push` publishes a directory")
 	}
 	head := kept[len(kept)-1]
-	if number == 0 {
+	if number == 0 && outdated {
+		return Revision{}, fmt.Errorf("etcd has gone back to revision %d, and lost those that came after it; name one that `refit fleet history` lists", head.Number)
+	} else if number == 0 {
 		number = cmp.Or(head.Restores, head.Number) - 1
 		for _, r := range slices.Backward(kept) {
 			if r.Number == number && r.Digest == head.Digest {
@@ -66,22 +93,15 @@ func (f *Fleet) BeginRollback(ctx context.Context, number int) (*Push, error) {
 			}
 		}
 	}
-	i := slices.IndexFunc(kept, func(r Revision) bool { return r.Number == number })
-	switch {
+	switch i := slices.IndexFunc(kept, func(r Revision) bool { return r.Number == number }); {
+	case i >= 0:
+		return kept[i], nil
 	case number == 0:
-		return nil, fmt.Errorf("revision %d has the oldest config that there is, so there is nothing to return to", head.Number)
-	case i < 0:
-		return nil, fmt.Errorf("there is no revision %d; etcd keeps %d to %d, which `refit fleet history` lists", number, kept[0].Number, head.Number)
+		return Revision{}, fmt.Errorf("revision %d has the oldest config that there is, so there is nothing to return to", head.Number)
+	case kept[0].Number < number && number < head.Number:
+		return Revision{}, fmt.Errorf("etcd has lost revision %d; name one that `refit fleet history` lists", number)
 	}
-	bundle, err := f.bundleOf(ctx, kept[i])
-	if err != nil {
-		return nil, err
-	}
-	p, err := f.BeginPush(ctx, bundle)
-	if err == nil {
-		p.restores = number
-	}
-	return p, err
+	return Revision{}, fmt.Errorf("there is no revision %d; etcd keeps %d to %d, which `refit fleet history` lists", number, kept[0].Number, head.Number)
 }
 
 // Add takes what one host is to run, which must be valid, and returns what is wrong across hosts.
@@ -91,13 +111,13 @@ func (p *Push) Add(host string, site *renderers.Site) []*spec.Problem {
 
 // Publish returns the head, and whether that is new. It is not if nothing differs.
 func (p *Push) Publish(ctx context.Context, by string, prune bool) (Revision, bool, error) {
-	m := manifest{Hosts: p.listed, Prune: prune, Workloads: p.census.outlines(p.base.value.Number+1, p.previous.Workloads, p.halts)}
+	m := manifest{Hosts: p.listed, Prune: prune, Workloads: p.census.outlines(p.number, p.previous.Workloads, p.halts)}
 	// Without a list of hosts, those that have joined since may bring workloads to light.
 	sameWorkloads := maps.EqualFunc(m.Workloads, p.previous.Workloads, func(a, b outline) bool { return a.Awaited == b.Awaited })
-	if p.bundle.digest == p.base.value.Digest && (p.previous.Prune || !prune) && (m.Hosts != nil || sameWorkloads) {
+	if !p.outdated && p.bundle.digest == p.base.value.Digest && (p.previous.Prune || !prune) && (m.Hosts != nil || sameWorkloads) {
 		return p.base.value, false, nil
 	}
-	r, err := p.fleet.publish(ctx, p.base, Revision{By: by, Restores: p.restores}, p.bundle, m)
+	r, err := p.fleet.publish(ctx, p.base, Revision{Number: p.number, By: by, Restores: p.restores}, p.bundle, m)
 	return r, err == nil, err
 }
 

@@ -28,17 +28,23 @@ func (r Revision) uploads() string { return numbered(uploadFolder, r.Number) + "
 // publish makes a revision the head, unless that is no longer base. Its chunks go first, where
 // nothing reads them; those of a push that was cut short are collected with its number.
 func (f *Fleet) publish(ctx context.Context, base stored[Revision], r Revision, files Bundle, m manifest) (Revision, error) {
-	r.Number, r.Time, r.Digest, r.Upload = base.value.Number+1, time.Now().UTC(), files.digest, rand.Text()[:8]
+	r.Time, r.Digest, r.Upload = time.Now().UTC(), files.digest, rand.Text()[:8]
+	kept, err := f.Revisions(ctx)
+	if err != nil {
+		return r, err
+	}
 	for part, content := range map[string][]byte{filesPart: files.archive, manifestPart: encode(m)} {
 		for i, chunk := range slices.Collect(slices.Chunk(content, chunkSize)) {
 			put := etcd.OpPut(f.prefix+numbered(r.uploads()+part+"/", i), string(chunk))
 			if _, err := f.commit(ctx, change{ops: []etcd.Op{put}}); err != nil {
+				f.discard(ctx, r)
 				return r, err
 			}
 		}
 	}
 	ops := []etcd.Op{f.put(headKey, r), f.put(numbered(revisionFolder, r.Number), r), etcd.OpPut(sitesPrefix+f.Site(), "")}
-	if oldest := r.Number - keptRevisions + 1; oldest > 1 {
+	if kept = slices.DeleteFunc(kept, func(k Revision) bool { return k.Number >= r.Number }); len(kept) >= keptRevisions {
+		oldest := kept[len(kept)-keptRevisions+1].Number // numbers have gaps where etcd lost some
 		for _, folder := range []string{revisionFolder, uploadFolder} {
 			ops = append(ops, f.remove(folder, etcd.WithRange(f.prefix+numbered(folder, oldest))))
 		}
@@ -52,11 +58,18 @@ func (f *Fleet) publish(ctx context.Context, base stored[Revision], r Revision, 
 	return r, nil
 }
 
+// discard removes the chunks of a revision that was not published.
+func (f *Fleet) discard(ctx context.Context, r Revision) {
+	_, _ = f.commit(context.WithoutCancel(ctx), change{ops: []etcd.Op{f.remove(r.uploads(), etcd.WithPrefix())}}) // or they are collected later
+}
+
 func (f *Fleet) lostRace(ctx context.Context, mine Revision) error {
-	_, _ = f.commit(ctx, change{ops: []etcd.Op{f.remove(mine.uploads(), etcd.WithPrefix())}}) // or it is collected later
+	f.discard(ctx, mine)
 	now, err := f.read(ctx, liveFolder)
 	if err != nil {
 		return err
+	} else if !now.head.exists() {
+		return fmt.Errorf("%w, so nothing was published; push again", errWentBack)
 	}
 	return fmt.Errorf("%s pushed revision %d meanwhile, so nothing was published; bring that change into this directory, and push again",
 		now.head.value.By, now.head.value.Number)

@@ -39,9 +39,12 @@ func (m manifest) replicated() []string {
 
 // next returns a move, or nil once every replica is where it is to stay for now.
 func (s schedule) next() *move {
+	if s.outdated() {
+		return nil
+	}
 	keys := sortedPairs(s.placements)
 	for _, key := range keys {
-		if p := s.placements[key].value; p.Stage == Abandoned && !s.manifest.unchangedSince(key.first, p.Revision) {
+		if p := s.placements[key].value; p.Stage == Abandoned && (!s.manifest.unchangedSince(key.first, p.Revision) || p.Revision > s.head.value.Number) {
 			return &move{key: key}
 		}
 	}
@@ -61,7 +64,7 @@ func (s schedule) next() *move {
 func (s schedule) nextFor(name string) *move {
 	wanted, running := s.manifest.Workloads[name].Replicas, s.hostsAt(name, Building, Built)
 	placed := len(s.hostsAt(name, Building, Built, Leaving))
-	draining := slices.DeleteFunc(slices.Clone(running), func(host string) bool { return !s.drains[host].exists() || !s.alive[host].exists() })
+	draining := slices.DeleteFunc(slices.Clone(running), func(host string) bool { return !s.drained(host) || !s.alive[host].exists() })
 	switch {
 	case len(running) > wanted:
 		return s.leave(name, slices.MaxFunc(running, func(a, b string) int { return cmp.Compare(s.spareness(name, a), s.spareness(name, b)) }))
@@ -92,7 +95,7 @@ func (s schedule) leave(name, host string) *move {
 // spareness is higher for a replica that is less of a loss.
 func (s schedule) spareness(name, host string) int {
 	switch row, _ := s.row(host, name); {
-	case s.drains[host].exists():
+	case s.drained(host):
 		return 3
 	case !s.alive[host].exists():
 		return 2
@@ -123,7 +126,27 @@ func (v *view) row(host, name string) (Row, bool) {
 
 // current reports whether a host is in touch, and has answered the head.
 func (v *view) current(host string) bool {
-	return v.alive[host].exists() && v.reports[host].value.Revision == v.head.value.Number
+	report := v.reports[host].value
+	return v.alive[host].exists() && report.Revision == v.head.value.Number && report.AheadOf == ""
+}
+
+// ahead reports whether a host runs a later revision than the head, which etcd has lost.
+func (v *view) ahead(host string) bool {
+	return v.reports[host].value.AheadOf == v.head.value.checkout()
+}
+
+// outdated reports whether any host is ahead. The head then says nothing of what the fleet is to run.
+func (v *view) outdated() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Keys(v.reports)), v.ahead)
+}
+
+// lastNumber is the highest that a revision is known to have had.
+func (v *view) lastNumber() int {
+	last := v.head.value.Number
+	for _, report := range v.reports {
+		last = max(last, report.value.Revision)
+	}
+	return last
 }
 
 // choose returns the host for one more replica, or else why there is none. One that already runs the
@@ -164,7 +187,7 @@ func (s schedule) obstacle(name, host string, offer Offer, free int64) string {
 		return "silent"
 	case !s.current(host):
 		return "not on this revision"
-	case s.drains[host].exists():
+	case s.drained(host):
 		return "drained"
 	case stage == Abandoned:
 		return "its build failed there"

@@ -12,6 +12,8 @@ import (
 	"github.com/prometheus/procfs"
 	etcd "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/concurrency"
+
+	"refit/internal/statefile"
 )
 
 const (
@@ -25,17 +27,24 @@ const (
 type session struct {
 	*Member
 	*mirror
+	// pool follows the addresses, which the host only remembers.
+	pool  *mirror
 	lease *concurrency.Session
 	// manifest is that of the checkout named loaded.
 	manifest manifest
 	loaded   string
+	// ahead is set while the host has a later revision than the head.
+	ahead bool
 	// reported is the report that etcd has.
 	reported []byte
 	// turns are when each free slot may be tried for.
 	turns map[string]time.Time
 }
 
-var errLeaseLost = errors.New("etcd has not heard from this host for too long")
+var (
+	errLeaseLost = errors.New("etcd has not heard from this host for too long")
+	errNameLost  = errors.New("etcd no longer has this host as a member")
+)
 
 func (m *Member) attend(parent context.Context) error {
 	// The connection outlasts the context, to hand the name back.
@@ -49,8 +58,13 @@ func (m *Member) attend(parent context.Context) error {
 	ctx, cancel := context.WithCancelCause(parent)
 	defer cancel(nil)
 
-	s := &session{Member: m, mirror: &mirror{fleet: f, from: liveFolder}, turns: map[string]time.Time{}}
-	if err := s.claimName(ctx); err != nil {
+	s := &session{Member: m, turns: map[string]time.Time{}}
+	s.mirror, s.pool = &mirror{fleet: f, from: liveFolder, to: liveFolder}, &mirror{fleet: f, from: addressFolder, to: addressFolder}
+	wentBack, err := s.recover(ctx)
+	if err != nil {
+		return err
+	}
+	if err := s.claimName(ctx, wentBack); err != nil {
 		return err
 	}
 	defer func() {
@@ -74,14 +88,14 @@ func (m *Member) attend(parent context.Context) error {
 func (s *session) serve(ctx context.Context, standForLeader func()) error {
 	beat := time.NewTicker(heartbeat)
 	defer beat.Stop()
-	for err := s.restart(ctx); ; {
+	for err := cmp.Or(s.restart(ctx), s.pool.restart(ctx)); ; {
 		if err != nil {
 			return err
 		}
 		if err = s.catchUp(ctx); err != nil {
 			return err
 		}
-		if len(s.placements) > 0 || len(s.manifest.replicated()) > 0 {
+		if !s.ahead && (len(s.placements) > 0 || len(s.manifest.replicated()) > 0) {
 			standForLeader()
 		}
 		var acted bool
@@ -91,6 +105,9 @@ func (s *session) serve(ctx context.Context, standForLeader func()) error {
 		select {
 		case response, open := <-s.events:
 			err = s.absorb(ctx, response, open)
+		case response, open := <-s.pool.events:
+			err = s.pool.absorb(ctx, response, open)
+			s.addresses.Load().contestAgain()
 		case <-s.wake:
 		case <-s.nextTurn():
 		case <-beat.C:
@@ -101,29 +118,92 @@ func (s *session) serve(ctx context.Context, standForLeader func()) error {
 	}
 }
 
-// catchUp has the host follow the view.
-func (s *session) catchUp(ctx context.Context) (err error) {
-	head := s.head.value
-	if !s.head.exists() {
-		return s.fleet.noRevision()
+// catchUp has the host follow the view, unless its head is older than what the host has.
+func (s *session) catchUp(ctx context.Context) error {
+	if err := s.remember(ctx); err != nil {
+		return err
 	}
-	if s.loaded != head.checkout() {
-		if s.manifest, err = s.fleet.manifestOf(ctx, head); err != nil {
+	head := s.head.value
+	if s.ahead = !s.head.exists() || s.memory.supersedes(head); s.ahead {
+		return s.announce(s.standstill(s.host, s.assignment, s.memory.Taken))
+	}
+	if s.loaded != head.checkout() || s.loaded != s.home.Current() {
+		if err := s.takeHead(ctx); err != nil {
 			return err
 		}
-		if err := s.fleet.checkOut(ctx, head, s.home); err != nil {
-			err = fmt.Errorf("taking revision %d: %w", head.Number, err)
-			return cmp.Or(s.write(ctx, s.fleet.put(s.own(reportKey), Report{Revision: head.Number, Error: err.Error()})), err)
-		}
-		s.loaded = head.checkout()
 	}
 	return s.announce(s.schedule().assignment(s.host))
+}
+
+func (s *session) takeHead(ctx context.Context) (err error) {
+	head, deleted := s.head.value, s.home.Current() == ""
+	if s.manifest, err = s.fleet.manifestOf(ctx, head); err != nil {
+		return err
+	}
+	kept, err := s.fleet.Revisions(ctx)
+	if err != nil {
+		return err
+	}
+	if err := s.fleet.checkOut(ctx, head, s.home); err != nil {
+		err = fmt.Errorf("taking revision %d: %w", head.Number, err)
+		return cmp.Or(s.write(ctx, s.fleet.put(s.own(reportKey), Report{Revision: head.Number, Error: err.Error()})), err)
+	}
+	if s.loaded, s.memory = head.checkout(), s.memory.taking(head, kept); deleted {
+		return s.rewrite()
+	}
+	return s.save()
+}
+
+// remember takes the views into the host's memory. Where that changes anything that lasts, it first makes
+// sure that etcd has not gone back: to a watch, a wipe looks like any other deletion.
+func (s *session) remember(ctx context.Context) error {
+	now := s.memory
+	now.Live, now.Addresses = s.seen.clone(), s.pool.seen.clone()
+	if !now.differsFrom(s.saved) {
+		s.memory = now
+		return nil
+	}
+	if done, err := s.fleet.commit(ctx, change{conditions: s.holdsName()}); err != nil || done == 0 {
+		return cmp.Or(err, errNameLost)
+	}
+	// Each change to what the host holds is followed by a heartbeat, whose loss tells of the change's.
+	if s.memory = now; s.drained(s.host) != s.saved.Live.view().drained(s.host) {
+		if err := s.write(ctx); err != nil {
+			return err
+		}
+	}
+	return s.save()
+}
+
+func (s *session) save() error {
+	err := statefile.Write(s.home.Path(memoryFile), s.memory)
+	if err == nil {
+		s.saved = s.memory
+	}
+	return err
+}
+
+// reportAhead tells the fleet what the host runs. An earlier release reads the Error, and not AheadOf.
+func (s *session) reportAhead(ctx context.Context, status *NodeStatus) error {
+	var report Report
+	if status != nil && status.Checkout == s.assignment.Checkout {
+		report = status.Report
+	}
+	report.Revision, report.Error, report.AheadOf = s.assignment.Revision, s.assignment.Trouble, s.head.value.checkout()
+	if bytes.Equal(encode(report), s.reported) {
+		return nil
+	}
+	s.reported = encode(report)
+	return s.write(ctx, s.fleet.put(s.own(reportKey), report))
 }
 
 // answer does one of the host's duties or, if none is left, reports.
 func (s *session) answer(ctx context.Context) (acted bool, err error) {
 	status := s.status.Load()
-	if status == nil || status.Checkout != s.loaded {
+	if s.ahead {
+		clear(s.turns)
+		return false, s.reportAhead(ctx, status)
+	} else if status == nil || status.Checkout != s.loaded {
 		clear(s.turns)
 		return false, nil
 	}
@@ -138,9 +218,12 @@ func (s *session) answer(ctx context.Context) (acted bool, err error) {
 		news = []etcd.Op{s.fleet.put(s.own(reportKey), status.Report)}
 	}
 	if duty, due := s.duty(status); due {
-		duty.ops = append(duty.ops, news...)
-		duty.conditions = append(duty.conditions, s.holdsName(), s.fleet.unchanged(headKey, s.head.version))
-		acted, err = s.commit(ctx, duty)
+		duty.ops = append(append(duty.ops, news...), s.putContact())
+		duty.conditions = append(s.holdsName(), append(duty.conditions, s.fleet.unchanged(headKey, s.head.version))...)
+		var done int64
+		if done, err = s.commit(ctx, duty); done != 0 {
+			acted, s.memory.Contact = true, done
+		}
 	}
 	if !acted && err == nil && news != nil {
 		err = s.write(ctx, news...)
@@ -153,17 +236,27 @@ func (s *session) schedule() schedule { return schedule{&s.view, s.manifest} }
 
 func (s *session) own(key string) string { return pair{s.host, key}.in(hostFolder) }
 
-func (s *session) holdsName() etcd.Cmp {
-	return etcd.Compare(etcd.LeaseValue(s.fleet.prefix+s.own(aliveKey)), "=", s.lease.Lease())
+// holdsName holds while etcd has the host's lease, and its last heartbeat.
+func (s *session) holdsName() []etcd.Cmp {
+	return []etcd.Cmp{
+		etcd.Compare(etcd.LeaseValue(s.fleet.prefix+s.own(aliveKey)), "=", s.lease.Lease()),
+		etcd.Compare(etcd.ModRevision(s.fleet.prefix+s.own(contactKey)), ">", s.memory.Contact-1),
+	}
 }
 
 // write puts the heartbeat, and whatever else is the host's own.
 func (s *session) write(ctx context.Context, ops ...etcd.Op) error {
-	done, err := s.fleet.commit(ctx, change{[]etcd.Cmp{s.holdsName()}, append(ops, s.putContact())})
-	if err == nil && done == 0 {
-		return errLeaseLost
+	switch done, err := s.fleet.commit(ctx, change{s.holdsName(), append(ops, s.putContact())}); {
+	case err != nil:
+		return err
+	case done == 0:
+		return errNameLost
+	case done <= s.seen.Revision: // a proxy can keep a watch open while etcd is restored
+		return errWentBack
+	default:
+		s.memory.Contact = done
+		return nil
 	}
-	return err
 }
 
 func (s *session) putContact() etcd.Op {

@@ -103,7 +103,7 @@ func (s schedule) status(site string) Status {
 		busy := slices.ContainsFunc(report.Rows, func(row Row) bool { return row.Progress != Done })
 		status.Hosts = append(status.Hosts, HostStatus{
 			InSync: s.current(name) && !busy && report.Error == "",
-			Name:   name, Contact: s.contactWith(name), LastContact: last.Time, Drained: s.drains[name].exists(),
+			Name:   name, Contact: s.contactWith(name), LastContact: last.Time, Drained: s.drained(name),
 			Revision: report.Revision, FreeMemory: last.FreeMemory, Workloads: append([]Row{}, report.Rows...),
 		})
 	}
@@ -124,6 +124,11 @@ func (s schedule) hostNames() []string {
 			names = append(names, name)
 		}
 	}
+	for key, p := range s.placements { // etcd may have lost all else about their hosts
+		if p.value.counts() {
+			names = append(names, key.second)
+		}
+	}
 	slices.Sort(names)
 	return slices.Compact(names)
 }
@@ -134,7 +139,7 @@ func (v *view) contactWith(host string) string {
 		return Connected
 	case last.value.Fenced:
 		return "fenced"
-	case last.exists():
+	case last.exists(), v.owes(host):
 		return "silent"
 	}
 	return "never"

@@ -1,7 +1,10 @@
 package fleet
 
 import (
+	"encoding/hex"
 	"fmt"
+	"strconv"
+	"strings"
 	"time"
 
 	"refit/spec"
@@ -22,6 +25,14 @@ type Revision struct {
 
 // checkout differs between revisions even if etcd has been set up anew.
 func (r Revision) checkout() string { return fmt.Sprintf("%d-%x", r.Number, r.Upload) }
+
+// revisionOf is as much of a revision as the name of its checkout tells.
+func revisionOf(checkout string) Revision {
+	digits, encoded, _ := strings.Cut(checkout, "-")
+	number, _ := strconv.Atoi(digits)      // 0 stands for none
+	upload, _ := hex.DecodeString(encoded) // refit named it
+	return Revision{Number: number, Upload: string(upload)}
+}
 
 // slot is a host's leave to change a workload.
 type slot struct {
@@ -114,6 +125,8 @@ type Report struct {
 	Offers map[string]Offer `json:"offers,omitempty"`
 	// Error is why the host cannot use the revision at all.
 	Error string `json:"error,omitempty"`
+	// AheadOf is the checkout of a head that the host does not take, as it has a later revision.
+	AheadOf string `json:"ahead_of,omitempty"`
 }
 
 // Row is one workload or bridge on one host.

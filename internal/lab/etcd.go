@@ -3,9 +3,11 @@ package lab
 import (
 	"context"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -30,29 +32,33 @@ func NewEtcd(t testing.TB, host *Host, address string, members int, flags ...str
 	for i := range members {
 		e.Endpoints = append(e.Endpoints, fmt.Sprintf("%s:%d", address, 2370+i))
 	}
-	t.Cleanup(func() {
-		for i := range e.members {
-			e.Kill(i)
-		}
-	})
+	t.Cleanup(e.Stop)
 	return e
+}
+
+func peerURL(member int) string { return fmt.Sprintf("http://127.0.0.1:%d", 2380+member) }
+
+// memberFlags are those that etcd and a restore have in common.
+func (e *Etcd) memberFlags(member int) []string {
+	var cluster []string
+	for i := range e.members {
+		cluster = append(cluster, fmt.Sprintf("m%d=%s", i, peerURL(i)))
+	}
+	name := fmt.Sprint("m", member)
+	return []string{
+		"--name", name, "--data-dir", filepath.Join(e.dir, name),
+		"--initial-cluster", strings.Join(cluster, ","), "--initial-advertise-peer-urls", peerURL(member),
+	}
 }
 
 // Start starts every member that does not run, and waits until all answer.
 func (e *Etcd) Start() *Etcd {
 	e.t.Helper()
-	peer := func(i int) string { return fmt.Sprintf("http://127.0.0.1:%d", 2380+i) }
-	var cluster []string
-	for i := range e.members {
-		cluster = append(cluster, fmt.Sprintf("m%d=%s", i, peer(i)))
-	}
 	for i, endpoint := range e.Endpoints {
-		if name := fmt.Sprint("m", i); e.members[i] == nil {
-			e.members[i] = e.host.Command(context.Background(), append([]string{
-				"etcd", "--name", name, "--data-dir", filepath.Join(e.dir, name), "--initial-cluster", strings.Join(cluster, ","),
-				"--listen-client-urls", endpoint, "--advertise-client-urls", endpoint,
-				"--listen-peer-urls", peer(i), "--initial-advertise-peer-urls", peer(i),
-			}, e.flags...)...)
+		if e.members[i] == nil {
+			e.members[i] = e.host.Command(context.Background(), slices.Concat([]string{
+				"etcd", "--listen-client-urls", endpoint, "--advertise-client-urls", endpoint, "--listen-peer-urls", peerURL(i),
+			}, e.memberFlags(i), e.flags)...)
 			if err := e.members[i].Start(); err != nil {
 				e.t.Fatal(err)
 			}
@@ -60,6 +66,71 @@ func (e *Etcd) Start() *Etcd {
 	}
 	Eventually(e.t, "etcd to answer", func() bool { return e.ctl("endpoint", "health").Run() == nil })
 	return e
+}
+
+// Stop kills every member.
+func (e *Etcd) Stop() {
+	for i := range e.members {
+		e.Kill(i)
+	}
+}
+
+// Wipe stops the cluster, and deletes its data.
+func (e *Etcd) Wipe() *Etcd {
+	e.t.Helper()
+	e.Stop()
+	if err := os.RemoveAll(e.dir); err != nil {
+		e.t.Fatal(err)
+	}
+	return e
+}
+
+// Snapshot saves the cluster's data, and returns the file.
+func (e *Etcd) Snapshot() string {
+	e.t.Helper()
+	file := filepath.Join(e.t.TempDir(), "snapshot")
+	output(e.t, e.host.Command(context.Background(), slices.Concat([]string{"etcdctl", "--endpoints", e.Endpoints[0]}, e.Admin, []string{"snapshot", "save", file})...))
+	return file
+}
+
+// Restore stops the cluster, and replaces its data with a snapshot's.
+func (e *Etcd) Restore(file string) *Etcd {
+	e.t.Helper()
+	e.Wipe()
+	for i := range e.members {
+		e.Ctl(append([]string{"snapshot", "restore", file}, e.memberFlags(i)...)...)
+	}
+	return e
+}
+
+// Bump takes a stopped cluster past a revision and compacts it, as --bump-revision and --mark-compacted do
+// in a restore from etcd 3.5.10 on. Its clients cannot reach it meanwhile.
+func (e *Etcd) Bump(past int) *Etcd {
+	e.t.Helper()
+	public := e.Endpoints
+	e.Endpoints = nil
+	for i := range public {
+		e.Endpoints = append(e.Endpoints, fmt.Sprintf("http://127.0.0.1:%d", 2360+i))
+	}
+	e.Start()
+	for revision := 0; revision <= past; {
+		revision = e.NextRevision()
+	}
+	e.Compact()
+	e.Stop()
+	e.Endpoints = public
+	return e
+}
+
+// NextRevision makes a write, and returns its revision.
+func (e *Etcd) NextRevision() int {
+	e.t.Helper()
+	_, after, _ := strings.Cut(e.Ctl("put", "/lab/written", "", "-w", "fields"), `"Revision" : `)
+	revision, err := strconv.Atoi(strings.Fields(after)[0])
+	if err != nil {
+		e.t.Fatal(err)
+	}
+	return revision
 }
 
 // Kill ends a member at once.
@@ -80,8 +151,7 @@ func (e *Etcd) Leader() int {
 // Compact drops all history, so that a watch that is behind cannot catch up.
 func (e *Etcd) Compact() {
 	e.t.Helper()
-	_, after, _ := strings.Cut(e.Ctl("put", "/lab/compacted", "", "-w", "fields"), `"Revision" : `)
-	e.Ctl("compact", "--physical", strings.Fields(after)[0])
+	e.Ctl("compact", "--physical", strconv.Itoa(e.NextRevision()))
 }
 
 // Ctl runs etcdctl, and returns its output.

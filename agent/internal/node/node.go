@@ -41,6 +41,9 @@ type Node struct {
 	// latest is the newest assignment. confirmed is set once etcd has answered, or has been waited for long enough.
 	latest    atomic.Pointer[fleet.Assignment]
 	confirmed atomic.Bool
+	// present names the workloads that have instances. listed is closed once it is known.
+	present atomic.Pointer[[]string]
+	listed  chan struct{}
 
 	// The rest belongs to the loop.
 	assignment *fleet.Assignment
@@ -57,7 +60,7 @@ type Node struct {
 
 // New starts from the assignment that the host has stored.
 func New(config Config, stored fleet.Assignment) *Node {
-	n := &Node{Config: config, assignment: &stored, released: map[string]int64{}, resuming: map[string]*atomic.Bool{}}
+	n := &Node{Config: config, assignment: &stored, released: map[string]int64{}, resuming: map[string]*atomic.Bool{}, listed: make(chan struct{})}
 	if config.Member != nil {
 		stored.Trouble = "etcd has not answered yet"
 	}
@@ -69,17 +72,39 @@ func New(config Config, stored fleet.Assignment) *Node {
 // Run keeps in touch with the fleet until the context ends.
 func (n *Node) Run(ctx context.Context, changed func()) error {
 	defer time.AfterFunc(confirmTimeout, func() { n.confirmed.Store(true); changed() }).Stop()
-	return n.Member.Run(ctx, *n.latest.Load(), fleet.Hooks{Leased: n.Leased, Changed: func(next fleet.Assignment) {
+	return n.Member.Run(ctx, *n.latest.Load(), fleet.Hooks{Leased: n.Leased, Present: n.awaitPresent, Changed: func(next fleet.Assignment) {
 		switch last := n.latest.Swap(&next); {
 		case next.Trouble != "" && next.Trouble != last.Trouble:
 			n.Log.Emitf(event.Held, "%s; running on, and beginning nothing new", next.Trouble)
 		case next.Trouble == "" && last.Trouble != "":
 			n.Log.Emitf(event.Succeeded, "in touch with the fleet as %s, at revision %d", n.Host, next.Revision)
-		case next.Revision != last.Revision:
+		case next.Checkout != last.Checkout:
 			n.Log.Emitf(event.Succeeded, "took revision %d", next.Revision)
 		}
 		changed()
 	}})
+}
+
+// notePresent keeps what the member needs to show that this is the machine which had the name.
+func (n *Node) notePresent(v *view.Site) {
+	var names []string
+	for _, w := range v.Workloads() {
+		if len(w.Instances) > 0 {
+			names = append(names, w.Name)
+		}
+	}
+	if n.present.Swap(&names) == nil {
+		close(n.listed)
+	}
+}
+
+func (n *Node) awaitPresent(ctx context.Context) []string {
+	select {
+	case <-n.listed:
+		return *n.present.Load()
+	case <-ctx.Done():
+		return nil
+	}
 }
 
 // Update puts the latest assignment into the view.

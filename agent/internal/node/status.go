@@ -31,7 +31,10 @@ type reported struct {
 // Report gives the member the status of the whole host, once the view is of the assigned revision.
 func (n *Node) Report(v *view.Site) []func(context.Context) {
 	n.work = nil
-	if !v.Observed.AllAnswered() || !n.isCurrent(v) || !n.offersKnown(v) {
+	if !v.Observed.AllAnswered() {
+		return nil
+	}
+	if n.notePresent(v); !n.isCurrent(v) || !n.offersKnown(v) {
 		return n.work
 	}
 	status := &fleet.NodeStatus{

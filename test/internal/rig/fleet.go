@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 
 	"refit/internal/lab"
@@ -98,6 +99,12 @@ func (f *Fleet) Node(name string) *Node {
 
 // StartAgent does not wait, as there may be nothing to follow yet.
 func (n *Node) StartAgent() { n.Running = n.Start("agent", "--host", n.HostName) }
+
+// StopAgent ends the agent as its unit would, and waits for that.
+func (n *Node) StopAgent() {
+	n.Running.Signal(syscall.SIGTERM)
+	n.Running.Wait()
+}
 
 func (n *Node) plug() {
 	control := n.fleet.Host
