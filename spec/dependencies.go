@@ -3,6 +3,7 @@ package spec
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"refit/internal/budget"
@@ -91,7 +92,7 @@ func (w *draft) dependOn(n need, other *draft) {
 	switch {
 	case other.presence != present && n.optional:
 	case other.presence == elsewhere:
-		w.warn(n.pos, "%q is placed on other hosts, "+OnlyAFleetWaits, n.Name)
+		w.warnWithoutFleet(n.pos, strconv.Quote(n.Name)+" is placed on other hosts, "+OnlyAFleetWaits)
 		w.addDependency(n.Dependency)
 	case other.presence == disabled:
 		w.fail(n.pos, "%q is disabled; enable it, or give this dependency `required: false`", n.Name)

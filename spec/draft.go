@@ -138,7 +138,7 @@ func (w *draft) applyCommon(c *commonKeys) {
 		w.warnOfWatched(w.Pos, name)
 	}
 	w.Rules = Rules{Ready: w.ready(c.Ready), OnFailure: c.OnFailure.Value, Window: c.Window}
-	w.Rules.Rollout, w.Rules.Replicas = cmp.Or(Rollout(c.Rollout.MaxUnavailable), w.loader.rollout), c.Placement.replicas(&w.report)
+	w.Rules.Rollout, w.Rules.Replicas = cmp.Or(c.Rollout.rollout(&w.report), w.loader.rollout), c.Placement.replicas(&w.report)
 	for _, name := range sortedKeys(c.DependsOn) {
 		w.needs = append(w.needs, c.DependsOn[name].Value.need(name, c.DependsOn[name].Pos))
 	}

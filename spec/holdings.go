@@ -37,7 +37,7 @@ func checkHoldings(bridges []Bridge, drafts []*draft, site *report) {
 				holders[h.what] = first{h, r}
 				continue
 			}
-			problem := &Problem{h.pos, fmt.Sprintf("%s is given to both %s and %s (%s); change one", h.what, h.holder, earlier.holder, earlier.pos)}
+			problem := &Problem{Pos: h.pos, Message: fmt.Sprintf("%s is given to both %s and %s (%s); change one", h.what, h.holder, earlier.holder, earlier.pos)}
 			if r.problems = append(r.problems, problem); earlier.report != site {
 				earlier.report.problems = append(earlier.report.problems, problem)
 			}

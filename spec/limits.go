@@ -19,7 +19,7 @@ const (
 func (r *report) afford(work budget.Work, n int) bool {
 	err := r.budget.Spend(work, n)
 	if err != nil {
-		r.problems = append(r.problems, &Problem{Pos{File: mainFile}, err.Error()})
+		r.problems = append(r.problems, &Problem{Pos: Pos{File: mainFile}, Message: err.Error()})
 	}
 	return err == nil
 }

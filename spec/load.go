@@ -50,7 +50,7 @@ func Load(fsys fs.FS, host string, expander Expander) (*Site, error) {
 	}
 	site.Warnings = Sorted(dir.warnings)
 	if err := dir.budget.Err(); err != nil { // what else was found depends on which workloads came first
-		return &Site{Name: site.Name}, &Problem{Pos{File: mainFile}, err.Error()}
+		return &Site{Name: site.Name}, &Problem{Pos: Pos{File: mainFile}, Message: err.Error()}
 	}
 	return site, dir.err()
 }

@@ -24,7 +24,7 @@ func Problems(errs ...error) []*Problem {
 		case errors.As(err, &problem):
 			problems = append(problems, problem)
 		case err != nil:
-			problems = append(problems, &Problem{Pos{File: mainFile}, err.Error()})
+			problems = append(problems, &Problem{Pos: Pos{File: mainFile}, Message: err.Error()})
 		}
 	}
 	return Sorted(problems)
@@ -49,13 +49,20 @@ type report struct {
 
 func (r *report) fail(pos Pos, format string, args ...any) {
 	if message := fmt.Sprintf(format, args...); r.affordProblem(message) {
-		r.problems = append(r.problems, &Problem{pos, message})
+		r.problems = append(r.problems, &Problem{Pos: pos, Message: message})
 	}
 }
 
 func (r *report) warn(pos Pos, format string, args ...any) {
 	if message := fmt.Sprintf(format, args...); r.affordProblem(message) {
-		r.warnings = append(r.warnings, &Problem{pos, message})
+		r.warnings = append(r.warnings, &Problem{Pos: pos, Message: message})
+	}
+}
+
+// warnWithoutFleet is warn for what only a fleet obeys.
+func (r *report) warnWithoutFleet(pos Pos, message string) {
+	if r.affordProblem(message) {
+		r.warnings = append(r.warnings, &Problem{Pos: pos, Message: message, WithoutFleet: true})
 	}
 }
 

@@ -21,7 +21,15 @@ func (r Rollout) MaxUnavailable(hosts int) int {
 }
 
 type rolloutEntry struct {
-	MaxUnavailable share `yaml:"max_unavailable"`
+	MaxUnavailable at[share] `yaml:"max_unavailable"`
+}
+
+func (e rolloutEntry) rollout(r *report) Rollout {
+	if e.MaxUnavailable.Valid {
+		r.warnWithoutFleet(e.MaxUnavailable.Pos, "rollout has no effect without a fleet on etcd, so hosts that deploy by themselves "+
+			"or follow git may all change at once; use `refit agent --etcd` and `refit fleet push`, or remove it")
+	}
+	return Rollout(e.MaxUnavailable.Value)
 }
 
 // share is a number of hosts, or a percentage of them.
@@ -47,5 +55,5 @@ func (dir *directory) rollout(scope Scope) Rollout {
 	d := dir.newDecoder(scope)
 	d.decode(&entry, "rollout", values...)
 	dir.problems = append(dir.problems, d.problems...)
-	return Rollout(entry.MaxUnavailable)
+	return entry.rollout(&dir.report)
 }

@@ -45,6 +45,8 @@ func (p Pos) String() string {
 type Problem struct {
 	Pos
 	Message string `json:"message"`
+	// WithoutFleet marks a warning that holds only for a host on its own.
+	WithoutFleet bool `json:"-"`
 }
 
 func (p *Problem) Error() string { return p.String() + ": " + p.Message }

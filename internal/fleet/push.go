@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
-	"strings"
 
 	"refit/renderers"
 	"refit/spec"
@@ -123,5 +122,5 @@ func (p *Push) Publish(ctx context.Context, by string, prune bool) (Revision, bo
 
 // Warnings returns the warnings, without those that hold only for a host on its own.
 func Warnings(all []*spec.Problem) []*spec.Problem {
-	return slices.DeleteFunc(slices.Clone(all), func(p *spec.Problem) bool { return strings.HasSuffix(p.Message, spec.OnlyAFleetWaits) })
+	return slices.DeleteFunc(slices.Clone(all), func(p *spec.Problem) bool { return p.WithoutFleet })
 }
