@@ -4,12 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"strings"
 	"time"
 
 	virt "github.com/digitalocean/go-libvirt"
 	"github.com/google/uuid"
-	"libvirt.org/go/libvirtxml"
 
 	"refit/runtime"
 	"refit/spec"
@@ -41,33 +40,32 @@ func (d *driver) Original(ctx context.Context, rev runtime.Revision, _ string) (
 		if autostart == 1 {
 			original.Restart = "always"
 		}
-		return original, e.adoptionObstacle(found, definition, newMachine(e.site, rev))
+		return original, e.adoptionObstacle(found, newMachine(e.site, rev))
 	})
 }
 
-// adoptionObstacle finds what undefining the domain would lose, and disks that its successor would not get.
-func (e *engine) adoptionObstacle(dom virt.Domain, definition string, m machine) error {
-	var parsed libvirtxml.Domain
+// adoptionObstacle finds what stopping and undefining the domain would spoil, and then data that its successor would not get.
+func (e *engine) adoptionObstacle(dom virt.Domain, m machine) error {
+	now, err := e.status(dom)
+	if err != nil {
+		return err
+	}
+	if now.job != "" { // which the questions below could have to wait for
+		return fmt.Errorf("another program is busy with it (%s); adopt it once that has ended", now.job)
+	}
 	snapshots, snapshotsErr := e.DomainSnapshotNum(dom, 0)
 	saved, savedErr := e.DomainHasManagedSaveImage(dom, 0)
-	switch err := errors.Join(snapshotsErr, savedErr, parsed.Unmarshal(definition)); {
+	switch err := errors.Join(snapshotsErr, savedErr); {
 	case err != nil:
 		return err
 	case snapshots > 0 || saved == 1:
 		return errors.New("it has snapshots or a managed save, which could not be put back; delete those first")
 	}
-	for _, disk := range parsed.Devices.Disks {
-		path := ""
-		if disk.Source != nil && disk.Source.File != nil {
-			path = disk.Source.File.File
-		} else if disk.Source != nil && disk.Source.Block != nil {
-			path = disk.Source.Block.Dev
-		}
-		if disk.ReadOnly == nil && path != "" && !slices.ContainsFunc(m.disks(), func(own spec.Disk) bool { return own.Path == path }) {
-			return fmt.Errorf("it has the disk %s, which %s would not get; name it as a `path` under `disk` or `disks`, or detach it", path, m.rev.Name)
-		}
+	found, err := e.compare(dom, m)
+	if err == nil && len(found.dataLeft) > 0 {
+		return &runtime.DataLeftError{Reason: strings.Join(found.dataLeft, "; ")}
 	}
-	return nil
+	return err
 }
 
 // withOriginal calls do with the original's domain. It does nothing once that is no longer defined, or its

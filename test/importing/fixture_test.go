@@ -2,11 +2,13 @@
 package importing
 
 import (
+	"cmp"
 	"encoding/json"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/docker/docker/api/types/container"
@@ -50,6 +52,25 @@ func (s *site) run(name string, args ...string) {
 	s.t.Helper()
 	id := s.docker(slices.Concat([]string{"run", "--detach", "--name", name}, args)...)
 	s.t.Cleanup(func() { _ = exec.Command("docker", "rm", "--force", id).Run() }) // the test may have removed it
+}
+
+// composeUp starts the project in origin. $REFIT_TEST_COMPOSE names another Compose than Debian's.
+func (s *site) composeUp(flags ...string) {
+	s.t.Helper()
+	s.t.Cleanup(func() {
+		left := s.docker("ps", "--all", "--quiet", "--filter", "label=com.docker.compose.project="+s.Name)
+		_ = exec.Command("docker", append([]string{"rm", "--force", "--volumes"}, strings.Fields(left)...)...).Run() // none may be left
+	})
+	compose := cmp.Or(os.Getenv("REFIT_TEST_COMPOSE"), "/usr/bin/docker-compose")
+	lab.Run(s.t, slices.Concat(
+		[]string{"env", "--chdir", s.origin, "DOCKER_CONFIG=" + filepath.Join(s.origin, "docker"), compose, "--project-name", s.Name}, flags, []string{"up", "--detach"})...)
+}
+
+// container is the name of Compose's container for a service, or "".
+func (s *site) container(service string) string {
+	s.t.Helper()
+	return s.docker("ps", "--all", "--format", "{{.Names}}",
+		"--filter", "label=com.docker.compose.project="+s.Name, "--filter", "label=com.docker.compose.service="+service)
 }
 
 func (s *site) inspect(name string) (details container.InspectResponse) {

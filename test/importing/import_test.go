@@ -19,7 +19,7 @@ func settings(c container.InspectResponse) string {
 	text, _ := json.Marshal([]any{
 		c.Name, c.Image, c.Path, c.Args, config.Env, config.Hostname, config.User, config.WorkingDir, config.Healthcheck, config.ExposedPorts,
 		config.StopTimeout, config.Labels["team"], host.RestartPolicy, host.PortBindings, host.ExtraHosts, host.CapAdd, host.Tmpfs, host.Ulimits,
-		host.Memory, host.ShmSize, host.ReadonlyRootfs, host.LogConfig, host.SecurityOpt, host.Sysctls,
+		host.Memory, host.ShmSize, host.ReadonlyRootfs, host.LogConfig, host.SecurityOpt, host.Sysctls, host.DNSOptions, host.OomScoreAdj, config.Domainname,
 	})
 	return strings.ReplaceAll(string(text), "CAP_", "") // which newer clients add
 }
@@ -33,13 +33,17 @@ func TestAContainerDeploysAsItWasWithItsData(t *testing.T) {
 		"-e", "DB_PASSWORD=hush", "-e", "FORMAT={{.Name}} $HOME", "--label", "team=a", "-p", "127.0.0.1::80", "--expose", "81/udp", "-w", "/data",
 		"--add-host", "a:10.0.0.1", "--cap-add", "NET_ADMIN", "--tmpfs", "/t:size=1m", "--ulimit", "nofile=100:200", "--shm-size", "1m", "--read-only",
 		"--log-opt", "max-size=1m", "--health-cmd", "true", "--health-interval", "1s", "--security-opt", "no-new-privileges", "--dns-option", "ndots:2",
+		"--domainname", "example.org", "--oom-score-adj", "5", "--mac-address", "02:00:00:00:00:07", "--device-cgroup-rule", "c 1:3 r",
 		"--entrypoint", "sleep", "busybox:lab", "600")
 	s.docker("exec", name, "sh", "-c", "echo named >/data/f; echo anonymous >/anonymous/f")
 	before := settings(s.inspect(name))
 
-	result := s.Exits(0, []string{"import", "docker", name, "--out", s.Dir, "--site", s.Name}, "DNSOptions is left out", "refit secret encrypt --file", "refit deploy --adopt")
+	result := s.Exits(0, []string{"import", "docker", name, "--out", s.Dir, "--site", s.Name}, "DeviceCgroupRules is left out", "device_cgroup_rules changes", "refit secret encrypt --file", "refit deploy --adopt")
 	if strings.Contains(result.Output()+s.spec(), "hush") || strings.Count(s.spec(), "NOTE") != 1 || !strings.Contains(s.spec(), "adopts: "+name) {
 		t.Errorf("%s\n%s", result, s.spec())
+	}
+	if strings.Count(result.Output(), "\n  "+name+": ") != 2 || !strings.Contains(s.spec(), "02:00:00:00:00:07") {
+		t.Errorf("want the mac_address, and no other difference than the rule:\n%s\n%s", result, s.spec())
 	}
 	s.Exits(1, []string{"import", "docker", name, "--out", s.Dir}, "nothing was written")
 

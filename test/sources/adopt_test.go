@@ -80,6 +80,10 @@ func TestADomainThatHoldsTheNameIsAdoptedWithItsDiskOrPutBack(t *testing.T) {
 
 	declare("", "disk: {size: 8MiB}")
 	s.prints(1, "deploy --adopt", "it has the disk "+disk+", which db would not get")
+	declare("", "disk: {path: "+disk+", format: raw}")
+	s.prints(1, "deploy --adopt", "is qcow2, which db would read as raw")
+	declare("", "disk: {path: "+disk+"}")
+	s.prints(0, "plan", "memory changes from 16MiB to 128MiB")
 	declare("fail=panic", "disk: {path: "+disk+"}")
 	s.prints(1, "deploy --adopt db", "the guest crashed", "domain "+domain+" was put back")
 	expect(t, "the original", lab.Run(t, "virsh", "dumpxml", "--inactive", domain)+lab.Run(t, "virsh", "domstate", domain), definition+"running")
@@ -90,4 +94,26 @@ func TestADomainThatHoldsTheNameIsAdoptedWithItsDiskOrPutBack(t *testing.T) {
 	expect(t, "its UUID", lab.Run(t, "virsh", "domuuid", domain), uuid)
 	s.OK("destroy", "--yes", "--data")
 	lab.Run(t, "rm", disk)
+}
+
+func TestADomainsPoolVolumesAndInterfacesAreComparedToo(t *testing.T) {
+	tiny := lab.Libvirt(t)
+	s := newSite(t)
+	domain, folder := s.Name+"-db", t.TempDir()
+	lab.Run(t, "virsh", "pool-create-as", s.Name, "dir", "--target", folder)
+	t.Cleanup(func() { _ = exec.Command("virsh", "pool-destroy", s.Name).Run() })
+	lab.Run(t, "virsh", "vol-create-as", s.Name, "data", "1M")
+	s.Write("foreign.xml", fmt.Sprintf(`<domain type='qemu'><name>%s</name><memory unit='MiB'>16</memory><os><type>hvm</type></os><devices>
+		<disk type='volume'><source pool='%s' volume='data'/><target dev='sda'/></disk>
+		<interface type='bridge'><source bridge='br9'/><mac address='52:54:00:00:00:09'/></interface></devices></domain>`, domain, s.Name))
+	lab.Run(t, "virsh", "define", s.Path("foreign.xml"))
+	t.Cleanup(func() { _ = exec.Command("virsh", "undefine", domain).Run() })
+	declare := func(disk string) {
+		s.Spec(fmt.Sprintf("vms: {db: {memory: 128MiB, kernel: %s, initrd: %s, disk: %s}}", tiny.Kernel, tiny.Initrd, disk))
+	}
+
+	declare("{size: 8MiB}")
+	s.prints(1, "deploy --adopt", "it has the disk "+folder+"/data, which db would not get", "--leave-data")
+	declare("{path: " + folder + "/data, format: raw}")
+	s.prints(0, "plan", "it needs `refit deploy --adopt`", "changes from sda to vda", "it loses the interface 52:54:00:00:00:09 on br9", "uuid changes")
 }

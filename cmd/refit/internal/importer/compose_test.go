@@ -199,3 +199,33 @@ func TestNothingIsWrittenIfAnythingIsInTheWay(t *testing.T) {
 		}
 	}
 }
+
+func TestTheFilesThatComposeFileListsAreRead(t *testing.T) {
+	for _, env := range []string{"COMPOSE_FILE=compose.yaml:prod.yaml", "\ufeffCOMPOSE_PATH_SEPARATOR=,\r\nCOMPOSE_FILE=\"./compose.yaml,prod.yaml\"\r"} {
+		p := newProject(t, "-- .env --\n"+env+`
+COMPOSE_PROJECT_NAME=other
+COMPOSE_PROFILES=debug
+-- compose.yaml --
+services: {app: {image: app, profiles: [debug]}}
+-- prod.yaml --
+services: {app: {volumes: ["./prod-data:/data"]}}
+`)
+		d := p.write()
+		p.wantNotes(d, "COMPOSE_FILE lists these files")
+		if _, app := p.workload("app"); d.Site != "other" || len(app.Mounts) != 1 || app.Mounts[0].Source != filepath.Join(p.dir, "prod-data") {
+			t.Errorf("with %q, the site %s has the mounts %v", env, d.Site, app.Mounts)
+		}
+	}
+}
+
+func TestWithoutANameTheFilesAreFoundAsComposeFindsThem(t *testing.T) {
+	p := newProject(t, "-- compose.yaml --\nservices: {app: {image: app}}\n-- compose.override.yaml --\nservices: {app: {user: me}}\n-- docker/config.json --\n"+
+		`{"proxies": {"default": {"httpProxy": "http://proxy.example"}}}`)
+	t.Chdir(p.dir)
+	t.Setenv("DOCKER_CONFIG", filepath.Join(p.dir, "docker"))
+	p.files = nil
+	p.wantNotes(p.write(), "the proxies in Docker's config.json")
+	if _, app := p.workload("app"); app.User != "me" {
+		t.Errorf("the override was not read:\n%s", p.text(specFile))
+	}
+}

@@ -19,12 +19,13 @@ import (
 type project struct {
 	t        *testing.T
 	dir, out string
+	files    []string
 }
 
 func newProject(t *testing.T, archive string) *project {
 	t.Helper()
 	root := t.TempDir()
-	p := &project{t, filepath.Join(root, "shop"), filepath.Join(root, "out")}
+	p := &project{t, filepath.Join(root, "shop"), filepath.Join(root, "out"), []string{filepath.Join(root, "shop", "compose.yaml")}}
 	must(t, txtar.Write(txtar.Parse([]byte(archive)), p.dir))
 	return p
 }
@@ -34,7 +35,7 @@ func (p *project) read() (*Directory, error) {
 	engine, err := client.NewClientWithOpts(client.WithHost("unix://" + filepath.Join(p.dir, "no.sock")))
 	must(p.t, err)
 	defer engine.Close()
-	return Compose(p.t.Context(), engine, ComposeOptions{Files: []string{filepath.Join(p.dir, "compose.yaml")}})
+	return Compose(p.t.Context(), engine, ComposeOptions{Files: p.files})
 }
 
 func (p *project) write() *Directory {

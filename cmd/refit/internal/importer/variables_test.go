@@ -68,6 +68,43 @@ services:
 	}
 }
 
+func TestEditingAVariableReachesItsMount(t *testing.T) {
+	p := newProject(t, `
+-- .env --
+UPLOAD=./library
+BASE=../data
+INSIDE=/srv
+VOLUME=cache
+-- compose.yaml --
+services:
+  app:
+    image: app
+    env_file: .env
+    volumes:
+      - ${UPLOAD}:/upload
+      - {type: bind, source: "${BASE}/db", target: "${INSIDE}/db"}
+      - ${LOGS:-./logs}:/logs
+      - ${VOLUME}:/cache
+volumes: {cache: {}}
+`)
+	p.wantNotes(p.write(), "variable VOLUME changes no mount")
+	mounts := func() (all []string) {
+		_, app := p.workload("app")
+		for _, m := range app.Mounts {
+			all = append(all, strings.TrimPrefix(filepath.Clean(m.Source), filepath.Dir(p.dir))+":"+m.Target)
+		}
+		return slices.Sorted(slices.Values(all))
+	}
+	if got, want := mounts(), []string{"/data/db:/srv/db", "/shop/library:/upload", "/shop/logs:/logs", "shop_cache:/cache"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q from:\n%s", got, want, p.text(specFile))
+	}
+	edited := strings.NewReplacer("./library", "/mnt/photos", "../data", "./moved", "INSIDE: /srv", "INSIDE: /opt").Replace(p.text(specFile))
+	must(t, os.WriteFile(filepath.Join(p.out, specFile), []byte(edited), 0o644))
+	if got, want := mounts(), []string{"/mnt/photos:/upload", "/shop/logs:/logs", "/shop/moved/db:/opt/db", "shop_cache:/cache"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q from:\n%s", got, want, edited)
+	}
+}
+
 func TestSecretsAreOnlyInThePrivateFile(t *testing.T) {
 	p := newProject(t, `
 -- .env --
