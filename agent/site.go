@@ -195,8 +195,13 @@ func (s *Site) noteMixUps() {
 func (s *Site) claim() error {
 	agent, running := s.locks.RunningAgent()
 	if running && agent.Directory != "" {
-		switch {
-		case !samePath(agent.Directory, s.config.Dir):
+		_, fromGit := checkout.HomeOf(agent.Directory, checkout.Git)
+		_, fromFleet := checkout.HomeOf(agent.Directory, checkout.Fleet)
+		switch elsewhere := !samePath(agent.Directory, s.config.Dir); {
+		case elsewhere && (fromGit || fromFleet): // an edit of a checkout would not last
+			return fmt.Errorf("%s runs site %s from its checkout, and would undo this; push the change to its repository or fleet, pass `-c %s` to act on that checkout, or stop the agent",
+				agent, s.name, runtime.ShellWord(agent.Directory))
+		case elsewhere:
 			return fmt.Errorf("%s runs site %s from %s, and would undo this; make the change there, or stop the agent",
 				agent, s.name, agent.Directory)
 		case !samePath(agent.State, s.config.StateDir):

@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"refit/renderers"
 )
 
 const grouped = "hosts: {node1: {groups: [web, db]}}\n"
@@ -70,4 +72,9 @@ func TestAPathThatMissesForARecognisableReasonIsAWarning(t *testing.T) {
 			t.Errorf("%s\ngives %q, want %q", archive, got, want)
 		}
 	}
+}
+
+func TestATemplateThatGivesAListIsNotToldToUseQuotes(t *testing.T) {
+	site, err := renderers.Render(directory(container(`files: {/a: {source: "{{ group_names }}"}}`)), testHost)
+	oneProblem(t, problemsOf(site, err), "refit.yaml:5:26", "have its template pick one item")
 }

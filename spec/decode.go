@@ -148,7 +148,11 @@ func (d *decoder) mergeable(top node, under []node) []node {
 }
 
 func (d *decoder) isScalar(n node, name string) bool {
-	if !n.isScalar() {
+	switch {
+	case n.isScalar():
+	case n.expression != nil: // which has its quotes already
+		d.fail(n.pos(), "%s takes a single value, not %s; have its template pick one item, or make text, as with `| join(',')` or `| to_json`", name, n.shape())
+	default:
 		d.fail(n.pos(), "%s takes a single value, not %s; put quotes around it if it is text", name, n.shape())
 	}
 	return n.isScalar()

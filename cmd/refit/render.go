@@ -122,7 +122,7 @@ func (a *app) writeRendered(out string, files map[string]renderedFile, revealed 
 	for _, folder := range slices.Sorted(maps.Keys(folders)) {
 		_ = fs.WalkDir(root.FS(), folder, func(name string, entry fs.DirEntry, err error) error { // it only warns
 			if _, written := files[name]; err == nil && !entry.IsDir() && !written {
-				a.log.line(yellow, "warning: %s is not one of %s's files; delete it", filepath.Join(out, name), path.Base(folder))
+				a.log.line(yellow, "warning: %s is not one of %s's files; if an earlier render left it, delete it", filepath.Join(out, name), path.Base(folder))
 			}
 			return nil
 		})

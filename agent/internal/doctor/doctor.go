@@ -52,7 +52,7 @@ func Examine(ctx context.Context, host Host) []runtime.Finding {
 	}
 	d.examineBridges(ctx)
 	d.examineInotify()
-	d.findings = append(d.findings, runtime.ExamineSpace("the state folder", d.StateDir, "free some, or move it with --state; without room, no change can be made"))
+	d.findings = append(d.findings, runtime.ExamineSpace("the state folder", d.StateDir, "free some, as no new revision can start without room; an empty folder under --state would have no holds, earlier revisions or data of processes"))
 	d.examineInstances()
 
 	order := []string{
@@ -82,7 +82,8 @@ func (d *doctor) examineDirectory() {
 	case d.OpenErr != nil:
 		d.found(runtime.CheckDirectory, runtime.Failure, validate, "%s cannot be opened: %s", d.Dir, spec.Problems(d.OpenErr)[0])
 	case d.StateErr != nil:
-		d.found(runtime.CheckPermissions, runtime.Failure, "run refit as the user that owns it", "the state folder cannot be read: %v", d.StateErr)
+		text, fix, _ := strings.Cut(d.StateErr.Error(), "; ")
+		d.found(runtime.CheckPermissions, runtime.Failure, cmp.Or(fix, "check its disk, and run refit as the user that owns it"), "the state folder cannot be read: %s", text)
 	case d.View == nil:
 	case len(d.View.Problems()) > 0:
 		d.found(runtime.CheckDirectory, runtime.Failure, validate, "%s", d.View.Problems()[0])
@@ -174,7 +175,7 @@ func (d *doctor) examineInstances() {
 		switch {
 		case !w.Known() || len(w.Instances) == 0:
 		case w.Absent():
-			d.found(runtime.CheckOrphans, runtime.Warning, "`refit deploy --prune` removes it, and keeps its data", "the %s %s is no longer in the directory", w.Kind, w.Name)
+			d.found(runtime.CheckOrphans, runtime.Warning, "`refit deploy --prune "+w.Name+"` removes it, and keeps its data", "the %s %s is no longer in the directory", w.Kind, w.Name)
 		case len(w.Instances) > 1 || w.Current() == nil:
 			d.found(runtime.CheckOrphans, runtime.Warning, "`refit deploy` finishes the change, and removes what is left over",
 				"%s has an instance from a change or check that is under way, or was cut short", w.Name)

@@ -93,7 +93,11 @@ func (d *doctor) examineStateFolder() {
 		err = unix.Access(nearest, unix.W_OK|unix.X_OK)
 	}
 	if err != nil {
-		d.found(runtime.CheckPermissions, runtime.Failure, "run refit as its owner, or name another folder with --state", "the state folder cannot be written: %s: %v", nearest, err)
+		fix := "run refit as its owner, or name another folder with --state"
+		if errors.Is(err, unix.EROFS) {
+			fix = "find out why its file system is read-only, as with `dmesg`, and mount it writable"
+		}
+		d.found(runtime.CheckPermissions, runtime.Failure, fix, "the state folder cannot be written: %s: %v", nearest, err)
 	}
 	d.examinePrivate("the site's state", folder)
 }

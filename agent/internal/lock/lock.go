@@ -77,7 +77,7 @@ func runDir() (string, error) {
 		return "", err
 	}
 	if stat, _ := info.Sys().(*syscall.Stat_t); !info.IsDir() || int(stat.Uid) != os.Geteuid() || info.Mode().Perm() != 0o700 {
-		return "", fmt.Errorf("%s is not a private folder of this user; set REFIT_RUN to one", dir)
+		return "", fmt.Errorf("%s is not a private folder of this user; set REFIT_RUN to one, and to the same one for the agent and every command", dir)
 	}
 	return dir, nil
 }
