@@ -35,8 +35,24 @@ func (g renameGuard) harmless() bool {
 }
 
 // Load implements desired.Source.
-func (g renameGuard) Load() (*renderers.Site, error) {
-	site, err := g.Source.Load()
+func (g renameGuard) Load() (*renderers.Site, error) { return g.judge(g.Source.Load()) }
+
+// Read is Load, and passes on the unfinished changes that hold only some workloads.
+func (g renameGuard) Read() (*renderers.Site, []source.Wait, error) {
+	waiting, ok := g.Source.(interface {
+		Read() (*renderers.Site, []source.Wait, error)
+	})
+	if !ok {
+		site, err := g.Load()
+		return site, nil, err
+	}
+	site, waits, err := waiting.Read()
+	site, err = g.judge(site, err)
+	return site, waits, err
+}
+
+// judge takes what was read under the new name.
+func (g renameGuard) judge(site *renderers.Site, err error) (*renderers.Site, error) {
 	if errors.As(err, new(*source.BusyError)) {
 		return site, err
 	}

@@ -10,19 +10,24 @@ import (
 	"refit/test/internal/rig"
 )
 
-func TestAHostWithANewNameKeepsItsReplicaUntilThatIsConfirmed(t *testing.T) {
+const renamed = "node1.example.com"
+
+// withOneReplica has one host, whose agent stop ends.
+func withOneReplica(t *testing.T) (s *site, node *rig.Node, stop func()) {
 	t.Parallel()
-	const renamed = "node1.example.com"
-	s := newSite(t, rig.NewLocalFleet(t).StartNodes(1))
+	s = newSite(t, rig.NewLocalFleet(t).StartNodes(1))
 	s.spec("")
 	s.join()
 	s.spec("processes: {web: {extends: process, placement: {replicas: 1}}}")
 	s.Write("web", "1")
 	s.Push(0)
 	s.news()
-	node := s.Nodes[0]
-	stop := func() { node.Running.Signal(syscall.SIGTERM); node.Running.Wait() }
+	node = s.Nodes[0]
+	return s, node, func() { node.Running.Signal(syscall.SIGTERM); node.Running.Wait() }
+}
 
+func TestAHostWithANewNameKeepsItsReplicaUntilThatIsConfirmed(t *testing.T) {
+	s, node, stop := withOneReplica(t)
 	for _, stored := range []bool{true, false} {
 		stop()
 		if !stored { // then etcd knows the machine
@@ -43,4 +48,21 @@ func TestAHostWithANewNameKeepsItsReplicaUntilThatIsConfirmed(t *testing.T) {
 	s.AwaitFleet("the new name to join", func(st rig.FleetStatus) bool { return st.Contact(renamed) == "connected" })
 	s.OK("fleet", "fence", "node1", "--yes")
 	s.AwaitFleet("the replica to be placed again", func(st rig.FleetStatus) bool { return st.Of("web")[renamed].State == "ready" })
+}
+
+func TestAHostThatStartsWithoutEtcdOrAStoredNameAsksBeforeItJoins_Long(t *testing.T) {
+	s, node, stop := withOneReplica(t)
+	stop()
+	s.Etcd.Stop()
+	must(t, os.Remove(filepath.Join(node.State, s.Name, "site.json")))
+	node.Running = node.Start("agent", "--host", renamed)
+	node.Running.Await("watching")
+	s.Etcd.Start()
+	node.Running.Await("the fleet knows this machine as node1")
+	node.Running.Wait()
+
+	node.Running = node.Start("agent", "--host", renamed)
+	node.Running.Await("in touch with the fleet as node1,")
+	expect(t, "hosts", len(s.AwaitInSync().Hosts), 1)
+	expect(t, "what happened", s.news(), nil)
 }
