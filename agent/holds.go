@@ -185,7 +185,7 @@ func (s *Site) acceptEmptyStorage(ctx context.Context, name string) ([]string, e
 		return nil, cmp.Or(err, fmt.Errorf("%s lacks no disk or volume that it has had, so nothing was changed", name))
 	}
 	return missing.Names, s.executor(v.Policy).Amend(ctx, name, func(r *plan.Record) error {
-		r.EmptyStorage = missing.Names
+		r.EmptyStorage, r.Failures = missing.Names, nil // what was refused for the sake of the old data may now work
 		return s.store.Log(store.Entry{
 			Time: time.Now(), Name: name, Action: "resume", By: s.config.Command, Outcome: store.Done,
 			Reasons: []string{"the operator let it start without its " + strings.Join(missing.Names, " and ")},

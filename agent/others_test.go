@@ -326,6 +326,17 @@ func TestADependentRestartsOnItsLastGoodRevisionWhileItsNewOneHasFailed(t *testi
 	}
 }
 
+func TestADependentWhoseEditWaitsForAFailedDependencyStillRestartsWithIt(t *testing.T) {
+	withWeb(t, func(s *sim) {
+		follows := "depends_on: {web: {restart: true}}"
+		s.set("app", "good1", follows)
+		s.deploy()
+		s.set("web", "crash2")
+		s.set("app", "good2", follows)
+		s.expect(s.runAgent(time.Minute), "stop web good1", "start web crash2", "stop web crash2", "start web good1", "stop app good1", "start app good1")
+	})
+}
+
 // stepClock moves all that was noted of the time into the past, as if the clock had been set forward.
 func (s *sim) stepClock(by time.Duration) {
 	s.stopAgent()

@@ -70,7 +70,9 @@ func (x *Executor) Run(ctx context.Context, request Request) (plan.Record, error
 	var err error
 	switch request.Op {
 	case plan.Fetch:
-		err = r.fetch(ctx)
+		if _, err = r.checkStorage(ctx); err == nil { // a download may go to the same disk
+			err = r.fetch(ctx)
+		}
 	case plan.Check:
 		err = r.locked(ctx, r.check)
 	case plan.Switch:

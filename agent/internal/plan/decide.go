@@ -132,6 +132,9 @@ func (p *planner) underHold(w *Workload, step *Step) Task {
 // not about to take its place, restarts with its dependencies.
 func (p *planner) keep(w *Workload, step *Step) Task {
 	lasting := slices.Contains([]Cause{Failed, Invalid, Operator, Halted}, step.Hold.Cause)
+	if on := p.steps[step.Hold.On]; step.Hold.Cause == Dependency && on != nil {
+		lasting = on.Hold.Cause == Failed || on.Hold.Cause == Halted
+	}
 	if lasting && w.Kept != w.Desired && !w.Absent() && w.Record.FailureOf(w.Kept) == nil {
 		task := transition{planner: p, w: w, goal: w.Kept, fallback: true, following: true}.task()
 		if task.Following() {

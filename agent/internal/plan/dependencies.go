@@ -69,11 +69,17 @@ func (p *planner) lacking(w *Workload, t Task, dep *Workload, link spec.Dependen
 	case step.Hold.Cause == Dependency || step.Hold.Cause == Claimed || step.Hold.Cause == Bridge || step.Hold.Cause == Busy,
 		step.Hold.Queued() && !p.broken(w):
 		return "is itself waiting"
-	case (step.Hold.Cause == Failed || step.Hold.Cause == Halted) && p.steps[w.Name].State.Good() && !w.Record.LastGood().Equal(t.Goal.Ref):
+	case (step.Hold.Cause == Failed || step.Hold.Cause == Halted) && p.works(w) && !w.Record.LastGood().Equal(t.Goal.Ref):
 		// A working dependent may need the change that its dependency lacks; a broken one has nothing to lose.
 		return "could not take its own change"
 	}
 	return ""
+}
+
+// works reports whether the workload does its job, or is only restarting or paused on its last good revision.
+func (p *planner) works(w *Workload) bool {
+	state := p.steps[w.Name].State
+	return state.Good() || (state == StateStarting || state == StatePaused) && !w.isJob() && w.Record.LastGood().Equal(RefOf(*w.Current()))
 }
 
 func meets(state State, condition spec.Condition) bool {
