@@ -76,9 +76,17 @@ func (c *sourceCopy) addFolder(source, destination string, depth int) error {
 
 // addFile keeps only the owner's execute bit, as git does, so that a checkout's umask is outside the hash.
 func (c *sourceCopy) addFile(source, destination string, sourceMode fs.FileMode) error {
-	file, err := c.files.File(source)
+	file, err := c.files.Verbatim(source)
 	if err != nil {
 		return err
+	}
+	switch flaw := file.Flaw; {
+	case flaw == nil || c.rule.Verbatim:
+	case flaw.Deliverable:
+		c.warnings = append(c.warnings, &spec.Problem{Pos: c.rule.Pos, Message: flaw.Problem +
+			", and the workload gets it that way; if it decrypts the file itself, add `verbatim: true`, or else " + flaw.Remedy})
+	default:
+		return fmt.Errorf("%w, or add `verbatim: true` to deliver it as it is", flaw)
 	}
 	if c.bytes += len(file.Data); c.bytes > maxFolderBytes {
 		return fmt.Errorf("the folder holds more than %d MiB; put it in the image or a volume", maxFolderBytes>>20)

@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 
+	"refit/internal/gitrepo"
 	"refit/renderers"
 	"refit/spec"
 )
@@ -15,7 +16,7 @@ func openDirectory(dir string) (fs.FS, func() error, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	return root.FS(), root.Close, nil
+	return gitrepo.FilesOf(root), root.Close, nil
 }
 
 // listedHosts names the hosts of the directories, or this one if they list none.

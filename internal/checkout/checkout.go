@@ -54,7 +54,7 @@ func (h Home) Dir() string { return h.Path("site") }
 // Current names the version that Dir shows, or is "".
 func (h Home) Current() string {
 	target, _ := os.Readlink(h.Dir()) // there is none at first
-	if _, err := os.Stat(h.Dir()); err != nil {
+	if _, err := os.Stat(h.Dir()); err != nil || target == "" {
 		return ""
 	}
 	return filepath.Base(target)
@@ -65,12 +65,8 @@ func (h Home) Current() string {
 func (h Home) Switch(version string, fill func(dir string) error) error {
 	previous, link := h.Current(), filepath.Join("checkouts", version)
 	if _, err := os.Stat(h.Path(link)); err != nil {
-		partial := h.Path("checkouts/partial")
-		err := errors.Join(os.MkdirAll(string(h), 0o700), os.RemoveAll(partial), os.MkdirAll(partial, 0o755))
+		partial, err := h.fillPartial(fill)
 		if err != nil {
-			return err
-		}
-		if err := fill(partial); err != nil {
 			return err
 		}
 		if err := os.Rename(partial, h.Path(link)); err != nil {
@@ -84,12 +80,20 @@ func (h Home) Switch(version string, fill func(dir string) error) error {
 	return nil
 }
 
+func (h Home) fillPartial(fill func(dir string) error) (string, error) {
+	partial := h.Path("checkouts/partial")
+	if err := errors.Join(os.MkdirAll(string(h), 0o700), os.RemoveAll(partial), os.MkdirAll(partial, 0o755)); err != nil {
+		return "", err
+	}
+	return partial, fill(partial)
+}
+
 func (h Home) collect(keep ...string) {
 	entries, _ := os.ReadDir(h.Path("checkouts")) // the next version tries again
 	for _, entry := range entries {
 		path := filepath.Join(h.Path("checkouts"), entry.Name())
 		if _, err := os.Stat(path + mountedMark); entry.IsDir() && err != nil && !slices.Contains(keep, entry.Name()) {
-			_ = os.RemoveAll(path)
+			_ = errors.Join(os.RemoveAll(path), os.Remove(h.sumFile(entry.Name())))
 		}
 	}
 }

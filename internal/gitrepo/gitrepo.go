@@ -1,4 +1,4 @@
-// Package gitrepo reads commits with the system's git.
+// Package gitrepo reads commits with the system's git, and tells what state a work tree is in.
 package gitrepo
 
 import (
@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -21,10 +20,9 @@ type Repo struct {
 	Dir string
 	// Bare says that Dir is the repository itself.
 	Bare bool
+	// url is where a mirror is fetched from.
+	url string
 }
-
-// ErrNoFolder says that a commit lacks the folder that was asked for.
-var ErrNoFolder = errors.New("the commit has no such folder")
 
 var credentials = regexp.MustCompile(`://[^/\s]*@`)
 
@@ -62,22 +60,4 @@ func (r Repo) run(ctx context.Context, env []string, args ...string) (string, er
 // Commit returns the ID of the one that a revision names.
 func (r Repo) Commit(ctx context.Context, revision string) (string, error) {
 	return r.Run(ctx, "rev-parse", "--verify", "--end-of-options", revision+"^{commit}")
-}
-
-// Export writes one folder of a commit, given from the top, into an empty one. Unlike `git archive`
-// it leaves nothing out, and it touches neither the index nor the work tree.
-func (r Repo) Export(ctx context.Context, commit, folder, into string) error {
-	tree := commit + ":" + strings.TrimPrefix(filepath.Clean("/"+folder), "/")
-	if kind, err := r.Run(ctx, "cat-file", "-t", tree); kind != "tree" {
-		return cmp.Or(ctx.Err(), errors.Join(ErrNoFolder, err))
-	}
-	gitDir, err := r.Run(ctx, "rev-parse", "--absolute-git-dir")
-	if err != nil {
-		return err
-	}
-	index := into + ".index"
-	defer func() { _ = os.Remove(index) }()
-	_, err = Repo{Dir: into}.run(ctx, []string{"GIT_DIR=" + gitDir, "GIT_WORK_TREE=" + into, "GIT_INDEX_FILE=" + index},
-		"read-tree", "--reset", "-u", "--no-sparse-checkout", "--no-recurse-submodules", tree)
-	return err
 }

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"syscall"
 	"testing"
+
+	"refit/internal/lab"
 )
 
 func TestAnEditToAnyInputReachesItsContainerAndNoOther_Long(t *testing.T) {
@@ -64,12 +66,65 @@ processes:
     files:
       app.conf: {merge: [base.ini, {path: config/app/override.ini, optional: true}]}
 `)
-	s.agent()
+	agent := s.agent()
 	s.awaitStart("app", "[a] b = base")
 	s.Write("config/app/override.ini", "[a]\nb = override\n")
 	s.awaitStart("app", "[a] b = override")
+	s.settle()
+
+	s.sh("mv site/config away")
+	agent.Await("config has gone")
+	s.sh("mv away site/config")
+	s.settle()
+	s.expectStarts("app", "[a] b = base", "[a] b = override")
+
 	s.Remove("config")
 	s.awaitStart("app", "[a] b = base")
+}
+
+func TestARebaseThatStopsOnAConflictIsNotDeployed(t *testing.T) {
+	const git = `cd site; export GIT_CONFIG_GLOBAL=/dev/null GIT_EDITOR=true; git init -qb main
+		git config user.name test; git config user.email test@example.invalid
+		edit() { printf $1 > app.conf; git add .; git commit -qm $1; }; `
+	s := newSite(t)
+	s.services("process", "app")
+	s.sh(git + "edit base; git checkout -qb side; edit side; git checkout -q main; edit one")
+	agent := s.agent()
+	s.settle()
+
+	s.sh(git + "! git rebase side")
+	agent.Await("git rebase has stopped on a conflict")
+	s.prints(1, "deploy", "app.conf", "`git rebase --continue`")
+	s.sh(git + "printf two > app.conf; git add .; git rebase --continue")
+	s.awaitStart("app", "two")
+
+	s.configure("<<<<<<< HEAD\none\n=======\nsix\n>>>>>>> side\n", "app")
+	agent.Await("markers of a merge conflict in lines 1 to 5")
+	s.expectStarts("app", "one", "two")
+}
+
+func TestALogUnderAWatchedPathHoldsNoEdit(t *testing.T) {
+	s := newSite(t)
+	logs := t.TempDir()
+	s.configure("one", "app", "other")
+	s.declare("processes:\n  app: {extends: process, watch: [" + logs + "]}\n  other: {extends: process}\n")
+	agent := s.agent()
+	s.settle()
+
+	log, err := os.Create(logs + "/daemon.log")
+	must(t, err)
+	defer log.Close()
+	fmt.Fprintln(log, "started")
+	agent.Await("daemon.log is still open for writing")
+	s.prints(0, "status", "daemon.log is still open for writing", "watch a narrower path")
+	s.configure("two", "app", "other")
+	s.awaitStart("other", "two")
+	s.awaitStart("app", "two")
+	s.settle()
+	s.expectStarts("app", "one", "two")
+
+	must(t, log.Close())
+	lab.Eventually(t, "the watched path's change", func() bool { return len(s.starts("app")) == 3 })
 }
 
 func TestAnEditIsAppliedHoweverItArrivesAndSoIsTheNext(t *testing.T) {

@@ -130,3 +130,22 @@ func TestTheAgentFollowsWholeCommitsAndOutlastsTheRemote(t *testing.T) {
 	expect(t, "restoring the remote", os.Rename(remote+"/hidden", remote+"/.git"), nil)
 	agent.Await("the repository answers again")
 }
+
+func TestEveryCommandReadsASubmoduleOrSaysThatItIsNotFetched(t *testing.T) {
+	s := newSite(t)
+	s.Spec("processes: {app: {command: [sleep, 1000], files: {lib: {source: lib}}, ready: {stable: 0s}}}\n")
+	git := func(script string) {
+		lab.Run(t, "sh", "-ec", `cd "$0/.."; export GIT_CONFIG_GLOBAL=/dev/null
+			git() { command git -c user.name=test -c user.email=test@localhost -c protocol.file.allow=always "$@"; }; `+script, s.Dir)
+	}
+	git(`git init -q lib; echo one > lib/a.conf; git -C lib add .; git -C lib commit -qm one
+		git init -q; git submodule add -q ./lib site/lib`)
+	s.commit()
+	s.Write("lib/a.conf", "two\n")
+	s.prints(0, "diff HEAD", "- one", "+ two")
+
+	git("git submodule deinit -f site/lib")
+	for _, command := range []string{"validate", "deploy", "diff HEAD"} {
+		s.prints(1, command, `"lib" is a git submodule that has not been fetched`)
+	}
+}

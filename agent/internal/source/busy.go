@@ -1,9 +1,11 @@
 package source
 
 import (
-	"os"
 	"path/filepath"
 	"strings"
+	"time"
+
+	"refit/internal/gitrepo"
 )
 
 // BusyError says that a change is still being made, so nothing of it may be applied yet.
@@ -16,58 +18,54 @@ type BusyError struct {
 
 func (e *BusyError) Error() string { return e.Reason }
 
-// blocker is why a load was busy.
+// blocker is why a load, or a part of it, could not be used.
 type blocker struct {
-	reason string
-	// holds reports whether that is still so.
+	reason  string
+	lasting bool
+	// holds reports whether another load would find the same.
 	holds func() bool
 }
 
-// findBlocker checks for git at work on the directory, and for a writer of one of the files.
-func findBlocker(realDir string, files []string) *blocker {
-	if gitDir := gitDirOf(realDir); gitDir != "" {
-		lock := filepath.Join(gitDir, "index.lock")
-		if holds := func() bool { return lstamp(lock).exists }; holds() {
-			return &blocker{"git holds " + lock + "; if no git command is running, delete that file", holds}
+// until returns a blocker that only another load can lift, and has that made at the given time.
+func until(due time.Time, reason string) *blocker {
+	return &blocker{reason: reason, holds: func() bool { return time.Now().Before(due) }}
+}
+
+// churn is the blocker for a path that keeps changing.
+func churn(path string) *blocker {
+	return until(time.Now().Add(longestQuiet), path+" keeps changing while it is read")
+}
+
+// gitBlocker checks for git at work in the repositories around the directory, and in those within it that were read from.
+func gitBlocker(realDir string, seen *footprint) *blocker {
+	trees := gitrepo.WorkTreesAround(realDir)
+	for _, folder := range seen.folders() {
+		if !strings.HasPrefix(folder, realDir+"/") {
+			continue
+		}
+		if tree, found := gitrepo.WorkTreeAt(folder); found {
+			trees = append(trees, tree)
 		}
 	}
-	for _, file := range files {
-		if holds := func() bool { return openForWriting(file) }; holds() {
-			return &blocker{file + " is still open for writing", holds}
+	for _, tree := range trees {
+		// The lock comes first: git records a conflict as it gives the lock up.
+		if holds := func() bool { return lstamp(tree.IndexLock()).exists }; holds() {
+			return &blocker{reason: "git holds " + tree.IndexLock() + "; if no git command is running, delete that file", holds: holds}
+		}
+		before := gitStepOf(tree)
+		if op := tree.Unfinished(realDir); op != nil {
+			return &blocker{reason: op.Text, lasting: op.Stopped, holds: func() bool { return gitStepOf(tree) == before }}
 		}
 	}
 	return nil
 }
 
-// churn is the blocker for a path that keeps changing. It never holds: only another load can tell whether the path has come to rest.
-func churn(path string) *blocker {
-	return &blocker{path + " keeps changing while it is read", func() bool { return false }}
+// gitStep changes with each step of an operation, and costs less than reading the index.
+type gitStep struct {
+	files       string
+	index, head stamp
 }
 
-// gitDirOf returns the folder with the index of the repository that contains dir, or "".
-func gitDirOf(dir string) string {
-	for ; ; dir = filepath.Dir(dir) {
-		dotGit := filepath.Join(dir, ".git")
-		switch info, err := os.Stat(dotGit); {
-		case err == nil && info.IsDir():
-			return dotGit
-		case err == nil && info.Mode().IsRegular():
-			return linkedGitDir(dotGit)
-		case dir == filepath.Dir(dir):
-			return ""
-		}
-	}
-}
-
-// linkedGitDir reads the .git file of a worktree or a submodule.
-func linkedGitDir(file string) string {
-	content, err := os.ReadFile(file)
-	target, ok := strings.CutPrefix(strings.TrimSpace(string(content)), "gitdir: ")
-	switch {
-	case err != nil || !ok:
-		return ""
-	case filepath.IsAbs(target):
-		return target
-	}
-	return filepath.Join(filepath.Dir(file), target)
+func gitStepOf(tree gitrepo.WorkTree) gitStep {
+	return gitStep{listing(tree.GitDir), lstamp(filepath.Join(tree.GitDir, "index")), lstamp(filepath.Join(tree.GitDir, "HEAD"))}
 }

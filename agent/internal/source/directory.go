@@ -12,29 +12,43 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"refit/internal/checkout"
 	"refit/renderers"
 	"refit/spec"
 )
 
-// maxAttempts bounds how often Load starts over because a file changed under it.
-const maxAttempts = 3
+const (
+	// maxAttempts bounds how often a load starts over because a file changed under it.
+	maxAttempts = 3
+	// copyTime is how long a file that is being written holds the whole directory, as it may be one of
+	// several that are being copied. After that it holds only the workloads that use it.
+	copyTime = 3 * time.Second
+)
 
 // Directory is a source of specs. It is safe for concurrent use, with one Watch at a time.
 type Directory struct {
-	dir, host string
-	render    func(fsys fs.FS, host string) (*renderers.Site, error)
+	dir, host            string
+	render               func(fsys fs.FS, host string) (*renderers.Site, error)
+	settleTime, copyTime time.Duration
+	writers              writers
 
 	// latest is what Watch goes by, and loaded wakes it.
 	latest atomic.Pointer[loadResult]
 	loaded chan struct{}
 
 	mu sync.Mutex
-	// settled is the footprint of the last load that was not busy.
-	settled *footprint
-	// hostPaths stay watched while the spec is invalid, as the last valid one is still in force.
-	hostPaths []string
+	// settled is the footprint of the last load that was not busy, and busySince is when loads began to be.
+	settled   *footprint
+	busySince time.Time
+	settling  settling
+	verifier  checkout.Verifier
+	// inputs and bridges are as they were last rendered. Waits go by them.
+	inputs  inputs
+	bridges []spec.Bridge
+	// watched paths stay while the spec is invalid, as the last valid one is still in force.
+	watched map[string]*watchedPath
 	// reusable is nil unless the settled load's site is valid for as long as its files do.
 	reusable *rendering
 }
@@ -42,13 +56,24 @@ type Directory struct {
 // loadResult is what one load saw. It does not change once it is published.
 type loadResult struct {
 	footprint *footprint
-	// blocker is nil unless the load was busy.
-	blocker *blocker
+	// watched has the footprints of the watched paths.
+	watched []*footprint
+	// blockers are those of a busy load, or of its waits.
+	blockers []*blocker
+	waits    []Wait
+}
+
+func (r *loadResult) wait(b *blocker, wait Wait) {
+	wait.Reason = b.reason
+	r.blockers, r.waits = append(r.blockers, b), append(r.waits, wait)
 }
 
 // Open returns a source, and does not touch the disk. dir is absolute, and may be or pass through a symlink.
 func Open(dir, host string) *Directory {
-	d := &Directory{dir: dir, host: host, render: renderers.Render, loaded: make(chan struct{}, 1), settled: newFootprint()}
+	d := &Directory{
+		dir: dir, host: host, render: renderers.Render, settleTime: settleTime, copyTime: copyTime,
+		loaded: make(chan struct{}, 1), settled: newFootprint(), inputs: inputs{},
+	}
 	d.latest.Store(&loadResult{footprint: d.settled})
 	return d
 }
@@ -61,44 +86,71 @@ func (d *Directory) WithKey(keyFile string) *Directory {
 	return d
 }
 
-// Load renders the directory as it is now, unless every byte is as last time. The site is never nil.
-// With a *BusyError it is empty, as what was read may be half of a change.
+// Load is Read without the waits.
 func (d *Directory) Load() (*renderers.Site, error) {
+	site, _, err := d.Read()
+	return site, err
+}
+
+// Read renders the directory as it is now, unless every byte is as last time. The site is never nil. With a *BusyError
+// it is empty, as what was read may be half of a change. The waits name the parts of it for which the same holds.
+func (d *Directory) Read() (*renderers.Site, []Wait, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if r := d.reusable; r != nil && findBlocker(r.root, nil) == nil && len(d.settled.changes()) == 0 && r.contents.hold() {
-		d.publish(&loadResult{footprint: d.settled})
-		return copyOf(r.site), nil
+	result := &loadResult{}
+	defer d.publish(result)
+	read, busy := d.readWhole(result)
+	if busy == nil {
+		d.settled, d.busySince = result.footprint, time.Time{}
+		busy = d.awaitPassingChanges(read, result)
+	} else if d.busySince.IsZero() {
+		d.busySince = time.Now()
+	}
+	if busy != nil {
+		result.blockers = append(result.blockers, busy)
+		return &renderers.Site{}, nil, &BusyError{Reason: busy.reason, Lasting: busy.lasting}
+	}
+	d.readWatched(read, result)
+	return copyOf(read.site), result.waits, read.err
+}
+
+// readWhole renders until no file has changed meanwhile, or returns why it cannot.
+func (d *Directory) readWhole(result *loadResult) (*rendering, *blocker) {
+	if r := d.reusable; r != nil && gitBlocker(r.root, d.settled) == nil && len(d.settled.changes()) == 0 && r.contents.hold() {
+		result.footprint = d.settled
+		return r, nil
 	}
 	d.reusable = nil
 	for attempt := 1; ; attempt++ {
-		seen, read := newFootprint(), newContents()
-		root := seen.resolve("/", d.dir)
-		site, err := d.renderFrom(root, seen, read)
-		hostPaths := d.hostPathsOf(site, err)
-		for _, path := range hostPaths {
-			seen.addTree(path)
-		}
+		seen := newFootprint()
+		*result = loadResult{footprint: seen}
+		r := &rendering{root: seen.resolve("/", d.dir), contents: newContents()}
+		r.site, r.err = d.renderFrom(r.root, seen, r.contents)
 
 		// In this order, a writer is either still at work or has left a change to be found.
-		blocker := findBlocker(root, seen.readSince(d.settled))
-		if blocker == nil {
-			changes := seen.changes()
-			if len(changes) == 0 {
-				d.settled, d.hostPaths = seen, hostPaths
-				if err == nil && selfContained(site) {
-					d.reusable = &rendering{root: root, site: copyOf(site), contents: read}
-				}
-				d.publish(&loadResult{footprint: seen})
-				return site, err
-			}
-			if attempt < maxAttempts {
-				continue
-			}
-			blocker = churn(changes[0])
+		if busy := gitBlocker(r.root, seen); busy != nil {
+			return nil, busy
 		}
-		d.publish(&loadResult{footprint: seen, blocker: blocker})
-		return &renderers.Site{}, &BusyError{Reason: blocker.reason}
+		for _, file := range seen.readSince(d.settled) {
+			if writer := d.writers.blocker(file); writer != nil {
+				if busy := d.holdUsers(r, file, writer, result); busy != nil {
+					return nil, busy
+				}
+			}
+		}
+		changes := seen.changes()
+		if len(changes) > 0 && attempt < maxAttempts {
+			continue
+		}
+		for _, path := range changes {
+			if busy := d.holdUsers(r, path, churn(path), result); busy != nil {
+				return nil, busy
+			}
+		}
+		if r.err == nil && selfContained(r.site) && len(result.waits) == 0 {
+			d.reusable = r
+		}
+		return r, nil
 	}
 }
 
@@ -110,6 +162,12 @@ func (d *Directory) renderFrom(realDir string, seen *footprint, read *contents) 
 		return &renderers.Site{}, fmt.Errorf("directory %s does not exist", d.dir)
 	case err == nil && !info.IsDir():
 		return &renderers.Site{}, fmt.Errorf("%s is not a directory", d.dir)
+	}
+	if sumFile, followed := checkout.SumFileOf(realDir); followed {
+		seen.resolve("/", sumFile) // which is written anew when the checkout has been repaired
+		if d.verifier.Verify(realDir, sumFile) == checkout.Damaged {
+			return &renderers.Site{}, errors.New("the checkout no longer has its commit's files; the agent restores them when it next fetches")
+		}
 	}
 	root, err := os.OpenRoot(realDir)
 	if err != nil {
@@ -126,20 +184,6 @@ func (d *Directory) renderFrom(realDir string, seen *footprint, read *contents) 
 		err = fmt.Errorf("directory %s is empty; if it is a mount point, is it mounted?", d.dir)
 	}
 	return site, err
-}
-
-func (d *Directory) hostPathsOf(site *renderers.Site, loadErr error) []string {
-	var paths []string
-	incomplete := loadErr != nil
-	for _, workload := range site.Workloads {
-		paths = append(paths, workload.Watch...)
-		incomplete = incomplete || workload.Err != nil
-	}
-	if incomplete {
-		paths = append(paths, d.hostPaths...)
-	}
-	slices.Sort(paths)
-	return slices.Compact(paths)
 }
 
 func (d *Directory) publish(r *loadResult) {
@@ -172,6 +216,7 @@ func Abandoned(site, dir string) bool {
 type rendering struct {
 	root     string
 	site     *renderers.Site
+	err      error
 	contents *contents
 }
 

@@ -54,7 +54,7 @@ func TestAFileThatIsOpenForWritingIsAwaited(t *testing.T) {
 	_, err := file.WriteString("half")
 	must(t, err)
 	f := follow(t, dir)
-	f.await("busy: " + file.Name() + " is still open for writing")
+	f.await("wait[app]: " + file.Name() + " is still open for writing")
 	must(t, file.Close())
 	f.await("half")
 }
@@ -64,7 +64,7 @@ func TestAWatchedFileThatIsOpenForWritingIsAwaited(t *testing.T) {
 	write(t, dir+"/refit.yaml", specFile+"    watch: ["+base+"/cert]\n")
 	f := follow(t, dir)
 	file := openForEditing(t, base+"/cert")
-	f.await("busy: " + file.Name() + "*")
+	f.await("wait[]: " + file.Name() + "*")
 	must(t, file.Close())
 	f.await("one e3b0c442*")
 }
@@ -86,7 +86,7 @@ func TestAWriterOfAnUnusedOrUnchangedFileHoldsNothingUp(t *testing.T) {
 
 func TestCheckingForAWriterLeavesNoLease(t *testing.T) {
 	_, dir := newSite(t)
-	if openForWriting(dir + "/refit.yaml") {
+	if new(writers).blocker(dir+"/refit.yaml") != nil {
 		t.Error("a closed file counts as open")
 	}
 	file, err := os.OpenFile(dir+"/refit.yaml", os.O_WRONLY|syscall.O_NONBLOCK, 0)
@@ -143,7 +143,7 @@ func TestAFileThatKeepsChangingIsBusyUntilItRests(t *testing.T) {
 	_, dir := newSite(t)
 	f := &follower{t: t, directory: Open(dir, "host")}
 	editAfterRendering(t, f.directory, maxAttempts)
-	if f.load(); f.last != "busy: "+dir+"/files/app.conf keeps changing while it is read" {
+	if f.load(); f.last != "wait[app]: "+dir+"/files/app.conf keeps changing while it is read" {
 		t.Fatalf("loaded %q", f.last)
 	}
 	startWatch(t, f.directory, f.load)
@@ -169,7 +169,7 @@ func TestWatchedPathsStayWatchedWhileTheSpecIsInvalid(t *testing.T) {
 	_, err := d.Load()
 	must(t, err)
 	write(t, dir+"/refit.yaml", "site: [")
-	if _, err := d.Load(); err == nil || !d.latest.Load().footprint.concerns(base+"/cert") {
+	if _, err := d.Load(); err == nil || !d.latest.Load().watched[0].concerns(base+"/cert") {
 		t.Errorf("want an error and the certificate still watched, got the error %v", err)
 	}
 }

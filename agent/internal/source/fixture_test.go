@@ -3,12 +3,14 @@ package source
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"refit/internal/lab"
 	"refit/renderers"
@@ -96,6 +98,15 @@ func describe(site *renderers.Site, err error) string {
 	return text.String()
 }
 
+// read describes a load, or its first wait and the workloads that this holds.
+func read(d *Directory) string {
+	site, waits, err := d.Read()
+	if len(waits) > 0 {
+		return fmt.Sprintf("wait%v: %s", waits[0].Workloads, waits[0].Reason)
+	}
+	return describe(site, err)
+}
+
 // follower loads only when Watch says so, like an agent with no periodic rescan.
 type follower struct {
 	t         *testing.T
@@ -106,7 +117,13 @@ type follower struct {
 }
 
 func follow(t *testing.T, dir string) *follower {
-	f := &follower{t: t, directory: Open(dir, "host")}
+	d := Open(dir, "host")
+	d.settleTime = 50 * time.Millisecond
+	return followDirectory(t, d)
+}
+
+func followDirectory(t *testing.T, d *Directory) *follower {
+	f := &follower{t: t, directory: d}
 	f.load()
 	startWatch(t, f.directory, f.load)
 	return f
@@ -125,7 +142,7 @@ func startWatch(t *testing.T, d *Directory, changed func()) {
 func (f *follower) load() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.last = describe(f.directory.Load())
+	f.last = read(f.directory)
 	f.t.Logf("loaded %.200q", f.last)
 }
 

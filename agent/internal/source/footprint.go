@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"refit/internal/gitrepo"
 	"refit/internal/litter"
 )
 
@@ -26,10 +27,12 @@ type footprint struct {
 	// listings are of the folders that were read, and read has the files.
 	listings map[string]string
 	read     map[string]bool
+	// held has the files and folders that a Wait is for. Until that ends, what happens to them is no change.
+	held map[string]bool
 }
 
 func newFootprint() *footprint {
-	return &footprint{stamps: map[string]stamp{}, listings: map[string]string{}, read: map[string]bool{}}
+	return &footprint{stamps: map[string]stamp{}, listings: map[string]string{}, read: map[string]bool{}, held: map[string]bool{}}
 }
 
 // resolve follows a path from a real folder as the kernel would, and stamps each step, up to the
@@ -92,12 +95,12 @@ func (f *footprint) addTree(root string) {
 func (f *footprint) changes() []string {
 	var paths []string
 	for path, s := range f.stamps {
-		if !s.holds(path) {
+		if !f.held[path] && !s.holds(path) {
 			paths = append(paths, path)
 		}
 	}
 	for folder, names := range f.listings {
-		if listing(folder) != names {
+		if !f.held[folder] && listing(folder) != names {
 			paths = append(paths, folder)
 		}
 	}
@@ -113,7 +116,7 @@ func (f *footprint) readSince(earlier *footprint) []string {
 		if now.sum == "" {
 			then.sum = "" // It has merely grown older.
 		}
-		if !earlier.read[path] || now != then {
+		if !earlier.read[path] || earlier.held[path] || now != then {
 			paths = append(paths, path)
 		}
 	}
@@ -137,7 +140,20 @@ func (f *footprint) folders() []string {
 func (f *footprint) concerns(path string) bool {
 	_, stamped := f.stamps[path]
 	_, listed := f.listings[filepath.Dir(path)]
-	return stamped || (listed && !litter.Is(filepath.Base(path)))
+	return !f.held[path] && (stamped || listed && !f.held[filepath.Dir(path)] && !litter.Is(filepath.Base(path)))
+}
+
+// misses reports whether the load looked for the path, by its name or in a listing, and did not find it.
+func (f *footprint) misses(path string) bool {
+	for ; path != "/"; path = filepath.Dir(path) {
+		if s, stamped := f.stamps[path]; stamped {
+			return !s.exists
+		}
+		if names, listed := f.listings[filepath.Dir(path)]; listed {
+			return !strings.Contains(names, "/"+filepath.Base(path)+"\x00") && !litter.Is(filepath.Base(path))
+		}
+	}
+	return false
 }
 
 const (
@@ -203,7 +219,7 @@ func listing(folder string) string {
 	var text strings.Builder
 	for _, entry := range entries {
 		if !litter.Is(entry.Name()) {
-			text.WriteString(entry.Type().String() + entry.Name() + "/")
+			text.WriteString("/" + entry.Name() + "\x00" + entry.Type().String())
 		}
 	}
 	return text.String()
@@ -261,6 +277,9 @@ func (r *recordingFS) ReadDir(name string) ([]fs.DirEntry, error) {
 // ReadLink and Lstat let the renderer see where a path leads. Stat has recorded its links by then.
 func (r *recordingFS) ReadLink(name string) (string, error)   { return fs.ReadLink(r.files, name) }
 func (r *recordingFS) Lstat(name string) (fs.FileInfo, error) { return fs.Lstat(r.files, name) }
+
+// Submodules tells the renderer of those that are declared above the directory.
+func (r *recordingFS) Submodules() []string { return gitrepo.SubmodulesBelow(r.dir) }
 
 // record refuses a FIFO or a device, which could block the load for ever.
 func (r *recordingFS) record(name string) error {

@@ -6,11 +6,8 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"refit/internal/checkout"
 	"refit/internal/gitrepo"
@@ -19,20 +16,22 @@ import (
 
 const (
 	fetchTimeout = 5 * time.Minute
-	followedRef  = "refs/refit/followed"
 	troubleFile  = "trouble.json"
 )
 
 // Git keeps a directory at a repository's latest commit.
 type Git struct {
-	url, ref, path string
-	home           checkout.Home
+	ref, path string
+	home      checkout.Home
+	mirror    gitrepo.Mirror
+	verifier  checkout.Verifier
 }
 
 // FollowGit returns a follower, and does not touch the disk. An empty ref stands for the default branch.
 func FollowGit(stateDir, url, ref, path string) *Git {
 	id := sha256.Sum256([]byte(gitrepo.WithoutCredentials(url) + "\x00" + filepath.Clean("/"+path)))
-	return &Git{url, cmp.Or(ref, "HEAD"), path, checkout.Home(filepath.Join(stateDir, checkout.Git, fmt.Sprintf("%.6x", id)))}
+	home := checkout.Home(filepath.Join(stateDir, checkout.Git, fmt.Sprintf("%.6x", id)))
+	return &Git{ref: cmp.Or(ref, "HEAD"), path: path, home: home, mirror: gitrepo.Mirror{Dir: home.Path("repository"), URL: url}}
 }
 
 // Dir is the directory.
@@ -48,12 +47,12 @@ func GitTrouble(dir string) string {
 	return trouble
 }
 
-// Sync returns the commit if that is a new one. After an error, the directory is as it was.
+// Sync returns the commit if that is a new one, or its checkout was repaired. After an error, the directory shows the same commit.
 func (g *Git) Sync(ctx context.Context) (string, error) {
 	commit, err := g.sync(ctx)
 	trouble := ""
 	if err != nil {
-		err = fmt.Errorf("cannot follow %s: %w", gitrepo.WithoutCredentials(g.url), err)
+		err = fmt.Errorf("cannot follow %s: %w", gitrepo.WithoutCredentials(g.mirror.URL), err)
 		trouble = err.Error()
 	}
 	if ctx.Err() == nil && GitTrouble(g.Dir()) != trouble {
@@ -65,31 +64,34 @@ func (g *Git) Sync(ctx context.Context) (string, error) {
 func (g *Git) sync(ctx context.Context) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
-	repo := gitrepo.Repo{Dir: g.home.Path("repository"), Bare: true}
-	if err := os.MkdirAll(repo.Dir, 0o700); err != nil {
-		return "", err
+	commit, err := g.follow(ctx)
+	if err != nil && g.mirror.DiscardDamaged(ctx) {
+		return g.follow(ctx)
 	}
-	_ = os.Remove(filepath.Join(repo.Dir, followedRef+".lock")) // which a git that was killed leaves behind
-	for _, args := range [][]string{
-		{"init", "--quiet", "--bare"},
-		{"fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--", g.url, "+" + g.ref + ":" + followedRef},
-	} {
-		if _, err := repo.Run(ctx, args...); err != nil {
-			return "", err
+	return commit, err
+}
+
+func (g *Git) follow(ctx context.Context) (string, error) {
+	commit, err := g.mirror.Fetch(ctx, g.ref)
+	if err == nil {
+		commit, err = g.checkOut(ctx, commit)
+	}
+	if err != nil {
+		// The mirror can still mend the checkout that is in use.
+		if last := cmp.Or(g.home.Current(), g.mirror.Last(ctx)); last != "" {
+			_, _ = g.checkOut(ctx, last) // the first error says more
 		}
-	}
-	commit, err := repo.Commit(ctx, followedRef)
-	if err != nil || commit == g.home.Current() {
 		return "", err
 	}
-	err = g.home.Switch(commit, func(dir string) error {
-		defer unix.Sync()                  // or a power cut could leave a commit's files empty
-		_ = os.Remove(dir + ".index.lock") // as above
-		return repo.Export(ctx, commit, g.path, dir)
-	})
+	return commit, nil
+}
+
+// checkOut returns the commit, or "" if the directory showed it whole already.
+func (g *Git) checkOut(ctx context.Context, commit string) (string, error) {
+	changed, err := g.home.Ensure(commit, &g.verifier, func(dir string) error { return g.mirror.Export(ctx, commit, g.path, dir) })
 	if errors.Is(err, gitrepo.ErrNoFolder) {
 		return "", fmt.Errorf("commit %.8s has no folder %s; correct --path", commit, g.path)
-	} else if err != nil {
+	} else if err != nil || !changed {
 		return "", err
 	}
 	return commit, nil

@@ -4,5 +4,9 @@ import "syscall"
 
 func changeTime(stat *syscall.Stat_t) int64 { return stat.Ctimespec.Nano() }
 
-// openForWriting cannot tell, as macOS has no leases for ordinary programs.
-func openForWriting(string) bool { return false }
+// writers cannot tell of any, as macOS has neither inotify nor leases for ordinary programs.
+type writers struct{}
+
+func (*writers) follow([]string)         {}
+func (*writers) stop()                   {}
+func (*writers) blocker(string) *blocker { return nil }

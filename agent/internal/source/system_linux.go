@@ -10,19 +10,20 @@ import (
 func changeTime(stat *syscall.Stat_t) int64 { return stat.Ctim.Nano() }
 
 // openForWriting asks for a read lease, which the kernel refuses while anyone can write to the file.
-// Only the file's owner and root may ask; for others the answer is no.
-func openForWriting(path string) bool {
+// Only the file's owner and root may ask; for others the answer is not known.
+func openForWriting(path string) (open, known bool) {
 	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return false
+		return false, true
 	}
 	defer unix.Close(fd)
 	if _, err := unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_RDLCK); err != nil {
-		return errors.Is(err, unix.EAGAIN) && !onNetworkShare(fd)
+		open = errors.Is(err, unix.EAGAIN) && !onNetworkShare(fd)
+		return open, open
 	}
 	// Closing is not enough, as a child that is being forked shares the lease, and writers wait for it.
 	_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_UNLCK)
-	return false
+	return false, true
 }
 
 // onNetworkShare recognises the file systems that also refuse a lease when their server has not granted one.

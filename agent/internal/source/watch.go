@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -13,16 +14,20 @@ import (
 	"github.com/fsnotify/fsnotify"
 )
 
-// busyPoll is how often a blocker is checked. Its end raises no event that is watched.
-const busyPoll = 25 * time.Millisecond
+// The end of a blocker raises no event that is watched, so it is checked: often at first, and less so as it lasts.
+const (
+	shortestPoll = 25 * time.Millisecond
+	longestPoll  = 250 * time.Millisecond
+)
 
 // Watch calls changed whenever another Load may give something new. It follows the latest Load,
 // and so is silent before the first. It returns the context's error, or why it cannot watch.
 func (d *Directory) Watch(ctx context.Context, changed func()) error {
-	w := &watch{changed: changed, due: time.NewTimer(0)}
+	w := &watch{changed: changed, writers: &d.writers, due: time.NewTimer(0)}
 	w.due.Stop()
 	defer w.closing.Wait()
 	defer w.retire(nil)
+	defer w.writers.stop()
 
 	err := w.follow(d.latest.Load())
 	for err == nil {
@@ -32,14 +37,12 @@ func (d *Directory) Watch(ctx context.Context, changed func()) error {
 		case <-d.loaded:
 			err = w.follow(d.latest.Load())
 		case event := <-w.events.Events:
-			if path := filepath.Clean(event.Name); w.footprint.concerns(path) {
-				w.note(path)
-			}
+			w.noteEvent(filepath.Clean(event.Name))
 		case <-w.events.Errors:
 			// The queue overflowed, or events were lost in another way.
 			w.insist()
 		case <-w.poll:
-			w.pollBlocker()
+			w.pollBlockers()
 		case <-w.due.C:
 			err = w.report()
 		}
@@ -54,19 +57,22 @@ type watch struct {
 
 	events  *fsnotify.Watcher
 	closing sync.WaitGroup
+	writers *writers
 
-	burst burst
-	due   *time.Timer
+	// Changes under watched paths have their own burst, so that they put off no edit of the directory.
+	burst, watchedBurst burst
+	due                 *time.Timer
 	// owed makes the next report a call even if the footprint holds.
 	owed bool
 	// poll is nil unless a blocker is awaited.
-	poll <-chan time.Time
+	poll     <-chan time.Time
+	loadedAt time.Time
 }
 
 func (w *watch) follow(r *loadResult) error {
-	w.loadResult, w.poll = r, nil
-	if r.blocker != nil {
-		w.poll = time.After(busyPoll)
+	w.loadResult, w.poll, w.loadedAt = r, nil, time.Now()
+	if len(r.blockers) > 0 {
+		w.poll = time.After(shortestPoll)
 	}
 	return w.rewatch()
 }
@@ -74,16 +80,29 @@ func (w *watch) follow(r *loadResult) error {
 // rewatch starts from a new watcher. A watch sticks to its inode, so after folders were moved,
 // swapped or made again, the old ones would report the wrong paths or none.
 func (w *watch) rewatch() error {
-	events, err := watchFolders(w.footprint.folders())
+	folders := w.footprint.folders()
+	for _, tree := range w.watched {
+		folders = append(folders, tree.folders()...)
+	}
+	w.writers.follow(folders)
+	events, err := watchFolders(folders)
 	if err != nil {
 		return err
 	}
 	w.retire(events)
 	// This covers the time before the watches were in place.
-	for _, path := range w.footprint.changes() {
-		w.note(path)
+	for _, path := range w.changes() {
+		w.noteEvent(path)
 	}
 	return nil
+}
+
+func (w *watch) changes() []string {
+	paths := w.footprint.changes()
+	for _, tree := range w.watched {
+		paths = append(paths, tree.changes()...)
+	}
+	return paths
 }
 
 // retire closes the watcher in the background, as the kernel takes milliseconds over it.
@@ -95,29 +114,34 @@ func (w *watch) retire(successor *fsnotify.Watcher) {
 	w.events = successor
 }
 
-func (w *watch) note(path string) {
-	w.due.Reset(time.Until(w.burst.add(path, time.Now())))
+func (w *watch) noteEvent(path string) {
+	if w.footprint.concerns(path) {
+		w.due.Reset(time.Until(w.burst.add(path, time.Now())))
+	} else if !w.burst.pending() && slices.ContainsFunc(w.watched, func(tree *footprint) bool { return tree.concerns(path) }) {
+		w.due.Reset(time.Until(w.watchedBurst.add(path, time.Now())))
+	}
 }
 
 func (w *watch) insist() {
 	w.owed = true
-	if !w.burst.pending() {
+	if !w.burst.pending() && !w.watchedBurst.pending() {
 		w.due.Reset(0)
 	}
 }
 
-func (w *watch) pollBlocker() {
-	if w.blocker.holds() {
-		w.poll = time.After(busyPoll)
+func (w *watch) pollBlockers() {
+	if slices.ContainsFunc(w.blockers, func(b *blocker) bool { return !b.holds() }) {
+		w.poll = nil
+		w.insist()
 		return
 	}
-	w.poll = nil
-	w.insist()
+	w.poll = time.After(min(max(time.Since(w.loadedAt)/20, shortestPoll), longestPoll))
 }
 
 func (w *watch) report() error {
 	w.burst.reported()
-	if !w.owed && len(w.footprint.changes()) == 0 {
+	w.watchedBurst.reported()
+	if !w.owed && len(w.changes()) == 0 {
 		// No Load will follow, yet a folder may have gone and come back, without its watch.
 		return w.rewatch()
 	}

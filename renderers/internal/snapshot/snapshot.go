@@ -32,6 +32,8 @@ type FS struct {
 	folders memo[[]fs.DirEntry]
 	files   memo[*File]
 	links   memo[string]
+	// submodules has, by folder, those that its .gitmodules declares.
+	submodules memo[[]string]
 }
 
 // File is one file's content.
@@ -41,6 +43,8 @@ type File struct {
 	Digest string
 	// Text is Data without a byte order mark.
 	Text func() (string, error)
+	// Flaw is nil unless Data is recognisably not what the file is meant to hold.
+	Flaw *Flaw
 }
 
 // New returns a snapshot that has read nothing yet.
@@ -59,7 +63,7 @@ func (s *FS) Stat(name string) (fs.FileInfo, error) {
 	}
 	return s.infos.get(name, func() (fs.FileInfo, error) {
 		info, err := fs.Stat(s.FS, name)
-		return info, explain(name, err)
+		return info, s.explain(name, err)
 	})
 }
 
@@ -70,7 +74,10 @@ func (s *FS) ReadDir(name string) ([]fs.DirEntry, error) {
 	}
 	entries, err := s.folders.get(name, func() ([]fs.DirEntry, error) {
 		entries, err := fs.ReadDir(s.FS, name)
-		return entries, explain(name, err)
+		if err == nil && isEmpty(entries) {
+			return entries, s.unfetchedSubmodule(name)
+		}
+		return entries, s.explain(name, err)
 	})
 	return entries, cmp.Or(s.Budget.Spend(budget.Path, len(entries)), err)
 }
@@ -84,17 +91,26 @@ func (s *FS) ReadFile(name string) ([]byte, error) {
 	return file.Data, nil
 }
 
-// File reads a regular file.
+// File reads a regular file, and refuses one with a flaw.
 func (s *FS) File(name string) (*File, error) {
+	file, err := s.Verbatim(name)
+	if err == nil && file.Flaw != nil {
+		return nil, file.Flaw
+	}
+	return file, err
+}
+
+// Verbatim reads a regular file, whatever it holds.
+func (s *FS) Verbatim(name string) (*File, error) {
 	return s.files.get(name, func() (*File, error) {
 		if err := s.checkReadable(name); err != nil {
 			return nil, err
 		}
 		data, err := fs.ReadFile(s.FS, name)
 		if err != nil {
-			return nil, explain(name, err)
+			return nil, s.explain(name, err)
 		}
-		return &File{Data: data, Digest: Digest(data), Text: sync.OnceValues(func() (string, error) {
+		return &File{Data: data, Digest: Digest(data), Flaw: s.flawOf(name, data), Text: sync.OnceValues(func() (string, error) {
 			text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 			return string(text), err
 		})}, nil
@@ -112,6 +128,9 @@ func (s *FS) checkReadable(name string) error {
 	case !info.Mode().IsRegular():
 		return fmt.Errorf("%q is a pipe, socket or device; move it out of the way", name)
 	case s.entersGit(name):
+		if target, _ := s.readLink(name); annexPointer.MatchString(target) {
+			return annexed(name)
+		}
 		return fmt.Errorf("%q is in git's own folder, which may hold credentials; name a file that is committed", name)
 	case info.Size() > MaxFileSize:
 		return fmt.Errorf("%q is larger than %d MiB; put it in the image or a volume", name, MaxFileSize>>20)
@@ -119,12 +138,15 @@ func (s *FS) checkReadable(name string) error {
 	return s.Budget.Spend(budget.HeldByte, int(info.Size()))
 }
 
-func explain(name string, err error) error {
-	switch {
-	case err == nil:
+func (s *FS) explain(name string, err error) error {
+	if err == nil {
 		return nil
+	}
+	switch target, _ := s.readLink(name); {
+	case annexPointer.MatchString(target):
+		return annexed(name)
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
-		return missingError(name)
+		return cmp.Or[error](s.unfetchedSubmodule(name), missingError(name))
 	case strings.Contains(err.Error(), "path escapes"): // os.Root does not export this error
 		return fmt.Errorf("%q follows a link that is absolute or leaves the directory; make the link relative, or copy the file in", name)
 	case errors.Is(err, fs.ErrPermission):

@@ -1,0 +1,10 @@
+package checkout
+
+import (
+	"io/fs"
+	"syscall"
+)
+
+func changeTime(info fs.FileInfo) int64 { return info.Sys().(*syscall.Stat_t).Ctimespec.Nano() }
+
+func syncFileSystem(string) error { return syscall.Sync() }

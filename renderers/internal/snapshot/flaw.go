@@ -1,0 +1,108 @@
+package snapshot
+
+import (
+	"bytes"
+	"fmt"
+	"regexp"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Flaw says that a file is unfinished, or only stands in for content that was not fetched or not decrypted.
+type Flaw struct {
+	// Problem names the file, and Remedy the next step. Neither quotes the content.
+	Problem, Remedy string
+	// Deliverable is set for ciphertext that a workload may be meant to decrypt itself.
+	Deliverable bool
+}
+
+func (f *Flaw) Error() string { return f.Problem + "; " + f.Remedy }
+
+var (
+	lfsPointer   = regexp.MustCompile(`\Aversion https://(?:git-lfs|hawser)\.github\.com/spec/v1\r?\n(?s:.*)oid sha256:`)
+	annexPointer = regexp.MustCompile(`\A(?:(?:\.\./)*\.git(?:/\S+)?)?/annex/objects/\S+\s*\z`)
+	vaultHeader  = regexp.MustCompile(`\A\s*\$ANSIBLE_VAULT;\d`)
+	// opensslText is the base64 of OpenSSL's "Salted__", which is what transcrypt stores.
+	opensslText = regexp.MustCompile(`\AU2FsdGVkX1[0-9A-Za-z+/=\s]{20,}\z`)
+	// sopsMetadata is that of YAML, INI, dotenv and JSON. A file that merely quotes one, indented, has none.
+	sopsMetadata = regexp.MustCompile(`(?m)^(?:["']?sops["']?:|\[sops\]|sops_\w+=)|\A\s*\{(?s:.*)"sops"\s*:\s*\{`)
+)
+
+const (
+	// longestPointer is the bound that Git LFS itself applies.
+	longestPointer = 1024
+	useOwnSecrets  = "decrypt it, and encrypt its values with `refit secret encrypt`"
+)
+
+func annexed(name string) *Flaw {
+	return &Flaw{Problem: fmt.Sprintf("%q is a git-annex pointer, not the file", name), Remedy: "run `git annex get` and `git annex unlock` on it"}
+}
+
+func (s *FS) flawOf(name string, data []byte) *Flaw {
+	flaw := func(problem, remedy string, deliverable bool) *Flaw {
+		return &Flaw{fmt.Sprintf("%q %s", name, problem), remedy, deliverable}
+	}
+	if bytes.HasPrefix(data, []byte("\x00GITCRYPT\x00")) {
+		return flaw("is still encrypted with git-crypt", "run `git-crypt unlock`", false)
+	}
+	text := withoutBOM(data)
+	switch short := len(text) < longestPointer; {
+	case bytes.IndexByte(text, 0) >= 0:
+		return nil
+	case short && lfsPointer.Match(text):
+		return flaw("is a Git LFS pointer, not the file", "install git-lfs, and run `git lfs install` and `git lfs pull`", false)
+	case short && annexPointer.Match(text):
+		return annexed(name)
+	case vaultHeader.Match(text):
+		return flaw("is encrypted with Ansible Vault", useOwnSecrets, true)
+	case bytes.Contains(text, []byte("ENC[AES256_GCM,")) && sopsMetadata.Match(text):
+		return flaw("is encrypted with SOPS", useOwnSecrets, true)
+	case opensslText.Match(text) && s.usesTranscrypt(name):
+		return flaw("is still encrypted with transcrypt", "run `transcrypt` with the repository's password", false)
+	case opensslText.Match(text):
+		return flaw("is encrypted with transcrypt or OpenSSL", useOwnSecrets, true)
+	}
+	if first, last := conflictIn(text); first > 0 {
+		return flaw(fmt.Sprintf("has the markers of a merge conflict in lines %d to %d", first, last), "resolve it", false)
+	}
+	return nil
+}
+
+func withoutBOM(data []byte) []byte {
+	if len(data) > 0 && data[0] >= 0xef { // spares other files a copy
+		data, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), data) // bad bytes are replaced
+	}
+	return data
+}
+
+// markerSize is git's, unless an attribute asks for longer ones.
+const markerSize = 7
+
+// conflictIn returns the lines of the first conflict, or zeros. It takes all three markers, in order
+// and of one length, so that a heading's underline or a banner is none.
+func conflictIn(text []byte) (first, last int) {
+	if !bytes.Contains(text, []byte("<<<<<<<")) {
+		return 0, 0
+	}
+	size, divided := 0, false
+	for line := range bytes.Lines(text) {
+		last++
+		line = bytes.TrimRight(line, " \r\n")
+		marker, label, _ := bytes.Cut(line, []byte(" "))
+		if len(marker) < markerSize || bytes.Count(marker, marker[:1]) != len(marker) {
+			continue
+		}
+		labelled := len(label) > 0 || len(marker) == markerSize
+		switch sign := marker[0]; {
+		case sign == '<' && labelled && (size == 0 || !divided):
+			first, size = last, len(marker)
+		case len(marker) != size:
+		case sign == '=' && len(label) == 0:
+			divided = true
+		case sign == '>' && labelled && divided:
+			return first, last
+		}
+	}
+	return 0, 0
+}
