@@ -151,5 +151,15 @@ func (e *engine) setNameAndPolicy(ctx context.Context, original runtime.Original
 }
 
 func (d *driver) Discard(ctx context.Context, original runtime.Original) error {
-	return d.use(ctx, func(e *engine) error { return e.remove(ctx, original.ID, container.RemoveOptions{Force: true}) })
+	return d.use(ctx, func(e *engine) error {
+		err := e.remove(ctx, original.ID, container.RemoveOptions{Force: true})
+		if err == nil {
+			return nil
+		}
+		// One whose files are busy stays behind as dead. It can never be put back, so its successor must stay.
+		if c, inspectErr := e.ContainerInspect(ctx, original.ID); inspectErr == nil && c.State.Dead {
+			return nil
+		}
+		return err
+	})
 }

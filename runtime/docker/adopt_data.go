@@ -156,14 +156,18 @@ func (c *comparison) sameSource(before, after spec.Mount) bool {
 	return mountedErr == nil && err == nil && os.SameFile(mounted, offered)
 }
 
-// statInside looks at a path as the running original sees it. That takes root, and an engine on this host.
-func (c *comparison) statInside(target string) (fs.FileInfo, error) {
+// openRoot opens the file system as the running original sees it. That takes root, and an engine on this host.
+func (c *comparison) openRoot() (*os.Root, error) {
 	process := fmt.Sprint("/proc/", c.had.State.Pid)
 	// The engine mounts files from a folder that is named for the container, which another process would not have.
 	if mounts, err := os.ReadFile(process + "/mountinfo"); err != nil || !bytes.Contains(mounts, []byte(c.had.ID)) {
 		return nil, fs.ErrNotExist
 	}
-	root, err := os.OpenRoot(process + "/root")
+	return os.OpenRoot(process + "/root")
+}
+
+func (c *comparison) statInside(target string) (fs.FileInfo, error) {
+	root, err := c.openRoot()
 	if err != nil {
 		return nil, err
 	}
@@ -290,19 +294,15 @@ func someOf(names []string) string {
 
 var (
 	// scratchFile is what programs write without counting on it.
-	scratchFile = regexp.MustCompile(`^/(?:tmp|run|dev|var/(?:tmp|run|lock|cache|log))/|/(?:__pycache__|\.cache|\.npm)/|\.(?:pid|sock|lock|log|pyc)$|/\.\w+_history$`)
+	scratchFile = regexp.MustCompile(`^/(?:tmp|run|dev|var/(?:tmp|run|lock|cache|log))/|/(?:__pycache__|\.cache|\.npm)/|\.(?:pid|sock|lock|pyc)$|/docker-init$|/\.\w+_history$`)
 	// setupFile is where entrypoints and package managers put config and programs.
 	setupFile = regexp.MustCompile(`^/(?:etc|s?bin|lib|lib64|usr/(?:local/)?(?:s?bin|etc|lib|lib64|libexec|include)|usr/share/(?:doc|man|locale|ca-certificates)|var/lib/(?:apt|dpkg|rpm|kolla))/`)
 	// dataFile is named like data.
 	dataFile = regexp.MustCompile(`(?i)^/(?:var/lib|srv)/|data|/(?:db|uploads?|storage|media|backups?)/|\.(?:db|sqlite3?|rdb|aof)$`)
 )
 
-const (
-	// startupTime is how long after its start a container is taken to write what its next start writes again.
-	startupTime = 10 * time.Second
-	// mostInspected bounds the files that the engine is asked about, one call each. Any further ones count as data.
-	mostInspected = 200
-)
+// startupTime is how long after its start a container is taken to write what its next start writes again.
+const startupTime = 10 * time.Second
 
 // compareOwnFiles covers what the original has written outside its mounts, which is deleted with it.
 func (e *engine) compareOwnFiles(ctx context.Context, c *comparison) error {
@@ -316,33 +316,37 @@ func (e *engine) compareOwnFiles(ctx context.Context, c *comparison) error {
 	}
 	slices.SortFunc(changes, func(a, b container.FilesystemChange) int { return cmp.Compare(a.Path, b.Path) })
 	had, gets, started := mountsOf(c.had), withTmpfs(c.gets.Mounts, nil), parseTime(c.had.State.StartedAt)
+	// The engine is not asked about single files: with a shared mount, as Kolla's /run is, that leaks mounts on
+	// older engines, which then cannot remove the container.
+	layer, err := os.OpenRoot(c.had.GraphDriver.Data["UpperDir"])
+	if err != nil {
+		layer, err = c.openRoot()
+	}
+	if err == nil {
+		defer layer.Close()
+	}
 	var data, others []string
-	inspected := 0
 	for _, change := range changes {
 		name := change.Path
-		meantToLast := slices.Contains([]string{typeBind, typeVolume}, mountAt(gets, name).Type)
-		switch {
-		case len(data) > mostNamed:
-		case change.Kind == container.ChangeDelete, parents[name], mountAt(had, name).Type != "", c.delivers(name):
-		case !meantToLast && scratchFile.MatchString(name):
-		case !meantToLast && setupFile.MatchString(name):
-			if path.Base(name) != "docker-init" { // a mount point of the engine's
-				others = append(others, name)
+		if change.Kind == container.ChangeDelete || parents[name] || mountAt(had, name).Type != "" || c.delivers(name) {
+			continue
+		}
+		writtenLater := false
+		if layer != nil { // else its name is all that is known
+			info, err := layer.Lstat("." + name)
+			if err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
+				continue
 			}
-		case inspected >= mostInspected:
+			writtenLater = !c.completed && info.ModTime().Sub(started).Abs() > startupTime
+		}
+		switch mounted := mountAt(gets, name).Type; {
+		case mounted == typeBind || mounted == typeVolume: // so it is meant to last
+			data = append(data, name)
+		case scratchFile.MatchString(name), path.Ext(name) == ".log" && !dataFile.MatchString(name):
+		case !setupFile.MatchString(name) && (writtenLater || dataFile.MatchString(name)):
 			data = append(data, name)
 		default:
-			inspected++
-			info, err := e.ContainerStatPath(ctx, c.had.ID, name)
-			switch {
-			case unlessGone(err) != nil:
-				return err
-			case err != nil || !info.Mode.IsRegular() || info.Size == 0:
-			case meantToLast || dataFile.MatchString(name) || !c.completed && info.Mtime.Sub(started).Abs() > startupTime:
-				data = append(data, name)
-			default:
-				others = append(others, name)
-			}
+			others = append(others, name)
 		}
 	}
 	name := c.had.Name[1:]

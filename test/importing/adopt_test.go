@@ -116,7 +116,8 @@ func TestAdoptionByNameLeavesNoDataBehindWithoutTheFlag(t *testing.T) {
 	s := newSite(t)
 	name, data := s.Name+"-db", filepath.Dir(s.original("data/rows", "precious", 0o644))
 	s.original("data/old/rows", "older", 0o644)
-	s.run(name, "--network", "none", "--stop-timeout", "0", "--user", "0", "-v", data+":/data", "-v", s.origin+":/origin:ro", "busybox:lab", "sleep", "600")
+	s.run(name, "--network", "none", "--stop-timeout", "0", "--user", "0", "-v", data+":/data", "-v", s.origin+":/origin:ro",
+		"-v", "/run:/run:shared", "busybox:lab", "sleep", "600")
 	declare := func(volumes string) {
 		s.Spec(`containers: {db: {image: "busybox:lab", command: sleep 600, network_mode: none, stop_grace_period: 0s, ready: {exec: ["true"]}, volumes: [` + volumes + "]}}")
 	}
@@ -130,11 +131,14 @@ func TestAdoptionByNameLeavesNoDataBehindWithoutTheFlag(t *testing.T) {
 	s.Exits(1, adopt, "is no longer at the host's "+data)
 
 	declare(`"` + data + `.moved:/data"`)
-	s.docker("exec", name, "sh", "-c", "mkdir -p /var/lib/db /tmp; echo row >/var/lib/db/table; echo x >/tmp/scratch")
-	s.Exits(1, adopt, "it has written /var/lib/db/table outside its volumes")
-	s.Exits(0, append(adopt, "--leave-data"), "data is left behind: it has written /var/lib/db/table", "took the place of")
+	s.docker("exec", name, "sh", "-c", "mkdir -p /var/lib/db /tmp; echo row | tee /var/lib/db/table /notes /tmp/scratch /etc/made.conf; touch -d 2020-01-01 /notes")
+	s.Exits(1, adopt, "it has written /notes, /var/lib/db/table outside its volumes", "goes with it: /etc/made.conf;")
+	s.Exits(0, append(adopt, "--leave-data"), "data is left behind: it has written /notes", "took the place of")
 	if got := s.docker("exec", name, "cat", "/data/rows"); got != "precious" {
 		t.Errorf("it has %q", got)
+	}
+	if left := s.docker("ps", "--all", "--format", "{{.Names}}", "--filter", "name="+name); left != name {
+		t.Errorf("the original, with its shared mount, was not removed: %s", left)
 	}
 }
 
