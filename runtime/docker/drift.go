@@ -30,7 +30,7 @@ func joinedAs(settings *network.EndpointSettings) joined {
 
 // networksLabel is empty for a job, as a repair would run it again.
 func (s *resolvedSpec) networksLabel() string {
-	if isJob(s.rev) {
+	if s.rev.Job {
 		return ""
 	}
 	networks := map[string]joined{}

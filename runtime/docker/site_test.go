@@ -96,7 +96,9 @@ func (s *site) revision(name string, c *spec.Container, files ...spec.File) runt
 func (s *site) job(name string, c *spec.Container) runtime.Revision {
 	job := *c
 	job.Restart = "no"
-	return s.revision(name, &job)
+	rev := s.revision(name, &job)
+	rev.Job = true
+	return rev
 }
 
 func (s *site) stage(rev runtime.Revision) runtime.Instance {

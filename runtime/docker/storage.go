@@ -36,7 +36,7 @@ func (e *engine) storage(ctx context.Context, rev runtime.Revision, c *spec.Cont
 		case m.Type == typeBind:
 			// The name is as written, so data that stays behind when the directory moves is missed.
 			found = hostStorage("bind mount "+c.Mounts[i].Source, m.Source)
-		case m.Type == typeVolume && (!anonymous || !isJob(rev)):
+		case m.Type == typeVolume && (!anonymous || !rev.Job):
 			if found, err = e.volumeStorage(ctx, m); err != nil {
 				return nil, err
 			}
@@ -46,12 +46,6 @@ func (e *engine) storage(ctx context.Context, rev runtime.Revision, c *spec.Cont
 		}
 	}
 	return all, nil
-}
-
-// isJob reports whether the revision runs to its end.
-func isJob(rev runtime.Revision) bool {
-	c, err := definition(rev)
-	return err == nil && c.Restart == "no"
 }
 
 // volumesOfImage seldom has to ask the engine, as Facts has looked at the image before.
