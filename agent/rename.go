@@ -63,7 +63,7 @@ func (g renameGuard) judge(site *renderers.Site, err error) (*renderers.Site, er
 	case err != nil && beforeErr != nil:
 		return site, err
 	case err != nil:
-		return before, multierror.Append(g.problem("the directory is valid only for "+g.from), err)
+		return before, multierror.Append(g.problem("the directory is valid only for "+g.from, "mend the directory, and confirm"), err)
 	}
 	deployed := deployedWorkloads(g.store)
 	was, changes := byName(before.Workloads), bridgeChanges(before.Bridges, site.Bridges)
@@ -80,13 +80,13 @@ func (g renameGuard) judge(site *renderers.Site, err error) (*renderers.Site, er
 	if len(changes) > most {
 		changes = append(changes[:most], fmt.Sprintf("make %d more changes", len(changes)-most))
 	}
-	return before, g.problem("that would " + strings.Join(changes, ", "))
+	return before, g.problem("that would "+strings.Join(changes, ", "), "confirm")
 }
 
-func (g renameGuard) problem(effect string) error {
+func (g renameGuard) problem(effect, confirm string) error {
 	return &spec.Problem{Pos: spec.Pos{File: "refit.yaml"}, Message: fmt.Sprintf(
-		"this host was deployed as %s and is now called %s, and %s; pass --host %[1]s to go on as before, or confirm the new name with `refit deploy --host %[2]s --rename-host`",
-		g.from, g.to, effect)}
+		"this host was deployed as %s and is now called %s, and %s; pass --host %[1]s to go on as before, or %[4]s the new name with `refit deploy --host %[2]s --rename-host`",
+		g.from, g.to, effect, confirm)}
 }
 
 type workloadsByName map[string]*renderers.Workload
@@ -126,6 +126,8 @@ func workloadChanges(was, now, deployed workloadsByName) (changes []string) {
 		switch differs := !sameWorkload(was[name], now[name]) && (now[name] == nil || !sameWorkload(deployed[name], now[name])); {
 		case differs && now[name] == nil:
 			changes = append(changes, "remove "+name)
+		case differs && now[name].Err != nil:
+			changes = append(changes, "make "+name+" invalid")
 		case differs && was[name] == nil && deployed[name] == nil:
 			changes = append(changes, "create "+name)
 		case differs:

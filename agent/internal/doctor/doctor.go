@@ -85,6 +85,9 @@ func (d *doctor) examineDirectory() {
 		text, fix, _ := strings.Cut(d.StateErr.Error(), "; ")
 		d.found(runtime.CheckPermissions, runtime.Failure, cmp.Or(fix, "check its disk, and run refit as the user that owns it"), "the state folder cannot be read: %s", text)
 	case d.View == nil:
+	case len(d.View.Problems()) == 1: // which validate may not see, as with a new host name or a missing key
+		text, fix, _ := strings.Cut(d.View.Problems()[0].Error(), "; ")
+		d.found(runtime.CheckDirectory, runtime.Failure, cmp.Or(fix, validate), "%s", text)
 	case len(d.View.Problems()) > 0:
 		d.found(runtime.CheckDirectory, runtime.Failure, validate, "%s", d.View.Problems()[0])
 	default:
