@@ -9,6 +9,9 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
+
+	"github.com/prometheus/procfs"
 
 	"refit/agent/internal/plan"
 	"refit/agent/internal/store"
@@ -57,7 +60,7 @@ func Check(ctx context.Context, driver runtime.Driver, st *store.Store, w *plan.
 		case slices.Contains(w.Record.EmptyStorage, s.Name):
 		case earlier != "" && mount.lost(earlier):
 			cause, missing.Unmounted = fmt.Sprintf("its %s was on %s, which is not mounted", s.Name, earlier), true
-		case s.Missing && slices.Contains(had, s.Name):
+		case s.Missing && slices.Contains(had, s.Name) && !lostAtBoot(s.Path, w.Record.Proof.StartedAt):
 			cause = fmt.Sprintf("its %s is missing", s.Name)
 		}
 		if cause != "" {
@@ -73,6 +76,16 @@ func Check(ctx context.Context, driver runtime.Driver, st *store.Store, w *plan.
 		return nil, missing
 	}
 	return mounts, nil
+}
+
+// lostAtBoot reports whether the path lies in /tmp, which many hosts empty, and the host has booted since the last good start.
+func lostAtBoot(path string, lastGoodStart time.Time) bool {
+	proc, err := procfs.NewDefaultFS()
+	if err != nil || !strings.HasPrefix(path, "/tmp/") || lastGoodStart.IsZero() {
+		return false
+	}
+	stat, err := proc.Stat()
+	return err == nil && lastGoodStart.Unix() < int64(stat.BootTime)
 }
 
 // used names the storage of the last good revision, and of the instances that have run.

@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 )
 
 func TestAPathLiesUnderTheMountOfItsNearestFolder(t *testing.T) {
@@ -37,5 +38,12 @@ func TestAMountIsLostOnlyIfThePathStillLeadsUnderIt(t *testing.T) {
 		if c.now.lost("/srv/data") != c.lost {
 			t.Errorf("%s: lost is %t", name, !c.lost)
 		}
+	}
+}
+
+func TestOnlyWhatABootTookFromTmpIsNotMissed(t *testing.T) {
+	earlierBoot := time.Unix(1, 0)
+	if !lostAtBoot("/tmp/cache", earlierBoot) || lostAtBoot("/tmp/cache", time.Now()) || lostAtBoot("/tmpfiles/cache", earlierBoot) {
+		t.Error("want only a path in /tmp, and only from before this boot")
 	}
 }
