@@ -97,6 +97,12 @@ func (s *Site) Deploy(ctx context.Context, opts Options) (Outcome, error) {
 	if err := s.claim(); err != nil {
 		return Outcome{}, err
 	}
+	// Other commands work under any name, so only this one stores it. A full disk must not block a repair.
+	if _, running := s.locks.RunningAgent(); !running {
+		if err := s.rememberHost(); err != nil && s.config.RenameHost {
+			return Outcome{}, err
+		}
+	}
 	lifted := map[string]plan.Record{}
 	for _, name := range opts.Names {
 		err := s.executor(v.Policy).Amend(ctx, name, func(r *plan.Record) error {

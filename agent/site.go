@@ -211,12 +211,6 @@ func (s *Site) claim() error {
 	if err := s.checkHost(); err != nil {
 		return err
 	}
-	// Other commands work under any name, so theirs says nothing. A full disk must not block a repair.
-	if !running && (s.config.Command == "deploy" || s.config.Command == "reconfigure") {
-		if err := s.rememberHost(); err != nil && s.config.RenameHost {
-			return err
-		}
-	}
 	return s.store.Bind(s.config.Dir)
 }
 
