@@ -24,11 +24,7 @@ func SubmodulePaths(gitmodules string) []string {
 
 // SubmodulesBelow lists, relative to a folder, those in it that the repository around it has.
 func SubmodulesBelow(dir string) []string {
-	dir, _ = filepath.Abs(dir)          // after an error there is no repository
-	dir, _ = filepath.EvalSymlinks(dir) // likewise
-	if dir == "" {
-		return nil
-	}
+	dir = realPath(dir)
 	trees := WorkTreesAround(dir)
 	if len(trees) == 0 {
 		return nil

@@ -1,6 +1,8 @@
 package gitrepo
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -75,6 +77,24 @@ func (t WorkTree) Unfinished(dir string) *Operation {
 			command, filepath.Join(t.Top, entries[conflict].path)), true}
 	}
 	return &Operation{fmt.Sprintf("git %s is under way in %s; if it has stopped, run `git %[1]s --continue` or `git %[1]s --abort`", command, t.Top), stopped}
+}
+
+// CheckFinished returns an error if git is in the middle of an operation that has a bearing on the folder.
+func CheckFinished(dir string) error {
+	dir = realPath(dir)
+	for _, tree := range WorkTreesAround(dir) {
+		if op := tree.Unfinished(dir); op != nil {
+			return errors.New(op.Text)
+		}
+	}
+	return nil
+}
+
+// realPath is absolute and free of links, as far as that can be had.
+func realPath(path string) string {
+	absolute, _ := filepath.Abs(path)
+	resolved, _ := filepath.EvalSymlinks(absolute)
+	return cmp.Or(resolved, absolute)
 }
 
 // command names the git command under way, and the file that shows it. One that has done its work and
