@@ -55,8 +55,8 @@ type attachment struct {
 	path, target, serial string
 	// exclusive is set if the guest writes to it, and shares it with no other.
 	exclusive bool
-	// mirrored is set if a block job has a copy of it that is in step.
-	mirrored bool
+	// mirror is set while a block job writes it to a second file too.
+	mirror *libvirtxml.DomainDiskMirror
 }
 
 func (e *engine) attached(dom virt.Domain) ([]attachment, error) {
@@ -72,7 +72,7 @@ func (e *engine) attached(dom virt.Domain) ([]attachment, error) {
 	for _, disk := range described.Devices.Disks {
 		a := attachment{
 			target: disk.Target.Dev, serial: disk.Serial,
-			exclusive: disk.ReadOnly == nil && disk.Shareable == nil, mirrored: disk.Mirror != nil && disk.Mirror.Ready == "yes",
+			exclusive: disk.ReadOnly == nil && disk.Shareable == nil, mirror: disk.Mirror,
 		}
 		switch source := disk.Source; {
 		case source == nil:

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	virt "github.com/digitalocean/go-libvirt"
+
 	"refit/runtime"
 	"refit/spec"
 )
@@ -34,7 +36,7 @@ func (d *driver) Foresee(ctx context.Context, rev runtime.Revision, replaced *ru
 		if err := e.check(ctx, m); err != nil || replaced == nil {
 			return nil, err
 		}
-		return e.diskNotes(m, newMachine(d.site, *replaced)), nil
+		return append(e.diskNotes(m, newMachine(d.site, *replaced)), e.snapshotNotes(rev.Name)...), nil
 	})
 	switch {
 	case err != nil && !errors.Is(err, runtime.ErrUnavailable):
@@ -45,6 +47,18 @@ func (d *driver) Foresee(ctx context.Context, rev runtime.Revision, replaced *ru
 		return append(notes, "the guest will reboot; of its user_data, only bootcmd runs again")
 	}
 	return append(notes, "the guest will reboot; cloud-init applies its network config and all of its user_data again, runcmd included")
+}
+
+// snapshotNotes warns that libvirt deletes a snapshot only while all of the domain's disks are the same, the seed included.
+func (e *engine) snapshotNotes(workload string) []string {
+	dom, _ := e.predecessor(workload) // check has reported any error
+	if dom == nil {
+		return nil
+	}
+	if internal, _ := e.DomainSnapshotNum(dom.Domain, uint32(virt.DomainSnapshotListInternal)); internal == 0 {
+		return nil
+	}
+	return []string{"its snapshots are kept, but `virsh snapshot-delete` may refuse them afterwards; delete those that you no longer need first"}
 }
 
 // diskNotes names the disks that do not simply carry over.

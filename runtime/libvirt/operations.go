@@ -41,11 +41,9 @@ var (
 		virt.DomainPausedStartingUp:     "a start, restore or revert",
 	}
 	blockJobNames = map[virt.DomainBlockJobType]string{
-		virt.DomainBlockJobTypePull:         "a block pull",
-		virt.DomainBlockJobTypeCopy:         "a block copy",
-		virt.DomainBlockJobTypeCommit:       "a block commit",
-		virt.DomainBlockJobTypeActiveCommit: "a block commit",
-		virt.DomainBlockJobTypeBackup:       "a backup",
+		virt.DomainBlockJobTypePull:   "a block pull",
+		virt.DomainBlockJobTypeCommit: "a block commit",
+		virt.DomainBlockJobTypeBackup: "a backup",
 	}
 )
 
@@ -99,19 +97,19 @@ func (e *engine) job(dom virt.Domain, s status) (string, error) {
 			}
 		}
 	}
-	switch virt.DomainControlState(control) {
-	case virt.DomainControlJob:
+	if virt.DomainControlState(control) == virt.DomainControlJob {
 		return unnamedJob, nil
-	case virt.DomainControlOccupied:
-		if time.Duration(since)*time.Millisecond > queryTimeout {
-			return "", nil // QEMU hangs, which must not keep it from being replaced
-		}
-	case virt.DomainControlError:
-		return "", nil
 	}
 	disks, err := e.attached(dom)
 	if err != nil {
 		return "", err
+	}
+	if i := slices.IndexFunc(disks, func(disk attachment) bool { return disk.mirror != nil }); i >= 0 {
+		return mirrorJob(disks[i]), nil
+	}
+	// A QEMU that merely hangs must not be kept from being replaced.
+	if virt.DomainControlState(control) == virt.DomainControlError || time.Duration(since)*time.Millisecond > queryTimeout {
+		return "", nil
 	}
 	if name, answered := briefly(func() string { return cmp.Or(e.domainJob(dom), e.blockJob(dom, disks)) }); answered {
 		return name, nil
@@ -120,6 +118,18 @@ func (e *engine) job(dom virt.Domain, s status) (string, error) {
 		return unnamedJob, nil
 	}
 	return "", err
+}
+
+// mirrorJob names a block job that ends only when it is told to. The domain's XML shows these, and no others.
+func mirrorJob(disk attachment) string {
+	name := "a block commit of " + disk.target
+	if disk.mirror.Job == "copy" {
+		name = "a block copy of " + disk.target
+	}
+	if disk.mirror.Ready == "yes" {
+		name += " (ready for its pivot)"
+	}
+	return name
 }
 
 func (e *engine) domainJob(dom virt.Domain) string {
@@ -145,11 +155,7 @@ func (e *engine) blockJob(dom virt.Domain, disks []attachment) string {
 	for _, disk := range disks {
 		// An error means that the disk or the domain has gone, or that a job has begun, which the next question finds.
 		if found, kind, _, _, _, _ := e.DomainGetBlockJobInfo(dom, disk.target, 0); found == 1 {
-			name := cmp.Or(blockJobNames[virt.DomainBlockJobType(kind)], "a block job") + " of " + disk.target
-			if disk.mirrored {
-				name += ", which waits for its pivot or abort"
-			}
-			return name
+			return cmp.Or(blockJobNames[virt.DomainBlockJobType(kind)], "a block job") + " of " + disk.target
 		}
 	}
 	return ""

@@ -13,7 +13,7 @@ import (
 	"refit/runtime"
 )
 
-const readyCopy = "a block copy of vda, which waits for its pivot or abort"
+const readyCopy = "a block copy of vda (ready for its pivot)"
 
 func (f *fixture) beginCopy() string {
 	f.Helper()
@@ -122,6 +122,18 @@ func TestStopSparesAGuestOnWhichAJobHasBegun(t *testing.T) {
 	f.await(runtime.Stopped, "")
 }
 
+func TestAQEMUThatHangsIsNoJobAndIsStopped_Long(t *testing.T) {
+	f := newFixture(t)
+	f.vm.StopGracePeriod = new(time.Second)
+	inst := f.start()
+	lab.Run(t, "sh", "-c", `kill -STOP "$(cat /run/libvirt/qemu/$0.pid)"`, f.domain)
+	f.background("virsh", "domblkstat", f.domain)
+	lab.Eventually(t, "the question to hang", func() bool { return strings.HasPrefix(f.virsh("domcontrol"), "occupied") })
+	f.await(runtime.Running, "")
+	f.must(f.driver.Stop(t.Context(), inst))
+	f.await(runtime.Stopped, "")
+}
+
 func TestSavedMemoryOutlastsARepairAndNotAReplacement(t *testing.T) {
 	f := newFixture(t)
 	inst := f.start()
@@ -173,10 +185,14 @@ func TestAShutOffGuestWaitsWhileAnotherProgramHasItsDisk(t *testing.T) {
 	f.start()
 }
 
-func TestAReplacementKeepsSnapshotsAndClonesUsable(t *testing.T) {
+func TestAReplacementKeepsSnapshotsAndClonesUsable_Long(t *testing.T) {
 	f := newFixture(t)
 	first := f.start()
 	f.virsh("snapshot-create-as", "nightly")
+	rev := f.revision()
+	if notes := f.driver.(runtime.Advisor).Foresee(t.Context(), rev, &rev); !strings.Contains(strings.Join(notes, "\n"), "snapshots are kept") {
+		t.Errorf("a plan would say %q", notes)
+	}
 	second := f.replace(first)
 
 	clone := filepath.Join(f.folder, "clone.xml")

@@ -77,7 +77,7 @@ func TestAChangeLandsWhateverTheGuestDoes(t *testing.T) {
 
 	s.virsh("suspend")
 	s.Write("page", "after a pause")
-	s.prints(0, "deploy", "(paused)")
+	s.prints(0, "deploy", "(paused, as it was suspended")
 	s.expectInGuest("cat /www/index.html", "after a pause")
 
 	s.virsh("managedsave")

@@ -44,7 +44,7 @@ func TestNoChangeToADiskCostsItsData_Long(t *testing.T) {
 	for _, file := range s.data() {
 		s.onHost("mv", file, file+".moved")
 		disks("size: 9MiB, base: " + base)
-		s.prints(1, "deploy", "put it back")
+		s.prints(1, "deploy", ".qcow2 is missing", "it runs on as")
 		s.onHost("mv", file+".moved", file)
 	}
 	same()
