@@ -48,9 +48,10 @@ func TestFormatOneOfValues(t *testing.T) {
 
 func TestFormatOneOfWhatFollowsALossInEtcd(t *testing.T) {
 	pinned(t, Report{Revision: 4, AheadOf: "1-5550"}, `{"revision":4,"workloads":null,"ahead_of":"1-5550"}`)
+	pinned(t, repeat{Checkout: "1-5550"}, `{"checkout":"1-5550","time":"0001-01-01T00:00:00Z"}`)
 	pinned(t, recovery{2, moment{1, 90}, 7}, `{"epoch":2,"from":{"epoch":1,"revision":90},"began":7}`)
 	pinned(t, []string{recoveryKey, recalledKey, recalledDrainFolder, memoryFile}, `["live/agents/recovery","agents/recalled","live/agents/drains/","seen.json"]`)
-	pinned(t, memory{"a", "M", 8, snapshot{9, map[string]entry{"k": {"v", 5, 3}}}, snapshot{Revision: 6}, Revision{Number: 1}, []string{"1-"}},
+	pinned(t, memory{"a", "M", 8, snapshot{9, map[string]entry{"k": {"v", 5, 3}}}, snapshot{Revision: 6}, Revision{Number: 1}, []string{"1-"}, nil},
 		`{"host":"a","machine":"M","contact":8,"live":{"revision":9,"keys":{"k":{"value":"v","version":5,"created":3}}},"addresses":{"revision":6},`+
 			`"taken":{"number":1,"time":"0001-01-01T00:00:00Z","by":"","digest":"","upload":""},"known":["1-"]}`)
 }

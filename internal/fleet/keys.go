@@ -22,6 +22,7 @@ const (
 	uploadFolder   = "uploads/"
 
 	headKey     = "live/orders/head"
+	repeatKey   = "live/orders/repeat"
 	drainFolder = "live/orders/drains/"
 
 	haltFolder      = "live/agents/halts/"

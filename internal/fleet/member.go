@@ -115,7 +115,7 @@ func (m *Member) fetchFirst(ctx context.Context, stateDir string) error {
 	}
 	m.options.Site = f.Site()
 	home := checkout.Home(filepath.Join(stateDir, checkout.Fleet, f.Site()))
-	if last := readMemory(home); last.supersedes(now.head.value) {
+	if last := readMemory(home); last.refuses(now.head.value, now.repeat.value) {
 		return errors.New(lossText(last.Taken.Number, now.head.value))
 	}
 	return f.checkOut(ctx, now.head.value, home)

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 )
 
 const (
@@ -25,6 +26,8 @@ type memory struct {
 	// Taken is the last revision that the host took. Known has its checkout, and those of all before it.
 	Taken Revision `json:"taken"`
 	Known []string `json:"known,omitempty"`
+	// Repeats has the times of those that the host has seen.
+	Repeats []time.Time `json:"repeats,omitempty"`
 }
 
 // snapshot is a range of keys as it was at one of etcd's revisions.
@@ -86,6 +89,22 @@ func (m memory) supersedes(head Revision) bool {
 	return m.Taken.Time.IsZero() || head.Time.Before(m.Taken.Time)
 }
 
+// refuses reports whether the host is to stay on its revision. It obeys a repeat that is news to it, and
+// was given after that revision was pushed.
+func (m memory) refuses(head Revision, again repeat) bool {
+	meant := again.Checkout == head.checkout() && !m.Taken.Time.IsZero() && again.Time.After(m.Taken.Time) && !slices.ContainsFunc(m.Repeats, again.Time.Equal)
+	return head.Number == 0 || m.supersedes(head) && !meant
+}
+
+// noting returns the memory of a host that has obeyed a repeat, or had no need to.
+func (m memory) noting(again repeat) memory {
+	const most = 100
+	if again.Checkout != "" && !slices.ContainsFunc(m.Repeats, again.Time.Equal) {
+		m.Repeats = append(slices.Clone(m.Repeats[max(0, len(m.Repeats)-most):]), again.Time)
+	}
+	return m
+}
+
 // taking returns the memory of a host that takes head, while etcd keeps the given revisions.
 func (m memory) taking(head Revision, kept []Revision) memory {
 	known := slices.Clone(m.Known)
@@ -109,5 +128,6 @@ func (m memory) differsFrom(other memory) bool {
 		return keys
 	}
 	return m.Host != other.Host || m.Machine != other.Machine || m.Taken.checkout() != other.Taken.checkout() ||
+		!slices.EqualFunc(m.Repeats, other.Repeats, time.Time.Equal) ||
 		!maps.Equal(m.Addresses.Keys, other.Addresses.Keys) || !maps.Equal(lasting(m), lasting(other))
 }

@@ -8,6 +8,9 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
+	"time"
+
+	etcd "go.etcd.io/etcd/client/v3"
 
 	"refit/renderers"
 	"refit/spec"
@@ -114,7 +117,8 @@ func (p *Push) Publish(ctx context.Context, by string, prune bool) (Revision, bo
 	// Without a list of hosts, those that have joined since may bring workloads to light.
 	sameWorkloads := maps.EqualFunc(m.Workloads, p.previous.Workloads, func(a, b outline) bool { return a.Awaited == b.Awaited })
 	if !p.outdated && p.bundle.digest == p.base.value.Digest && (p.previous.Prune || !prune) && (m.Hosts != nil || sameWorkloads) {
-		return p.base.value, false, nil
+		_, err := p.fleet.commit(ctx, change{ops: []etcd.Op{p.fleet.put(repeatKey, repeat{p.base.value.checkout(), time.Now().UTC()})}})
+		return p.base.value, false, err
 	}
 	r, err := p.fleet.publish(ctx, p.base, Revision{Number: p.number, By: by, Restores: p.restores}, p.bundle, m)
 	return r, err == nil, err

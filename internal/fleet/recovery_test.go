@@ -187,6 +187,21 @@ func TestAHostTakesEveryLaterPushAndNoEarlierOneWhateverTheClocksSay(t *testing.
 	}
 }
 
+func TestARepeatedPushCountsOnlyIfItCameAfterTheLoss(t *testing.T) {
+	noon := time.Date(2026, 1, 2, 12, 0, 0, 0, time.UTC)
+	old := Revision{Number: 1, Upload: "a"}
+	seen := repeat{old.checkout(), noon.Add(time.Hour)} // from a clock that was ahead
+	m := memory{}.taking(old, nil).noting(seen).taking(Revision{Number: 2, Upload: "b", Time: noon}, nil)
+	for again, want := range map[repeat]bool{
+		{}: true, seen: true, {old.checkout(), noon.Add(-time.Minute)}: true, {"7-ff", noon.Add(time.Minute)}: true,
+		{old.checkout(), noon.Add(time.Minute)}: false,
+	} {
+		if got := m.refuses(old, again); got != want {
+			t.Errorf("%v: got %t", again, got)
+		}
+	}
+}
+
 func TestNothingIsPlacedOrInSyncWhileAHostIsAhead(t *testing.T) {
 	s := hostsWith(map[string]int{"web": 1}, 8*gibibyte, 8*gibibyte)
 	s.reports["h1"] = stored[Report]{Report{Revision: 4, AheadOf: s.head.value.checkout()}, 1}

@@ -124,7 +124,7 @@ func (s *session) catchUp(ctx context.Context) error {
 		return err
 	}
 	head := s.head.value
-	if s.ahead = !s.head.exists() || s.memory.supersedes(head); s.ahead {
+	if s.ahead = s.memory.refuses(head, s.repeat.value); s.ahead {
 		return s.announce(s.standstill(s.host, s.assignment, s.memory.Taken))
 	}
 	if s.loaded != head.checkout() || s.loaded != s.home.Current() {
@@ -132,6 +132,7 @@ func (s *session) catchUp(ctx context.Context) error {
 			return err
 		}
 	}
+	s.memory = s.memory.noting(s.repeat.value)
 	return s.announce(s.schedule().assignment(s.host))
 }
 

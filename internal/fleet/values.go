@@ -34,6 +34,13 @@ func revisionOf(checkout string) Revision {
 	return Revision{Number: number, Upload: string(upload)}
 }
 
+// repeat is a push of the files that the head has. It shows hosts that are ahead, and had yet to say so,
+// that the operator means that head.
+type repeat struct {
+	Checkout string    `json:"checkout"`
+	Time     time.Time `json:"time"`
+}
+
 // slot is a host's leave to change a workload.
 type slot struct {
 	Host string `json:"host"`

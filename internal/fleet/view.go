@@ -17,6 +17,7 @@ func (s stored[T]) exists() bool { return s.version != 0 }
 // view is a site's keys at one moment. An agent's lacks those of hosts.
 type view struct {
 	head      stored[Revision]
+	repeat    stored[repeat]
 	scheduled stored[int]
 	recovery  stored[recovery]
 
@@ -42,6 +43,8 @@ func (v *view) apply(key string, value []byte, version int64) error {
 	switch {
 	case key == headKey:
 		return v.head.set(value, version)
+	case key == repeatKey:
+		return v.repeat.set(value, version)
 	case key == scheduledKey:
 		return v.scheduled.set(value, version)
 	case key == recoveryKey:

@@ -55,9 +55,13 @@ func TestTheDocumentedPermissionsSufficeOverTLS(t *testing.T) {
 	s.Push(1, "check --etcd-user")
 	s.Env = append(s.Env, "REFIT_ETCD_PASSWORD=wonder")
 	s.join()
+	snapshot := etcd.Snapshot()
 	s.Write("web", "broken")
 	s.Push(1, "the rollout is halted")
 	s.fleet(0, "rollback", "1 of 1 host in sync")
+	s.news()
+	etcd.Restore(snapshot).Start()
+	s.awaitAhead(3, "node1")
 
 	s.Write("web", "2")
 	node.Exits(1, []string{"fleet", "push", "-c", s.Dir}, "permission denied")

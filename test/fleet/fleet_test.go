@@ -31,6 +31,8 @@ type site struct {
 	journal string
 	// read is how many of its lines have been looked at.
 	read int
+	// snapshot is an earlier state of etcd, for a restore.
+	snapshot string
 }
 
 func newSite(t *testing.T, f *rig.Fleet) *site {

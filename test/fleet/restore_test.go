@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"testing"
 
+	"refit/internal/lab"
 	"refit/test/internal/rig"
 )
 
@@ -68,6 +69,11 @@ func (s *site) awaitAhead(revision int, hosts ...string) {
 		}
 	}
 	expect(s.t, "what happened", s.news(), nil)
+}
+
+// addresses dumps those that etcd has, with their holders.
+func (s *site) addresses() string {
+	return s.Etcd.Ctl("get", "--prefix", "/refit/1/"+s.Name+"/agents/addresses/")
 }
 
 // keys dumps etcd, without the keys that hosts write by the clock.
@@ -224,6 +230,41 @@ func TestOnlyAnOperatorTakesAFleetBackToARestoredRevision_Long(t *testing.T) {
 
 	s.Etcd.Restore(late).Start()
 	s.awaitAhead(2, all...)
+
+	t.Log("a push of the restored head's files, before the hosts are back")
+	s.signalAgents(syscall.SIGSTOP)
+	s.Etcd.Restore(early).Start()
+	s.Write("web", "1")
+	s.fleet(0, "push --no-wait", "revision 1 already has these files")
+	s.signalAgents(syscall.SIGCONT)
+	s.expectOnlyWeb("1", all)
+}
+
+func TestPoolAddressesStayWithTheirHoldersWhenEtcdLosesThem_Long(t *testing.T) {
+	s := docker(t)
+	const bridge = threeHosts + "bridges: {br0: {ports: [eth0], pool: {subnet: 10.0.0.0/24, range: 10.0.0.100-10.0.0.101}}}\ncontainers:\n"
+	on := func(name, host string) string {
+		s.Write(name, "1")
+		return "  " + name + ": {extends: container, interfaces: [{bridge: br0, address: auto}], placement: {hosts: [" + host + "]}}\n"
+	}
+	s.spec(bridge + on("a", "node1") + on("b", "node2"))
+	s.join()
+	snapshot := s.Etcd.Snapshot()
+	s.spec(bridge + on("a", "node1"))
+	s.join()
+	s.spec(bridge + on("a", "node1") + on("c", "node3"))
+	s.join()
+	held := s.addresses()
+	s.Node("node3").Host.PowerCut()
+
+	for _, lose := range []func() *lab.Etcd{func() *lab.Etcd { return s.Etcd.Restore(snapshot) }, s.Etcd.Wipe} {
+		lose().Start()
+		s.AwaitFleet("the hosts to be ahead", func(st rig.FleetStatus) bool { return len(st.Problems) == 2 })
+		expect(t, "the addresses", s.addresses(), held)
+	}
+	s.spec(bridge + on("a", "node1") + on("c", "node3") + on("d", "node2"))
+	s.Push(1, "every address is taken")
+	expect(t, "what happened", s.news(), nil)
 }
 
 func TestAnOrderThatIsRefusedChangesNoKey(t *testing.T) {

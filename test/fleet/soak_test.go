@@ -31,6 +31,7 @@ containers:
 	s.Write("web", "0")
 	s.Write("replica", "0")
 	s.join()
+	s.snapshot = s.Etcd.Snapshot()
 
 	good, counts := map[string]string{"web": "0", "replica": "0"}, map[string]int{}
 	for round := 1; round <= *faults; round++ {
@@ -41,7 +42,7 @@ containers:
 		}
 		t.Logf("fault %d: %s, on %s, in a change of %s (bad: %t)", round, fault.name, node.HostName, name, bad)
 		counts[fault.name]++
-		placed := s.hostsOf("replica")
+		placed, held := s.hostsOf("replica"), s.addresses()
 
 		if s.Write(name, "broken"); !bad {
 			good[name] = fmt.Sprint(round)
@@ -64,6 +65,7 @@ containers:
 		}
 		if !fault.moves {
 			expect(t, "hosts with a replica", s.hostsOf("replica"), placed)
+			expect(t, "the holders of addresses", s.addresses(), held)
 		}
 		s.expectRunning("web", good["web"], 3)
 		s.expectRunning("replica", good["replica"], 2)
@@ -99,6 +101,19 @@ var fleetFaults = []struct {
 		s.Etcd.Kill(1)
 		s.fleet(1, "status")
 		s.Etcd.Start()
+	}},
+	{name: "a restore of etcd", inject: func(s *site, _ *rig.Node) {
+		earlier := s.snapshot
+		s.snapshot = s.Etcd.Snapshot() // so the next restore is to a history that this one abandons
+		s.Etcd.Restore(earlier).Start()
+		s.AwaitFleet("a host to say that it is ahead", func(st rig.FleetStatus) bool {
+			return slices.ContainsFunc(st.Problems, func(f rig.Finding) bool { return strings.HasPrefix(f.Text, "etcd has gone back") })
+		})
+		s.insist("push --no-wait")
+	}},
+	{name: "a wipe of etcd, and a push at once", inject: func(s *site, _ *rig.Node) {
+		s.Etcd.Wipe().Start()
+		s.insist("push --no-wait")
 	}},
 	{name: "a power cut", downs: true, inject: func(_ *site, n *rig.Node) {
 		n.Host.PowerCut()
