@@ -3,11 +3,13 @@ package docker_test
 import (
 	"errors"
 	"fmt"
+	"sync"
 	"testing"
 	"time"
 
 	"refit/internal/lab"
 	"refit/runtime"
+	"refit/runtime/docker"
 	"refit/spec"
 )
 
@@ -99,4 +101,21 @@ func TestAPauseLeavesAContainerHealthy(t *testing.T) {
 	lab.Eventually(t, "healthy", func() bool { return s.observe(inst).Health == runtime.Healthy })
 	s.docker("commit", inst.ID)
 	s.equal(string(s.observe(inst).Health), "healthy")
+}
+
+// An agent begins to watch and to list at the same moment, and each of the two makes a connection.
+func TestANewAgentNoticesADisconnection(t *testing.T) {
+	s := newSite(t)
+	inst := s.start(s.revision("db", idle()))
+	agent := *s
+	agent.fullDriver = docker.New(runtime.Site{Name: s.name}).(fullDriver)
+	var listings sync.WaitGroup
+	for range 8 {
+		listings.Go(func() { _, _ = agent.List(t.Context(), "") })
+	}
+	await := agent.watch()
+	listings.Wait()
+	agent.list("")
+	s.docker("network", "disconnect", s.name+"_default", inst.ID)
+	await("db")
 }

@@ -36,13 +36,18 @@ type driver struct {
 	site      runtime.Site
 	connected atomic.Pointer[engine]
 	pulls     sync.Map // imageRef to *sharedPull
+	memory    memory
 }
 
 // engine is a client whose API version is settled, and the site that it acts for.
 type engine struct {
 	*client.Client
 	site runtime.Site
+	*memory
+}
 
+// memory is what the driver has learnt. All its connections share it.
+type memory struct {
 	imageVolumes sync.Map    // an image's ID to the paths of its volumes
 	inspected    sync.Map    // a container's ID to its runtime.Instance at the latest inspection
 	watched      atomic.Bool // whether Watch has been called
@@ -94,7 +99,7 @@ func (d *driver) connect(ctx context.Context) (*engine, error) {
 		api.Close()
 		return nil, fmt.Errorf("this Docker speaks API %s; refit needs %s (Docker 20.10) or later", api.ClientVersion(), oldestAPI)
 	}
-	e := &engine{Client: api, site: d.site}
+	e := &engine{Client: api, site: d.site, memory: &d.memory}
 	d.connected.Store(e)
 	return e, nil
 }
