@@ -1,7 +1,6 @@
 package execute
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,11 +41,14 @@ func (r *run) reviewAdoption(ctx context.Context) (adoption.Review, error) {
 	defer cancel()
 	if r.Policy.Adopt {
 		review, err := adoption.Examine(ctx, r.driver(), r.revision(), r.Goal.Rules, r.Policy.LeaveData)
-		return review, cmp.Or(err, review.Refusal)
+		if review.Refusal != nil {
+			err = &declined{review.Refusal}
+		}
+		return review, err
 	}
 	original, err := adopter.Original(ctx, r.revision(), r.Goal.Rules.Adopts)
 	if original != nil {
-		err = fmt.Errorf("%s, which it was imported from, still exists; `refit deploy --adopt %s` replaces it", original.Name, r.name)
+		err = &declined{fmt.Errorf("%s, which it was imported from, still exists; `refit deploy --adopt %s` replaces it", original.Name, r.name)}
 	}
 	return adoption.Review{}, err
 }

@@ -98,7 +98,9 @@ func TestAnOriginalIsLeftAlone(t *testing.T) {
 		r.offerOriginal()
 		r.x.Policy.Adopt = false
 		r.expect(r.do(plan.Switch), "`refit deploy --adopt web` replaces it")
-		r.expectAdoption("", 0, false)
+		if r.expectAdoption("", 0, false); !r.record().Empty() {
+			r.t.Errorf("the refusal left the record %+v", r.record())
+		}
 	})
 	withRig(t, "if adopting it would cost data", func(_ *testing.T, r *rig) {
 		r.offerOriginal()
