@@ -107,8 +107,8 @@ func (d *Directory) Read() (*renderers.Site, []Wait, error) {
 		d.busySince = time.Now()
 	}
 	if busy != nil {
-		result.blockers = append(result.blockers, busy)
-		return &renderers.Site{}, nil, &BusyError{Reason: busy.reason, Lasting: busy.lasting}
+		result.blockers, result.waits = append(result.blockers, busy), nil
+		read = &rendering{site: &renderers.Site{}, err: &BusyError{Reason: busy.reason, Lasting: busy.lasting}}
 	}
 	d.readWatched(read, result)
 	return copyOf(read.site), result.waits, read.err

@@ -162,7 +162,7 @@ func TestAWriteThatLeftTheFileTimesAloneIsAChange(t *testing.T) {
 	}
 }
 
-func TestWatchedPathsStayWatchedWhileTheSpecIsInvalid(t *testing.T) {
+func TestWatchedPathsStayWatchedWhileTheSpecIsInvalidOrBusy(t *testing.T) {
 	base, dir := newSite(t)
 	write(t, dir+"/refit.yaml", specFile+"    watch: ["+base+"/cert]\n")
 	d := Open(dir, "host")
@@ -171,5 +171,9 @@ func TestWatchedPathsStayWatchedWhileTheSpecIsInvalid(t *testing.T) {
 	write(t, dir+"/refit.yaml", "site: [")
 	if _, err := d.Load(); err == nil || !d.latest.Load().watched[0].concerns(base+"/cert") {
 		t.Errorf("want an error and the certificate still watched, got the error %v", err)
+	}
+	write(t, dir+"/.git/index.lock", "")
+	if got := read(d); !strings.HasPrefix(got, "busy: ") || len(d.latest.Load().watched) != 1 {
+		t.Errorf("want a busy load and the certificate still watched, got %q", got)
 	}
 }
