@@ -91,7 +91,7 @@ $(COMPOSE):
 	if command -v micromamba; then micromamba create -qy -p '$(CURDIR)/$(dir $(@D))' -c conda-forge docker-compose; fi
 
 soak: modules
-	lab/labhost with go test -v -count=1 -timeout 0 ./test/soak -faults $(FAULTS)
+	lab/labhost with go test -v -count=1 -timeout 0 ./test/soak -faults $(FAULTS) -seed $(SEED)
 	lab/labhost with go test -v -count=1 -timeout 0 -tags long ./test/fleet -run Soak -faults $(FLEET_FAULTS)
 
 # The simulator makes much garbage and keeps little, so rarer collections cost next to no memory.

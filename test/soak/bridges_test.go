@@ -8,7 +8,7 @@ import (
 	"refit/test/internal/rig"
 )
 
-// bridges has the host's only port in br0, where the first container and the LXD instance have addresses from the pool.
+// bridges has the host's only port in br0, where the first container, the LXD instance and the VM have addresses from the pool.
 func (s *soak) bridges() string {
 	return fmt.Sprintf("bridges:\n  br0: {ports: [eth0], mtu: %d, addresses: [10.0.0.%d/24], pool: {subnet: 10.0.0.0/24, range: 10.0.0.100-10.0.0.199}}\n",
 		1500-s.bridgeEdits%2*100, 10+s.bridgeEdits%50) + s.badBridge
@@ -21,9 +21,8 @@ func (s *soak) editBridge(*workload) {
 
 func (s *soak) killAgentDuringBridgeChange(*workload) {
 	s.editBridge(nil)
-	time.Sleep(time.Duration(s.random.IntN(600)) * time.Millisecond) // any moment will do
-	s.killAgent()
-	s.agent = s.Agent()
+	s.letPass(600 * time.Millisecond)
+	s.restartAgent()
 }
 
 // cutHostOff adds a bridge that claims the gateway's subnet.
@@ -32,7 +31,7 @@ func (s *soak) cutHostOff(*workload) {
 	name := fmt.Sprint("trap", s.edits)
 	s.badBridge = "  " + name + ": {addresses: [10.0.0.2/25]}\n"
 	s.declare()
-	s.agent.Await(`msg="undone, as it cut the host off from gateway 10.0.0.1" workload=` + name)
+	s.awaitLog(`msg="undone, as it cut the host off from gateway 10.0.0.1" workload=` + name)
 	s.badBridge = ""
 	s.declare()
 }
@@ -50,10 +49,9 @@ func (s *soak) amissOnLAN(status map[string]rig.Workload) string {
 			addresses = append(addresses, w.address)
 		}
 	}
-	for _, address := range addresses {
-		if !s.lan.Router.Reaches(address) {
-			return "the router does not reach " + address
-		}
+	const ping = `for address; do busybox ping -c 1 -W 1 "$address" >/dev/null || echo "$address"; done`
+	if silent := s.lan.Router.Run(append([]string{"sh", "-c", ping, "sh"}, addresses...)...); silent != "" {
+		return "the router does not reach " + silent
 	}
 	return ""
 }

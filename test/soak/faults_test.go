@@ -3,6 +3,7 @@ package soak
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -20,45 +21,93 @@ const (
 )
 
 type fault struct {
-	name   string
+	name string
+	// weight is about how many of 1,000 faults are this one. The slow ones are the rare ones.
 	weight int
+	hits   func(*workload) bool
 	reach  reach
 	inject func(*soak, *workload)
 }
 
+func anyKind(*workload) bool        { return true }
+func containers(w *workload) bool   { return w.kind == "container" }
+func lxdInstances(w *workload) bool { return w.kind == "lxd" }
+func vms(w *workload) bool          { return w.kind == "vm" }
+func onEngines(w *workload) bool    { return w.kind != "process" }
+
 var faults = []fault{
-	{"a good edit", 12, victimOnce, func(s *soak, w *workload) { s.edit(w, "good") }},
-	{"an edit that crashes", 8, victimOnly, func(s *soak, w *workload) { s.edit(w, "crash") }},
-	{"an edit that fails its check", 5, nothing, func(s *soak, w *workload) { s.edit(w, "rejected") }},
-	{"an edit during a change", 8, victimOnly, func(s *soak, w *workload) { s.beginChange(w); s.edit(w, "good") }},
-	{"a spec that does not parse", 3, nothing, (*soak).breakSpec},
-	{"a crash", 8, victimOnly, (*soak).crash},
-	{"a container stopped, paused or removed by hand", 8, victimOnly, (*soak).meddle},
-	{"a workload removed and declared again", 4, victimOnce, (*soak).removeAndRestore},
-	{"kill -9 of the idle agent", 3, nothing, func(s *soak, _ *workload) { s.killAgent(); s.agent = s.Agent() }},
-	{"kill -9 of the agent during a change", 20, victimOnly, (*soak).killAgentMidway},
-	{"kill -9 of a deploy beside the agent", 10, victimOnly, (*soak).killDeployMidway},
-	{"an edit of the bridge", 5, nothing, (*soak).editBridge},
-	{"kill -9 of the agent during a change of the bridge", 5, nothing, (*soak).killAgentDuringBridgeChange},
-	{"a bridge that cuts the host off", 1, nothing, (*soak).cutHostOff},
-	{"the bridge deleted by hand", 3, nothing, (*soak).deleteBridge},
-	{"a restart of dockerd during a change", 5, allContainers, func(s *soak, w *workload) { s.beginChange(w); s.Host.RestartDocker() }},
-	{"a power cut during a change", 6, everything, (*soak).cutPowerMidway},
+	{"good-edit", 70, anyKind, victimOnce, func(s *soak, w *workload) { s.edit(w, "good") }},
+	{"crashing-edit", 45, anyKind, victimOnly, func(s *soak, w *workload) { s.edit(w, "crash") }},
+	{"rejected-edit", 30, anyKind, nothing, func(s *soak, w *workload) { s.edit(w, "rejected") }},
+	{"edit-during-change", 40, anyKind, victimOnly, func(s *soak, w *workload) { s.beginChange(w); s.edit(w, "good") }},
+	{"broken-spec", 20, anyKind, nothing, (*soak).breakSpec},
+	{"crash", 45, anyKind, victimOnly, (*soak).crash},
+	{"meddling", 40, anyKind, victimOnly, (*soak).meddle},
+	{"removed-and-declared-again", 20, anyKind, victimOnce, (*soak).removeAndRestore},
+
+	{"agent-killed-when-idle", 20, anyKind, nothing, func(s *soak, _ *workload) { s.restartAgent() }},
+	{"agent-killed-during-change", 85, anyKind, victimOnly, func(s *soak, w *workload) { s.beginChange(w); s.restartAgent() }},
+	{"deploy-killed", 40, anyKind, victimOnly, (*soak).killDeployMidway},
+	{"dockerd-restarted", 20, anyKind, allContainers, func(s *soak, w *workload) { s.beginChange(w); s.Host.RestartDocker() }},
+	{"lxd-killed", 15, lxdInstances, victimOnly, func(s *soak, w *workload) { s.beginChange(w); s.Host.KillLXD(); s.Host.StartLXD() }},
+	{"libvirtd-restarted-when-idle", 10, vms, nothing, func(s *soak, _ *workload) { s.Host.RestartLibvirt() }},
+	{"libvirtd-restarted-during-change", 10, vms, victimOnly, func(s *soak, w *workload) { s.beginChange(w); s.Host.RestartLibvirt() }},
+	{"power-cut", 20, anyKind, everything, func(s *soak, w *workload) { s.beginChange(w); s.reboot(s.workloads) }},
+
+	{"bridge-edited", 25, anyKind, nothing, (*soak).editBridge},
+	{"agent-killed-during-bridge-change", 25, anyKind, nothing, (*soak).killAgentDuringBridgeChange},
+	{"bridge-cuts-host-off", 5, anyKind, nothing, (*soak).cutHostOff},
+	{"bridge-deleted", 15, anyKind, nothing, (*soak).deleteBridge},
+
+	{"docker-backup", 15, containers, nothing, (*soak).backUp},
+	{"libvirt-backup", 15, vms, nothing, (*soak).backUp},
+	{"lxd-backup", 15, lxdInstances, nothing, (*soak).backUp},
+	{"edit-during-docker-backup", 15, containers, victimOnce, (*soak).editDuringBackup},
+	{"edit-during-libvirt-backup", 10, vms, victimOnce, (*soak).editDuringBackup},
+	{"edit-during-lxd-backup", 10, lxdInstances, victimOnce, (*soak).editDuringBackup},
+	{"edit-during-block-job", 10, vms, victimOnce, (*soak).editDuringBlockJob},
+	{"paused", 20, onEngines, nothing, (*soak).pauseAndUnpause},
+	{"edit-when-paused", 20, onEngines, victimOnce, func(s *soak, w *workload) { s.pause(w); s.edit(w, "good") }},
+
+	{"prune-when-idle", 15, containers, nothing, func(s *soak, _ *workload) { s.prune(); s.editCanary() }},
+	{"prune-during-change", 20, containers, victimOnly, func(s *soak, w *workload) { s.beginChange(w); s.prune() }},
+	{"rollback-after-prune", 10, containers, victimOnly, (*soak).rollBackAfterPrune},
+	{"network-disconnected", 20, containers, victimOnce, (*soak).disconnectNetwork},
+	{"logrotate", 25, anyKind, nothing, (*soak).rotateLogs},
+
+	{"storage-unmounted", 20, hasMount, victimOnce, (*soak).unmountStorage},
+	{"storage-late-at-boot", 10, needsMountToStart, everything, (*soak).mountStorageLate},
+	{"state-folder-full", 15, onEngines, victimOnly, (*soak).fillStateFolder},
+	{"state-folder-read-only", 15, onEngines, victimOnce, (*soak).protectStateFolder},
+
+	{"merge-conflict", 20, anyKind, nothing, (*soak).mergeWithConflict},
+	{"layer-briefly-absent", 20, anyKind, nothing, (*soak).hideLayer},
+	{"transfer-in-progress", 20, anyKind, nothing, (*soak).transferFile},
+
+	{"host-renamed", 15, anyKind, nothing, (*soak).renameHost},
+	{"command-refused", 30, anyKind, nothing, (*soak).giveBadCommand},
+	{"rollback-refused", 10, containers, victimOnly, (*soak).rollBackWithoutImage},
 }
 
-var lxdFaults = []fault{
-	{"kill -9 of LXD during a change", 5, victimOnly, func(s *soak, w *workload) { s.beginChange(w); s.Host.KillLXD(); s.Host.StartLXD() }},
-}
-
+// schedule lists the faults to inject, out of those that -only and -kinds allow.
 func (s *soak) schedule() []fault {
-	if *faultCount == 0 {
-		return faults
-	}
-	var weighted []fault
-	for _, f := range slices.Concat(faults, lxdFaults) {
-		for range f.weight {
-			weighted = append(weighted, f)
+	names := strings.FieldsFunc(*only, func(r rune) bool { return r == ',' })
+	var known []string
+	var allowed, weighted []fault
+	for _, f := range faults {
+		if !slices.ContainsFunc(s.workloads, f.hits) {
+			continue
 		}
+		known = append(known, f.name)
+		if len(names) == 0 || slices.Contains(names, f.name) {
+			allowed, weighted = append(allowed, f), append(weighted, slices.Repeat([]fault{f}, f.weight)...)
+		}
+	}
+	if len(allowed) < max(1, len(names)) {
+		s.t.Fatalf("with -kinds %s, -only takes these names: %s", *kinds, strings.Join(known, ", "))
+	}
+	if *faultCount == 0 {
+		return allowed
 	}
 	chosen := make([]fault, *faultCount)
 	for i := range chosen {
@@ -67,36 +116,48 @@ func (s *soak) schedule() []fault {
 	return chosen
 }
 
-// beginChange edits, and lets a random part of the change pass. Any moment is as good as another,
-// so this sleep waits for nothing.
+// victim picks a workload that the fault can hit. A VM takes seconds to boot, so it is picked half as often as another.
+func (s *soak) victim(f fault) *workload {
+	for {
+		if w := s.workloads[s.random.IntN(len(s.workloads))]; f.hits(w) && (w.kind != "vm" || s.random.IntN(2) == 0) {
+			return w
+		}
+	}
+}
+
+// beginChange edits, and lets a random part of the change pass.
 func (s *soak) beginChange(w *workload) {
-	s.edit(w, []string{"good", "good", "crash"}[s.random.IntN(3)])
-	longest := map[string]int{"container": 1200, "process": 200, "lxd": 2500}[w.preset]
-	time.Sleep(time.Duration(s.random.IntN(longest)) * time.Millisecond)
+	s.edit(w, s.pick("good", "good", "crash"))
+	s.letPass(map[string]time.Duration{"container": 1200, "process": 200, "lxd": 2500, "vm": 4000}[w.kind] * time.Millisecond)
 }
 
 func (s *soak) breakSpec(*workload) {
 	s.edits++
 	key := fmt.Sprint("misspelt", s.edits)
 	s.Spec(key + ": 1")
-	s.agent.Await(key)
+	s.awaitLog(key)
 	s.declare()
 }
 
 func (s *soak) crash(w *workload) {
-	for _, pid := range s.processesOf(w) {
+	for _, pid := range s.look().processes[w.name] {
 		s.sh("kill -KILL " + pid)
 	}
 }
 
+// stop is what an operator types to end a workload on its engine.
+var stop = map[string]string{"container": "docker stop $it", "lxd": "lxc stop $it", "vm": "virsh destroy $it"}
+
 func (s *soak) meddle(w *workload) {
-	switch choice := s.random.IntN(3); w.preset {
+	switch w.kind {
 	case "process":
 		s.crash(w)
+	case "container":
+		s.shOn(w, s.pick(stop[w.kind], "docker rm --force $it"))
 	case "lxd": // deleting it would take its data
-		s.sh(fmt.Sprintf("lxc %s %s-%s", []string{"stop", "pause", "restart --force"}[choice], s.Name, w.name))
-	default:
-		s.sh(fmt.Sprintf("docker %s %s-%s", []string{"stop", "pause", "rm --force"}[choice], s.Name, w.name))
+		s.shOn(w, s.pick(stop[w.kind], "lxc restart --force $it"))
+	case "vm": // the agent may be first to end a domain that has lost its definition
+		s.shOn(w, s.pick(stop[w.kind], "virsh undefine $it; virsh destroy $it || true"))
 	}
 }
 
@@ -110,17 +171,6 @@ func (s *soak) removeAndRestore(w *workload) {
 	s.declare()
 }
 
-func (s *soak) killAgent() {
-	s.agent.Signal(syscall.SIGKILL)
-	s.agent.Wait()
-}
-
-func (s *soak) killAgentMidway(w *workload) {
-	s.beginChange(w)
-	s.killAgent()
-	s.agent = s.Agent()
-}
-
 func (s *soak) killDeployMidway(w *workload) {
 	deploy := s.Start("deploy", w.name)
 	s.beginChange(w)
@@ -128,11 +178,11 @@ func (s *soak) killDeployMidway(w *workload) {
 	deploy.Wait()
 }
 
-func (s *soak) cutPowerMidway(w *workload) {
-	s.beginChange(w)
+// reboot cuts the power, and boots with the storage of these workloads mounted.
+func (s *soak) reboot(mounted []*workload) {
 	s.Host.PowerCut()
 	s.agent.Wait()
-	s.Host.Boot()
+	s.Host.BootWith(mountsOf(mounted...))
 	s.lan.Plug()
-	s.agent = s.Agent()
+	s.startAgent()
 }

@@ -1,75 +1,93 @@
 package soak
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"slices"
 	"strings"
-	"time"
-
-	"refit/internal/lab"
 )
 
 // sight is the host as seen without asking refit.
 type sight struct {
-	// journals, containers and processes are by workload; the last two hold IDs.
-	journals, containers, processes map[string][]string
+	// journals, instances and processes are by workload; the last two hold IDs.
+	journals, instances, processes map[string][]string
 	// foreign describes the containers of other owners, and foreignStarts their latest starts.
 	foreign, foreignStarts []string
 }
 
-func (s *soak) processesOf(w *workload) []string {
-	var pids []string
-	for _, file := range s.sh(fmt.Sprintf(`grep -lsxz %d /proc/[0-9]*/cmdline | while read -r f; do ! grep -qsxz sleep "$f" || echo "$f"; done`, w.mark)) {
-		pids = append(pids, path.Base(path.Dir(file)))
-	}
-	return pids
-}
-
+// look takes in the whole host with one command, in whose output each line begins with what it is about.
 func (s *soak) look() sight {
-	seen := sight{journals: map[string][]string{}, containers: map[string][]string{}, processes: map[string][]string{}}
 	const format = `{{index .Config.Labels "refit.site"}}/{{index .Config.Labels "refit.name"}} {{.Id}} {{.Name}} {{.State.Status}} {{.State.StartedAt}}`
 	// A container may go between the two calls.
-	for _, line := range s.sh(`docker inspect --format '` + format + `' $(docker ps --all --quiet) || true`) {
+	scripts := map[string]string{"docker": `docker inspect --format '` + format + `' $(docker ps --all --quiet)`, "ps": "busybox ps -o pid,args"}
+	for _, w := range s.workloads {
+		scripts["journal:"+w.name], scripts["instances:"+w.name] = s.journalScript(w), instanceScripts[w.kind]
+	}
+	var all strings.Builder
+	for about, script := range scripts {
+		fmt.Fprintf(&all, "{ :; %s\n} | sed 's/^/%s /'\n", script, about)
+	}
+	lines := map[string][]string{}
+	for _, line := range s.sh(all.String()) {
+		about, rest, _ := strings.Cut(line, " ")
+		lines[about] = append(lines[about], rest)
+	}
+
+	seen := sight{journals: map[string][]string{}, instances: map[string][]string{}, processes: map[string][]string{}}
+	for _, w := range s.workloads {
+		seen.journals[w.name], seen.instances[w.name] = lines["journal:"+w.name], lines["instances:"+w.name]
+		for _, line := range lines["ps"] {
+			pid, command, _ := strings.Cut(strings.TrimSpace(line), " ")
+			if strings.HasSuffix(command, fmt.Sprint("sleep ", w.mark)) || strings.Contains(command, " -name guest="+s.Name+"-"+w.name) {
+				seen.processes[w.name] = append(seen.processes[w.name], pid)
+			}
+		}
+	}
+	for _, line := range lines["docker"] {
 		fields := strings.Fields(line)
 		if name, ours := strings.CutPrefix(fields[0], s.Name+"/"); ours {
-			seen.containers[name] = append(seen.containers[name], fields[1])
+			seen.instances[name] = append(seen.instances[name], fields[1])
 		} else {
 			seen.foreign, seen.foreignStarts = append(seen.foreign, strings.Join(fields[:4], " ")), append(seen.foreignStarts, line)
 		}
 	}
-	for _, w := range s.workloads {
-		data := fmt.Sprintf("/var/lib/docker/volumes/%s_%s/_data", s.Name, w.name)
-		switch w.preset {
-		case "process":
-			data = path.Join(s.State, s.Name, "engines/process/data", w.name)
-		case "lxd":
-			data = fmt.Sprintf("/var/lib/lxd/containers/%s-%s/rootfs/data", s.Name, w.name)
-			// A staged instance is a profile.
-			seen.containers[w.name] = s.sh(`{ lxc list -f csv -c user.refit.instance; lxc profile list -f csv; } | grep -o 'refit-[a-z0-9-]*' || true`)
-		}
-		seen.journals[w.name], seen.processes[w.name] = s.sh("cat "+data+"/journal || true"), s.processesOf(w)
-	}
 	return seen
 }
 
-// converged waits until refit and the host both show one instance of each workload, on its last good config.
-func (s *soak) converged() sight {
-	s.t.Helper()
-	for deadline := time.Now().Add(2 * lab.Patience); ; time.Sleep(50 * time.Millisecond) {
-		var seen sight
-		amiss := s.amissInStatus()
-		if amiss == "" {
-			seen = s.look()
-			amiss = s.amissOnHost(seen)
+// instanceScripts list the IDs of the instances on an engine that has only one workload. On LXD, a staged one is a profile.
+var instanceScripts = map[string]string{
+	"lxd": `{ lxc list -f csv -c user.refit.instance; lxc profile list -f csv; } | grep -o 'refit-[a-z0-9-]*'`,
+	"vm":  `sed -n '/urn:refit:instance/s/.* id="\([^"]*\)".*/\1/p' /etc/libvirt/qemu/*.xml`,
+}
+
+// journalScript prints a workload's journal. A VM's comes from the guest, which reads it from its disk.
+func (s *soak) journalScript(w *workload) string {
+	switch w.kind {
+	case "process":
+		return "cat " + path.Join(s.State, s.Name, "engines/process/data", w.name, "journal")
+	case "lxd":
+		return fmt.Sprintf("cat /var/lib/lxd/containers/%s-%s/rootfs/data/journal", s.Name, w.name)
+	case "vm":
+		if !w.declared || w.address == "" {
+			return ""
 		}
-		if amiss == "" {
-			return seen
-		}
-		if time.Now().After(deadline) {
-			s.t.Fatalf("it did not converge: %s\n%s%s", amiss, s.Run("status").Output(), s.Run("history").Output())
-		}
+		return fmt.Sprintf("timeout 2 busybox wget -Y off -qO- http://%s/journal", w.address)
 	}
+	return "cat " + cmp.Or(w.bind, fmt.Sprintf("/var/lib/docker/volumes/%s_%s/_data", s.Name, w.name)) + "/journal"
+}
+
+// converged waits until refit and the host both show one instance of each workload, on its last good config.
+func (s *soak) converged() (seen sight) {
+	s.t.Helper()
+	s.await(func() string {
+		if amiss := s.amissInStatus(); amiss != "" {
+			return amiss
+		}
+		seen = s.look()
+		return s.amissOnHost(seen)
+	})
+	return seen
 }
 
 func (s *soak) amissInStatus() string {
@@ -87,8 +105,10 @@ func (s *soak) amissInStatus() string {
 			return fmt.Sprintf("want %+v, and status says %+v", *w, got)
 		}
 	}
-	if !status["br0"].InSync {
-		return fmt.Sprintf("status says %+v", status["br0"])
+	for _, name := range []string{"br0", "canary"} {
+		if !status[name].InSync {
+			return fmt.Sprintf("status says %+v", status[name])
+		}
 	}
 	return s.amissOnLAN(status)
 }
@@ -103,16 +123,17 @@ func (s *soak) freeLeakedPort(w *workload) {
 
 func (s *soak) amissOnHost(seen sight) string {
 	for _, w := range s.workloads {
-		processes, containers := 0, 0
+		processes, instances := 0, 0
 		if w.declared {
 			processes = 1
 		}
-		if w.preset != "process" {
-			containers = processes
+		if w.kind != "process" {
+			instances = processes
 		}
 		switch journal := seen.journals[w.name]; {
-		case len(seen.processes[w.name]) != processes || len(seen.containers[w.name]) != containers:
-			return fmt.Sprintf("%s has the processes %q and the containers %q", w.name, seen.processes[w.name], seen.containers[w.name])
+		case len(seen.processes[w.name]) != processes || len(seen.instances[w.name]) != instances:
+			return fmt.Sprintf("%s has the processes %q and the instances %q", w.name, seen.processes[w.name], seen.instances[w.name])
+		case !w.declared: // compare checks its data when it is back
 		case len(journal) == 0 || journal[len(journal)-1] != w.good:
 			return fmt.Sprintf("%s should have started last with %s, and its journal ends in %q", w.name, w.good, journal[max(0, len(journal)-3):])
 		}
@@ -128,7 +149,7 @@ func (s *soak) compare(before, after sight, reach reach, victim *workload, leaks
 	for _, w := range s.workloads {
 		was, is := before.journals[w.name], after.journals[w.name]
 		if len(is) < len(was) || !slices.Equal(was, is[:len(was)]) {
-			s.t.Errorf("%s lost data: its journal was %q and is %q", w.name, was, is)
+			s.t.Errorf("%s lost data: its journal had %d lines and has %d, and lacks %q", w.name, len(was), len(is), without(was, is))
 			continue
 		}
 		starts, most := is[len(was):], 0
@@ -137,9 +158,9 @@ func (s *soak) compare(before, after sight, reach reach, victim *workload, leaks
 			continue
 		case w == victim && reach == victimOnce:
 			most = 1
-		case !slices.Equal(before.containers[w.name], after.containers[w.name]):
+		case !slices.Equal(before.instances[w.name], after.instances[w.name]):
 			s.t.Errorf("%s was replaced for nothing", w.name)
-		case reach == everything, reach == allContainers && w.preset == "container":
+		case reach == everything, reach == allContainers && w.kind == "container":
 			most = 1 + leaks
 		}
 		if len(starts) > most {
