@@ -3,6 +3,7 @@ package fleet
 import (
 	"archive/zip"
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -97,7 +98,7 @@ func (b Bundle) open() (*zip.Reader, error) {
 	return zip.NewReader(bytes.NewReader(b.archive), int64(len(b.archive)))
 }
 
-// unpack writes the files into dir. They have reached the disk when it returns.
+// unpack writes the files that dir lacks, or has with other bytes. They have reached the disk when it returns.
 func (b Bundle) unpack(dir string) error {
 	archive, err := b.open()
 	if err != nil {
@@ -109,11 +110,24 @@ func (b Bundle) unpack(dir string) error {
 	}
 	defer root.Close()
 	for _, file := range archive.File {
-		if err := extract(root, file); err != nil {
+		if has(root, archive, file) {
+			continue
+		}
+		if err := cmp.Or(root.RemoveAll(path.Clean(file.Name)), extract(root, file)); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func has(root *os.Root, archive *zip.Reader, file *zip.File) bool {
+	name := path.Clean(file.Name)
+	if info, err := root.Lstat(name); err != nil || file.Mode().IsDir() {
+		return err == nil && info.IsDir()
+	}
+	found, errFound := root.ReadFile(name)
+	wanted, errWanted := fs.ReadFile(archive, name)
+	return errFound == nil && errWanted == nil && bytes.Equal(found, wanted)
 }
 
 func extract(root *os.Root, file *zip.File) error {

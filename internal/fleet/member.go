@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io/fs"
 	"net/netip"
+	"os"
 	"path/filepath"
 	"reflect"
 	"sync/atomic"
@@ -35,13 +36,17 @@ type Member struct {
 	self  identity
 	// memory is the latest, and saved the one on disk.
 	memory, saved memory
-	assignment    Assignment
+	// sound is set once the checkout that the agent started with has been checked, or replaced.
+	sound      bool
+	assignment Assignment
 }
 
 // Hooks are how a Member reaches its host.
 type Hooks struct {
 	// Changed is called with each new Assignment, once Dir shows its checkout.
 	Changed func(Assignment)
+	// Mended is called when files of the checkout may have been put back, before the next Changed.
+	Mended func()
 	// Leased lists the addresses that the host has set aside for the site.
 	Leased func() ([]netip.Addr, error)
 	// Present lists the workloads that the host's engines have. It waits until they have been asked.
@@ -132,6 +137,19 @@ func (f *Fleet) checkOut(ctx context.Context, r Revision, home checkout.Home) er
 		}
 		return bundle.unpack(dir)
 	})
+}
+
+// mend puts back the files of a checkout that have been damaged or deleted.
+func (s *session) mend(ctx context.Context, r Revision, home checkout.Home) error {
+	if found, err := Pack(os.DirFS(home.Dir())); err == nil && found.digest == r.Digest {
+		return nil
+	}
+	bundle, err := s.fleet.bundleOf(ctx, r)
+	if err != nil {
+		return err
+	}
+	defer s.hooks.Mended()
+	return bundle.unpack(home.Dir())
 }
 
 // Dir shows the latest revision that the host has.

@@ -145,11 +145,15 @@ func (s *session) takeHead(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := s.fleet.checkOut(ctx, head, s.home); err != nil {
+	take := s.fleet.checkOut
+	if !s.sound && s.home.Current() == head.checkout() {
+		take = s.mend
+	}
+	if err := take(ctx, head, s.home); err != nil {
 		err = fmt.Errorf("taking revision %d: %w", head.Number, err)
 		return cmp.Or(s.write(ctx, s.fleet.put(s.own(reportKey), Report{Revision: head.Number, Error: err.Error()})), err)
 	}
-	if s.loaded, s.memory = head.checkout(), s.memory.taking(head, kept); deleted {
+	if s.loaded, s.sound, s.memory = head.checkout(), true, s.memory.taking(head, kept); deleted {
 		return s.rewrite()
 	}
 	return s.save()

@@ -21,6 +21,8 @@ func TestAHostWhoseFleetFilesAreDamagedOrGoneRejoinsWithItsReplica(t *testing.T)
 		"member.json is damaged": func() { damage("member.json") },
 		"member.json is deleted": func() { must(t, os.Remove(filepath.Join(home, "member.json"))) },
 		"every file is damaged":  func() { damage("member.json", "seen.json", "standing.json") },
+		"a template is damaged":  func() { damage("site/web") },
+		"refit.yaml is damaged":  func() { damage("site/refit.yaml") },
 		"the link is deleted":    func() { must(t, os.Remove(filepath.Join(home, "site"))) },
 		"_fleet is deleted":      func() { must(t, os.RemoveAll(filepath.Dir(home))) },
 	} {

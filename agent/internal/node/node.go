@@ -41,6 +41,8 @@ type Node struct {
 	// latest is the newest assignment. confirmed is set once etcd has answered, or has been waited for long enough.
 	latest    atomic.Pointer[fleet.Assignment]
 	confirmed atomic.Bool
+	// mended is set until the loop has heard that what it loaded was damaged.
+	mended atomic.Bool
 	// present names the workloads that have instances. listed is closed once it is known.
 	present atomic.Pointer[[]string]
 	listed  chan struct{}
@@ -72,7 +74,8 @@ func New(config Config, stored fleet.Assignment) *Node {
 // Run keeps in touch with the fleet until the context ends.
 func (n *Node) Run(ctx context.Context, changed func()) error {
 	defer time.AfterFunc(confirmTimeout, func() { n.confirmed.Store(true); changed() }).Stop()
-	return n.Member.Run(ctx, *n.latest.Load(), fleet.Hooks{Leased: n.Leased, Present: n.awaitPresent, Changed: func(next fleet.Assignment) {
+	mended := func() { n.mended.Store(true) }
+	return n.Member.Run(ctx, *n.latest.Load(), fleet.Hooks{Leased: n.Leased, Present: n.awaitPresent, Mended: mended, Changed: func(next fleet.Assignment) {
 		switch last := n.latest.Swap(&next); {
 		case next.Trouble != "" && next.Trouble != last.Trouble:
 			n.Log.Emitf(event.Held, "%s; running on, and beginning nothing new", next.Trouble)
@@ -141,7 +144,13 @@ func (n *Node) take(v *view.Site, next *fleet.Assignment) {
 	if n.assignment = next; next.Trouble == "" {
 		n.confirmed.Store(true)
 	}
-	if !n.isCurrent(v) {
+	if n.mended.Swap(false) {
+		for _, w := range v.Workloads() {
+			v.Desired.Supersede(w.Name)
+			v.Invalidate(w)
+		}
+		v.Desired.Invalidate()
+	} else if !n.isCurrent(v) {
 		v.Desired.Invalidate()
 	}
 	for kind := range v.Drivers { // one that was away may now be asked to take a replica
