@@ -86,12 +86,13 @@ func (e *engine) drift(c container.InspectResponse) string {
 	if labels[labelNetworks] == "" {
 		return ""
 	}
-	if mode.IsBridge() && len(c.NetworkSettings.Networks) == 0 {
+	if mode.IsBridge() && len(c.NetworkSettings.Networks) == 0 && !c.Config.NetworkDisabled {
 		return "it was disconnected from network bridge"
 	}
 	// Activate restores the policy of one that is not running, and a Stop that failed leaves unless-stopped.
 	want, _ := restartPolicy(labels[labelRestart])
-	if got := c.HostConfig.RestartPolicy; c.State.Running && got != want && (!got.IsUnlessStopped() || want.IsNone()) {
+	got := c.HostConfig.RestartPolicy
+	if kept := got == want || got.IsNone() && want.IsNone() || got.IsUnlessStopped() && !want.IsNone(); c.State.Running && !kept {
 		return fmt.Sprintf("its restart policy was changed to %s", got.Name)
 	}
 	return ""

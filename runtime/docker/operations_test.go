@@ -58,8 +58,10 @@ func TestACommitIsToldFromAMerePause(t *testing.T) {
 		return seen
 	})
 	s.docker("pause", inst.ID)
-	inst = s.observe(inst)
-	s.equal(string(inst.State)+inst.Operation, "paused")
+	lab.Eventually(t, "it is merely paused", func() bool { // another package's test may be making a commit
+		inst = s.observe(inst)
+		return inst.State == runtime.Paused && inst.Operation == ""
+	})
 }
 
 func TestAContainerIsNotRemovedInTheMiddleOfAnExport(t *testing.T) {

@@ -44,7 +44,7 @@ func TestARetainedImageOutlastsAPlainPrune(t *testing.T) {
 	s.failsWith(s.Retained(t.Context(), second), "no longer on this host")
 }
 
-func TestADeletedImageIsPulledAgainByItsDigest(t *testing.T) {
+func TestADeletedImageIsPulledAgainByItsDigest_Long(t *testing.T) {
 	s, server := newSiteWithRegistry(t)
 	c := idle()
 	c.Image = server + "/app:1"
