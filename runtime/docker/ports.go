@@ -34,7 +34,7 @@ func (e *engine) explainPortClash(ctx context.Context, refused container.Inspect
 		}
 	}
 	// Only dockerd's memory has the reservation, and no call of the API reaches it.
-	leak := fmt.Sprintf("port %s is reserved by Docker, though no container publishes it, as happens before Docker 28 "+
+	leak := fmt.Sprintf("port %s is reserved by Docker, though no container publishes it, as can happen "+
 		"when the host goes down during a start; restart dockerd to free it", match[1])
 	if e.predecessorDoesWithout(ctx, refused, match[1]) {
 		return errors.New(leak + ", and deploy again")
