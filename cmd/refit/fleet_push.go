@@ -3,12 +3,14 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"strconv"
 
 	"github.com/spf13/cobra"
 
 	"refit/internal/checkout"
 	"refit/internal/fleet"
+	"refit/internal/gitrepo"
 	"refit/renderers"
 	"refit/runtime"
 	"refit/spec"
@@ -17,6 +19,8 @@ import (
 type pushOptions struct {
 	following
 	prune bool
+	// directory is what was packed. It is nil for a rollback.
+	directory fs.FS
 }
 
 func (o *pushOptions) add(command *cobra.Command) {
@@ -33,8 +37,17 @@ func (a *fleetApp) pushCommand() *cobra.Command {
 It exits with 1 if the rollout halts. Interrupting it does not stop the rollout.`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, args []string) error {
-			bundle, site, err := a.pack()
+			dir, err := a.directory()
 			if err != nil {
+				return err
+			}
+			fsys, closeDir, err := openDirectory(dir)
+			if err != nil {
+				return err
+			}
+			defer func() { _ = closeDir() }()
+			bundle, site, err := pack(dir, fsys)
+			if opts.directory = fsys; err != nil {
 				return err
 			}
 			if named, _ := a.etcd.options(); named.Site != "" && named.Site != site { // connected reports its error
@@ -54,16 +67,10 @@ It exits with 1 if the rollout halts. Interrupting it does not stop the rollout.
 	return command
 }
 
-func (a *fleetApp) pack() (bundle fleet.Bundle, site string, err error) {
-	dir, err := a.directory()
-	if err != nil {
+func pack(dir string, fsys fs.FS) (bundle fleet.Bundle, site string, err error) {
+	if err := gitrepo.CheckFinished(dir); err != nil {
 		return bundle, "", err
 	}
-	fsys, closeDir, err := openDirectory(dir)
-	if err != nil {
-		return bundle, "", err
-	}
-	defer func() { _ = closeDir() }()
 	if site, err = spec.SiteName(fsys); err == nil {
 		bundle, err = fleet.Pack(fsys)
 	}
@@ -94,7 +101,7 @@ func (a *fleetApp) rollbackCommand() *cobra.Command {
 }
 
 func (a *fleetApp) publish(command *cobra.Command, f *fleet.Fleet, push *fleet.Push, opts pushOptions) error {
-	if problems := a.survey(push); len(problems) > 0 {
+	if problems := a.survey(push, opts.directory); len(problems) > 0 {
 		a.printProblems(problems, nil)
 		a.show(struct {
 			Errors []*spec.Problem `json:"errors"`
@@ -115,7 +122,7 @@ func (a *fleetApp) publish(command *cobra.Command, f *fleet.Fleet, push *fleet.P
 }
 
 // survey renders without a key, so that nothing derived from a secret is published.
-func (a *fleetApp) survey(push *fleet.Push) []*spec.Problem {
+func (a *fleetApp) survey(push *fleet.Push, directory fs.FS) []*spec.Problem {
 	hosts, errs, warnings := push.Hosts, hostProblems{}, hostProblems{}
 	if len(hosts) == 0 {
 		hosts = []string{a.host}
@@ -123,6 +130,11 @@ func (a *fleetApp) survey(push *fleet.Push) []*spec.Problem {
 	for _, host := range hosts {
 		site, err := renderers.Render(push.Files, host)
 		problems := problemsOf(site, err)
+		if directory != nil { // the bundle shows neither git-annex's links nor submodules that are declared above it
+			if unfetched := problemsOf(renderers.Render(directory, host)); len(unfetched) > 0 {
+				problems = unfetched
+			}
+		}
 		for _, w := range site.Workloads {
 			if w.Err == nil {
 				_, err := preview(runtime.Site{Name: site.Name, Host: host}, w)

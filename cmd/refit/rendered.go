@@ -1,8 +1,11 @@
 package main
 
 import (
+	"os"
 	"slices"
 
+	"refit/internal/checkout"
+	"refit/internal/fleet"
 	"refit/renderers"
 	"refit/runtime"
 	"refit/spec"
@@ -59,6 +62,9 @@ func (a *app) render(opts renderOptions) (rendered, error) {
 		site, err := renderers.RenderWithKey(fsys, host, a.identity)
 		result.Site = site.Name
 		errs.add(host, problemsOf(site, err))
+		if _, pushed := checkout.HomeOf(dir, checkout.Fleet); pushed || os.Getenv("REFIT_ETCD") != "" {
+			site.Warnings = fleet.Warnings(site.Warnings)
+		}
 		warnings.add(host, site.Warnings)
 		for _, w := range site.Workloads {
 			if w.Err != nil {

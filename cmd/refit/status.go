@@ -63,6 +63,7 @@ func (a *app) printStatus(status agent.Status) {
 	if len(rows) > 0 {
 		a.out.table([]string{"NAME", "KIND", "STATE", "DESIRED", "RUNNING", "LAST GOOD", "ADDRESS", "REASON"}, rows)
 	}
+	a.printProblems(nil, status.Warnings)
 	for _, problem := range status.Errors {
 		a.out.line(red, "%s", problem)
 	}

@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"context"
-	"time"
 
 	"refit/internal/statefile"
 )
@@ -27,10 +26,10 @@ func (m *Member) LastName(ctx context.Context) (string, error) {
 		return "", err
 	}
 	var name string
-	var heard time.Time
+	var heard int64
 	for host, last := range now.contacts {
-		if last.value.Machine == self.Machine && last.value.Time.After(heard) {
-			name, heard = host, last.value.Time
+		if last.value.Machine == self.Machine && last.version > heard {
+			name, heard = host, last.version
 		}
 	}
 	return name, nil

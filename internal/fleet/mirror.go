@@ -78,7 +78,7 @@ func (m *mirror) take(kv *mvccpb.KeyValue) error {
 }
 
 func damaged(key []byte, err error) error {
-	return fmt.Errorf("the key %s in etcd is damaged (%w); delete it", key, err)
+	return fmt.Errorf("the key %s in etcd is damaged (%w); put its value back from a backup, as deleting it may free an address or move a replica", key, err)
 }
 
 // absorb reads everything again if the watch broke, or if etcd has compacted away events that were not seen.

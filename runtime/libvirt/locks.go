@@ -18,7 +18,7 @@ func isLocked(path string) bool {
 	}
 	defer file.Close()
 	lock := unix.Flock_t{Type: unix.F_WRLCK, Start: lockedFrom, Len: lockedBytes}
-	return unix.FcntlFlock(file.Fd(), unix.F_OFD_GETLK, &lock) == nil && lock.Type != unix.F_UNLCK
+	return unix.FcntlFlock(file.Fd(), getLock, &lock) == nil && lock.Type != unix.F_UNLCK
 }
 
 // startLock is locked while refit starts the workload's domain, as libvirt does not tell whose job a start is.
@@ -35,7 +35,7 @@ func (e *engine) lockStart(workload string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK, Start: lockedFrom, Len: 1}); err != nil {
+	if err := unix.FcntlFlock(file.Fd(), setLock, &unix.Flock_t{Type: unix.F_RDLCK, Start: lockedFrom, Len: 1}); err != nil {
 		file.Close()
 		return nil, err
 	}

@@ -15,12 +15,13 @@ func TestRolloutIsWarnedOfOnlyOutsideAFleet(t *testing.T) {
 	const body = "rollout: {max_unavailable: 1}\nprocesses:\n  web: {command: [sleep, '1000'], ready: {stable: 0s}, rollout: {max_unavailable: 50%}}"
 	alone := rig.New(t)
 	alone.Spec(body)
-	for _, command := range []string{"validate", "plan", "deploy"} {
+	for _, command := range []string{"validate", "plan", "deploy", "status"} {
 		alone.Exits(0, []string{command}, "refit.yaml:2:28: warning: "+noEffect, "refit.yaml:4:83: warning: "+noEffect)
 	}
+	alone.Agent().Await(noEffect)
 
 	s.Spec(body)
-	outputs := []string{s.Push(0).Output()}
+	outputs := []string{s.OK("validate").Output(), s.Push(0).Output()}
 	s.AwaitInSync()
 	for _, command := range []string{"plan", "status"} {
 		outputs = append(outputs, s.Nodes[0].OK(command, "--host", "node1").Output())

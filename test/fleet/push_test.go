@@ -132,3 +132,19 @@ func TestAnAgentWhoseWatchWasCompactedAwayCatchesUp(t *testing.T) {
 	s.Nodes[0].Running.Signal(syscall.SIGCONT)
 	expect(t, "what runs", s.awaitNews("up", "web", "node1").last(), []string{"up", "web", "node1", "2"})
 }
+
+func TestAPushRefusesWhatGitHasNotFetchedOrFinished(t *testing.T) {
+	s := local(t)
+	s.spec("processes: {web: {extends: process, files: {lib: {source: lib}}}}")
+	s.Write("web", "one")
+	s.Write("../.git/HEAD", "ref: refs/heads/main")
+	s.Write("../.gitmodules", "[submodule \"lib\"]\npath = "+filepath.Base(s.Dir)+"/lib")
+	expect(t, "making the folder", os.Mkdir(s.Path("lib"), 0o755), nil)
+	s.Push(1, `"lib" is a git submodule that has not been fetched`, "nothing was published")
+
+	expect(t, "making the link", os.Symlink("../../.git/annex/objects/key", s.Path("lib/big")), nil)
+	s.Push(1, `"lib/big" is a git-annex pointer`, "nothing was published")
+
+	s.Write("../.git/MERGE_HEAD", "")
+	s.Push(1, "git merge is under way")
+}

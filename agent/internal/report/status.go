@@ -36,6 +36,8 @@ type Status struct {
 	Workloads []WorkloadStatus `json:"workloads"`
 	// Errors are the directory's.
 	Errors []*spec.Problem `json:"errors,omitempty"`
+	// Warnings name what the directory asks for, and only a fleet would do.
+	Warnings []*spec.Problem `json:"warnings,omitempty"`
 }
 
 // WorkloadStatus is one line of a Status: a workload, or a bridge.
@@ -87,6 +89,8 @@ func overview(v *view.Site, agentPID int) (Status, []*view.Workload) {
 	}
 	if v.Fleet != nil {
 		status.Commit, status.Revision, status.SourceError = "", v.Fleet.Revision, v.Fleet.Trouble
+	} else {
+		status.Warnings = slices.DeleteFunc(slices.Clone(v.Desired.Site.Warnings), func(p *spec.Problem) bool { return !p.WithoutFleet })
 	}
 	for _, b := range v.Bridges.List {
 		status.Workloads = append(status.Workloads, BridgeStatus(b))
