@@ -29,6 +29,8 @@ func TestAFileThatIsNotWhatItShouldHoldIsNamedHoweverItIsUsed(t *testing.T) {
 		deliverable                bool
 	}{
 		{content: conflict, words: "merge conflict in lines 2 to 6; resolve it"},
+		{content: "```\n" + conflict + "```\n<pre>a</pre>\n" + conflict, words: "merge conflict in lines 11 to 15"},
+		{content: "<prefix>\n~~~~~\n" + conflict + "Next\n~~~~\n", words: "merge conflict in lines 4 to 8"},
 		{content: "\ufeff" + strings.ReplaceAll(conflict[6:], "\n", "\r\n"), words: "merge conflict in lines 1 to 5"},
 		{content: "<<<<<<<<< ours\na\n||||||||| base\n=========\nb\n>>>>>>>>> theirs", words: "merge conflict in lines 1 to 6"},
 		{content: "version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12\n", words: "`git lfs pull`"},
@@ -79,6 +81,7 @@ func TestFilesThatOnlyResembleAFlawedOneAreDelivered(t *testing.T) {
 		"Title\n=======\n", "<<<<<<< start\ntext\n", "=======\n>>>>>>> quoted\n", "<<<<<<<<<<<<\n============\n>>>>>>>>>>>>\n",
 		"  <<<<<<< HEAD\n  =======\n  >>>>>>> side\n", "\x00\n" + conflict, "# $ANSIBLE_VAULT;1.1\n",
 		"sops: a tool\n", "example: |\n  a: ENC[AES256_GCM,data:x]\n  sops:\n    mac: x\n", "see /annex/objects/a\n",
+		"A conflict:\n```text\n" + conflict + "```\n", "~~~\r\n" + conflict + "~~~\r\n", "<p>A conflict:<pre class=a>\n" + conflict + "</pre>",
 	} {
 		fsys := directory(uses["source"])
 		fsys["in/put"] = &fstest.MapFile{Data: []byte(content)}

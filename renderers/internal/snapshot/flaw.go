@@ -80,17 +80,18 @@ func withoutBOM(data []byte) []byte {
 const markerSize = 7
 
 // conflictIn returns the lines of the first conflict, or zeros. It takes all three markers, in order
-// and of one length, so that a heading's underline or a banner is none.
+// and of one length, so that a heading's underline or a banner is none. Nor is one that a document quotes.
 func conflictIn(text []byte) (first, last int) {
 	if !bytes.Contains(text, []byte("<<<<<<<")) {
 		return 0, 0
 	}
-	size, divided := 0, false
+	size, divided, quoted := 0, false, false
 	for line := range bytes.Lines(text) {
 		last++
 		line = bytes.TrimRight(line, " \r\n")
+		quoted = quotedAfter(line, quoted)
 		marker, label, _ := bytes.Cut(line, []byte(" "))
-		if len(marker) < markerSize || bytes.Count(marker, marker[:1]) != len(marker) {
+		if quoted && size == 0 || len(marker) < markerSize || bytes.Count(marker, marker[:1]) != len(marker) {
 			continue
 		}
 		labelled := len(label) > 0 || len(marker) == markerSize
@@ -105,4 +106,18 @@ func conflictIn(text []byte) (first, last int) {
 		}
 	}
 	return 0, 0
+}
+
+var (
+	// fence begins or ends a block of code in Markdown. A longer row of tildes is more often a heading's underline.
+	fence  = regexp.MustCompile("^(?:```+[^`]*|~~~\\w*)$")
+	preTag = regexp.MustCompile(`</?pre[ >]`)
+)
+
+// quotedAfter reports whether what follows the line lies in a block of code, in Markdown or HTML.
+func quotedAfter(line []byte, quoted bool) bool {
+	if tags := preTag.FindAll(line, -1); tags != nil {
+		return tags[len(tags)-1][1] != '/'
+	}
+	return quoted != fence.Match(line)
 }
