@@ -132,6 +132,12 @@ func (t WorkTree) command() (name, mark string) {
 	return "", ""
 }
 
+// Tracks reports whether the repository may have anything of dir in its index.
+func (t WorkTree) Tracks(dir string) bool {
+	entries, complete := readIndex(t.GitDir)
+	return !complete || t.tracks(entries, dir)
+}
+
 // tracks reports whether an entry lies in dir, or is a submodule that holds it.
 func (t WorkTree) tracks(entries []entry, dir string) bool {
 	within := func(path, folder string) bool { return strings.HasPrefix(path+"/", folder+"/") }

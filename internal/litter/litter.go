@@ -19,15 +19,19 @@ var names = anyOf(
 	`.*\.kate-swp|.*___jb_(?:tmp|old|bak)___`,                       // Kate, JetBrains
 	`\.goutputstream-.*`,                                            // GNOME
 	`\.nfs[0-9a-fA-F]{4,}|\.nfs\.[0-9a-f.]+|\.fuse_hidden[0-9a-f]+`, // deleted, but still open
-	`[.~]syncthing[.~].*\.tmp|.*\.sync-conflict-\d{8}-\d{6}.*`,      // Syncthing
-	`\..*\.unison\.tmp|\.rsync-partial|\.ansible_tmp.+`,             // Unison, rsync, Ansible
-	`.+\.filepart|\.pureftpd-upload\..+`,                            // WinSCP, Pure-FTPd
-	`.+\.(?:crdownload|crswap|opdownload)`,                          // browsers
-	`\.(?:com\.google\.Chrome|org\.chromium\.Chromium)\.\w{6}`,
-	`.*\.(?:dpkg|ucf)-[a-z]+`,                 // Debian
-	`.*\.(?:rpm|pac)(?:new|save|orig)`,        // RPM, pacman
-	`\.git|\.hg|\.svn|\.DS_Store|lost\+found`, // other tools' own
+	`.*\.sync-conflict-\d{8}-\d{6}.*|\.rsync-partial`,               // Syncthing, rsync
+	`.*\.(?:dpkg|ucf)-[a-z]+`,                                       // Debian
+	`.*\.(?:rpm|pac)(?:new|save|orig)`,                              // RPM, pacman
+	`\.git|\.hg|\.svn|\.DS_Store|lost\+found`,                       // other tools' own
 	`\.\..+`, // Kubernetes' ..data and the folders it points to
+)
+
+var transfers = anyOf(
+	`[.~]syncthing[.~].*\.tmp`,             // Syncthing
+	`\..*\.unison\.tmp|\.ansible_tmp.+`,    // Unison, Ansible
+	`.+\.filepart|\.pureftpd-upload\..+`,   // WinSCP, Pure-FTPd
+	`.+\.(?:crdownload|crswap|opdownload)`, // browsers
+	`\.(?:com\.google\.Chrome|org\.chromium\.Chromium)\.\w{6}`,
 )
 
 // rsyncName is that of a copy of NAME.EXT under way. Its last part is random.
@@ -38,19 +42,24 @@ func Is(name string) bool {
 	if strings.HasPrefix(name, "sed") && isLowerWord(name) {
 		return false // "sediments" fits sed's pattern, but its random names have capitals or digits
 	}
-	if match := rsyncName.FindStringSubmatch(name); match != nil && looksRandom(match[1]) {
-		return true
-	}
-	return names.MatchString(name)
+	return names.MatchString(name) || IsTransfer(name)
+}
+
+// IsTransfer reports whether this is litter that a tool writes a copy to, and then renames.
+func IsTransfer(name string) bool {
+	match := rsyncName.FindStringSubmatch(name)
+	return match != nil && looksRandom(match[1]) || transfers.MatchString(name)
 }
 
 func isLowerWord(name string) bool {
 	return !strings.ContainsFunc(name, func(r rune) bool { return r < 'a' || r > 'z' })
 }
 
-// looksRandom tells "Xy12zQ" from "sample", "Sample" and "SAMPLE".
+// words is what a person would write, such as "Sample", "usEast", "prodEU" or "v2Prod".
+var words = anyOf(`(?:[A-Z]?[a-z]{2,}|[A-Z]{2,}|[A-Za-z]?\d+)+`)
+
 func looksRandom(word string) bool {
-	return word[1:] != strings.ToLower(word[1:]) && word != strings.ToUpper(word)
+	return word[1:] != strings.ToLower(word[1:]) && word != strings.ToUpper(word) && !words.MatchString(word)
 }
 
 var doubtful = anyOf(

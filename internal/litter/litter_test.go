@@ -15,7 +15,8 @@ func TestOnlyNamesThatNobodyWouldChooseAreLitter(t *testing.T) {
 			a.conf.filepart a.conf.crdownload .com.google.Chrome.a1B2c3 sedAb12Cd a.conf___jb_tmp___ a.conf___jb_bak___
 			.nfs000000000123456700000001 .nfs4A2B .fuse_hidden0000002a00000001`},
 		{doubtful: true, names: `a.conf.part a.conf.tmp a.conf.tmp.1234 a.conf.download a.conf.1f2e3d4c.partial .a.conf.abcdef
-			.hosts.Xy12zQ .env.sample .env.myProd .env.local.Backup .env.local.BACKUP sediments tmpk3_x9q2a .in.a.conf.`},
+			.hosts.Xy12zQ .env.sample .env.myProd .env.local.Backup .env.local.BACKUP .env.prod.usEast .app.conf.prodEU
+			.app.conf.v2Prod sediments tmpk3_x9q2a .in.a.conf.`},
 		{names: `a.conf .env .htaccess .nfsmount syncthing.conf sync-conflict.md tmpfiles.d a.template a.partition news.conf`},
 	} {
 		for name := range strings.FieldsSeq(tt.names) {

@@ -47,9 +47,10 @@ func gitBlocker(realDir string, seen *footprint) *blocker {
 			trees = append(trees, tree)
 		}
 	}
-	for _, tree := range trees {
-		// The lock comes first: git records a conflict as it gives the lock up.
-		if holds := func() bool { return lstamp(tree.IndexLock()).exists }; holds() {
+	for i, tree := range trees {
+		// The lock comes first: git records a conflict as it gives the lock up. The nearest
+		// repository's always counts, as git may be writing the directory's first files.
+		if holds := func() bool { return lstamp(tree.IndexLock()).exists }; holds() && (i == 0 || tree.Tracks(realDir)) {
 			return &blocker{reason: "git holds " + tree.IndexLock() + "; if no git command is running, delete that file", holds: holds}
 		}
 		before := gitStepOf(tree)

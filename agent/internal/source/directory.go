@@ -126,24 +126,21 @@ func (d *Directory) readWhole(result *loadResult) (*rendering, *blocker) {
 		*result = loadResult{footprint: seen}
 		r := &rendering{root: seen.resolve("/", d.dir), contents: newContents()}
 		r.site, r.err = d.renderFrom(r.root, seen, r.contents)
+		r.users = sync.OnceValue(func() map[string][]string { return d.inputs.users(r) })
 
 		// In this order, a writer is either still at work or has left a change to be found.
 		if busy := gitBlocker(r.root, seen); busy != nil {
 			return nil, busy
 		}
-		for _, file := range seen.readSince(d.settled) {
-			if writer := d.writers.blocker(file); writer != nil {
-				if busy := d.holdUsers(r, file, writer, result); busy != nil {
-					return nil, busy
-				}
-			}
+		if busy := d.awaitWriters(r, result); busy != nil {
+			return nil, busy
 		}
 		changes := seen.changes()
 		if len(changes) > 0 && attempt < maxAttempts {
 			continue
 		}
 		for _, path := range changes {
-			if busy := d.holdUsers(r, path, churn(path), result); busy != nil {
+			if busy := d.holdUsers(r, path, r.users()[path], churn(path), result); busy != nil {
 				return nil, busy
 			}
 		}
@@ -218,6 +215,8 @@ type rendering struct {
 	site     *renderers.Site
 	err      error
 	contents *contents
+	// users is worked out when a wait first needs it.
+	users func() map[string][]string
 }
 
 // selfContained reports whether the site follows from the directory's files alone. A failure may pass,

@@ -27,6 +27,8 @@ type footprint struct {
 	// listings are of the folders that were read, and read has the files.
 	listings map[string]string
 	read     map[string]bool
+	// transfers are the copies under way in those folders. They are litter, but tell that more files are to come.
+	transfers []string
 	// held has the files and folders that a Wait is for. Until that ends, what happens to them is no change.
 	held map[string]bool
 }
@@ -75,7 +77,8 @@ func (f *footprint) addContent(path string) fs.FileMode {
 	defer f.mu.Unlock()
 	s := f.stamps[path]
 	if _, listed := f.listings[path]; s.mode.IsDir() && !listed {
-		f.listings[path] = listing(path)
+		names, transfers := list(path)
+		f.listings[path], f.transfers = names, append(f.transfers, transfers...)
 	} else if s.exists && s.mode.IsRegular() {
 		f.read[path] = true
 	}
@@ -212,17 +215,25 @@ func sumOrNothing(path string) string {
 
 // listing is a folder's names and their types, without litter, as one comparable value.
 func listing(folder string) string {
+	names, _ := list(folder)
+	return names
+}
+
+// list returns the listing, and the paths of the copies under way.
+func list(folder string) (names string, transfers []string) {
 	entries, err := os.ReadDir(folder)
 	if err != nil {
-		return err.Error()
+		return err.Error(), nil
 	}
 	var text strings.Builder
 	for _, entry := range entries {
 		if !litter.Is(entry.Name()) {
 			text.WriteString("/" + entry.Name() + "\x00" + entry.Type().String())
+		} else if entry.Type().IsRegular() && litter.IsTransfer(entry.Name()) {
+			transfers = append(transfers, filepath.Join(folder, entry.Name()))
 		}
 	}
-	return text.String()
+	return text.String(), transfers
 }
 
 var errSpecialFile = errors.New("not a regular file or a folder")

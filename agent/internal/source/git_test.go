@@ -29,7 +29,9 @@ func synced(t *testing.T, g *Git) (directory, problem string) {
 
 func expectSynced(t *testing.T, g *Git, directory, problem string) {
 	t.Helper()
-	if got, said := synced(t, g); !strings.Contains(got, directory) || !strings.Contains(said, problem) || problem == "" && said != "" {
+	got, said := synced(t, g)
+	words, fails := strings.CutPrefix(directory, "error: ")
+	if !strings.Contains(got, words) || strings.HasPrefix(got, "error: ") != fails || !strings.Contains(said, problem) || problem == "" && said != "" {
 		t.Fatalf("loaded %q after the error %q; want %q after %q", got, said, directory, problem)
 	}
 }
@@ -57,7 +59,7 @@ func TestSubmodulesAreFetchedAsFarAsGitAllows(t *testing.T) {
 	expectSynced(t, g, "+new+inner", "")
 
 	sh(t, base, "git config -f .gitmodules submodule.site/conf.d/lib.update none; git commit -qm skip .gitmodules")
-	expectSynced(t, g, `"conf.d/lib" is a git submodule that has not been fetched`, "")
+	expectSynced(t, g, `error: "conf.d/lib" is a git submodule that has not been fetched`, "")
 }
 
 func TestTheDirectoryMayLieInASubmodule(t *testing.T) {

@@ -72,6 +72,7 @@ func TestGitHoldsNothingThatItIsDoneWithOrDoesNotTrack(t *testing.T) {
 	for name, tt := range map[string]struct{ script, dir string }{
 		"in a post-merge hook":   {"cd site; conf=files/app.conf\n" + twoBranches + "hook=post-merge; " + hook + "git merge -X ours side", "seen"},
 		"in a post-rewrite hook": {"cd site; conf=files/app.conf\n" + twoBranches + "hook=post-rewrite; " + hook + "git rebase -X theirs side", "seen"},
+		"a lock further out":     {"git init -q; touch other; git add other; touch .git/index.lock; cd site; conf=files/app.conf\n" + twoBranches, "site"},
 		"an ignored directory":   {"echo site > .gitignore; echo main > site/files/app.conf; conf=other\n" + twoBranches + "! git merge side", "site"},
 	} {
 		base, _ := newSite(t)
@@ -203,5 +204,25 @@ func TestAFileThatHasJustBeenOpenedHoldsTheWholeDirectoryAtFirst(t *testing.T) {
 	file := openForEditing(t, d.dir+"/files/app.conf")
 	if got := read(d); got != "busy: "+file.Name()+" is still open for writing" {
 		t.Errorf("loaded %q", got)
+	}
+}
+
+func TestATransferUnderWayHoldsTheFilesThatItHasCopiedSoFar(t *testing.T) {
+	for _, tt := range []struct{ folder, name, want string }{
+		{"site/conf.d", ".b.conf.Xy12zQ", "wait[app]: "},
+		{"site/conf.d", ".syncthing.b.conf.tmp", "wait[app]: "},
+		{"live", ".key.pem.Xy12zQ", "wait[]: "},
+		{"site/conf.d", ".a.conf.swp", "one"},
+		{"site/vars", "unused.iso.crdownload", "one"},
+	} {
+		base, d := newBusySite(t)
+		f := followDirectory(t, d)
+		file := openForEditing(t, base+"/"+tt.folder+"/"+tt.name)
+		write(t, base+"/"+tt.folder+"/a.conf", "copied")
+		if f.load(); !strings.HasPrefix(read(d), tt.want) {
+			t.Errorf("while %s is written, loaded %q", tt.name, read(d))
+		}
+		must(t, file.Close())
+		f.await("one*")
 	}
 }

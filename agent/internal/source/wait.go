@@ -5,7 +5,6 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
-	"sync"
 	"time"
 
 	"refit/renderers"
@@ -27,10 +26,30 @@ func (w Wait) Concerns(workload string) bool {
 	return w.Watched == "" && (w.Workloads == nil || slices.Contains(w.Workloads, workload))
 }
 
+// awaitWriters adds a wait for each file that is being written, or returns the blocker for the whole directory.
+func (d *Directory) awaitWriters(r *rendering, result *loadResult) *blocker {
+	seen := result.footprint
+	for _, file := range append(seen.readSince(d.settled), seen.transfers...) {
+		writer := d.writers.blocker(file)
+		if writer == nil {
+			continue
+		}
+		users := r.users()[file]
+		if !seen.read[file] { // a copy under way matters only in a source folder
+			if users = r.users()[filepath.Dir(file)]; users == nil {
+				continue
+			}
+		}
+		if busy := d.holdUsers(r, file, users, writer, result); busy != nil {
+			return busy
+		}
+	}
+	return nil
+}
+
 // holdUsers makes a file that is being written a wait of the workloads that use it. If it has
 // to hold the whole directory instead, it returns the blocker for that.
-func (d *Directory) holdUsers(r *rendering, file string, writer *blocker, result *loadResult) *blocker {
-	users := d.inputs.users(r)[file]
+func (d *Directory) holdUsers(r *rendering, file string, users []string, writer *blocker, result *loadResult) *blocker {
 	if users == nil || r.err != nil {
 		return writer
 	}
@@ -55,10 +74,9 @@ func (d *Directory) awaitPassingChanges(r *rendering, result *loadResult) *block
 		d.settling.restart()
 		return nil
 	}
-	users := sync.OnceValue(func() map[string][]string { return d.inputs.users(r) })
 	young := d.settling.update(result.footprint, d.settleTime, func(c *passingChange) bool {
 		if c.users == nil {
-			c.users = users()[c.path]
+			c.users = r.users()[c.path]
 		}
 		return c.users == nil || slices.ContainsFunc(r.site.Workloads, func(w *renderers.Workload) bool {
 			return w.Err == nil && slices.Contains(c.users, w.Name)

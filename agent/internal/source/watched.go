@@ -41,8 +41,9 @@ func (d *Directory) readWatched(r *rendering, result *loadResult) {
 			continue
 		}
 		w.settled = seen
-		for _, c := range w.settling.update(seen, d.settleTime, func(*passingChange) bool { return true }) {
-			result.wait(c.blocker(d.settleTime), Wait{Watched: path, Timed: true})
+		if young := w.settling.update(seen, d.settleTime, func(*passingChange) bool { return true }); young != nil {
+			// One wait is enough, as all of them hold the same.
+			result.wait(young[0].blocker(d.settleTime), Wait{Watched: path, Timed: true})
 		}
 	}
 }
@@ -52,7 +53,7 @@ func (d *Directory) readTree(path string, settled *footprint) (*footprint, *bloc
 	for attempt := 1; ; attempt++ {
 		seen := newFootprint()
 		seen.addTree(path)
-		for _, file := range seen.readSince(settled) {
+		for _, file := range append(seen.readSince(settled), seen.transfers...) {
 			if writer := d.writers.blocker(file); writer != nil {
 				return seen, writer
 			}
