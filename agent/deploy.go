@@ -61,7 +61,7 @@ type Options struct {
 
 func (o Options) policy() plan.Policy {
 	return plan.Policy{
-		Began: time.Now(), Names: o.Names, ExistingOnly: o.ExistingOnly,
+		Began: time.Now(), Names: o.Names, LiftsHolds: true, ExistingOnly: o.ExistingOnly,
 		Force: o.Force, Pull: o.Pull, Prune: o.Prune, NoWait: o.NoWait, Adopt: o.Adopt, LeaveData: o.LeaveData,
 	}
 }
@@ -105,6 +105,9 @@ func (s *Site) Deploy(ctx context.Context, opts Options) (Outcome, error) {
 	}
 	lifted := map[string]plan.Record{}
 	for _, name := range opts.Names {
+		if w := v.Workload(name); w != nil && w.Spec.Err != nil {
+			continue // an agent would start what is on record before the hold could be put back
+		}
 		err := s.executor(v.Policy).Amend(ctx, name, func(r *plan.Record) error {
 			if r.Stopped || r.RolledBackFrom != "" {
 				lifted[name] = *r

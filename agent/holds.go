@@ -249,10 +249,14 @@ func (s *Site) order(ctx context.Context, v *view.Site, name string, change func
 	if outcome.Errors = nil; err != nil || !w.Known() || carriedOut(w) {
 		return outcome, err
 	}
-	s.log.Emit(Event{Phase: Held, Name: name, Kind: w.Kind, Text: "the " + s.config.Command + " was not possible, and leaves no hold"})
+	s.log.Emit(Event{Phase: Held, Name: name, Kind: w.Kind, Text: "the " + s.config.Command + " did not succeed, and leaves no hold"})
 	return outcome, executor.Amend(ctx, name, func(r *plan.Record) error {
-		if r.Holds == after.Holds && r.Target.Equal(after.Target) { // else another refit has moved on
+		switch {
+		case r.Holds != after.Holds: // another refit has moved on
+		case r.Target.Equal(after.Target):
 			*r = before
+		case r.Target.Equal(before.Target): // the earlier revision failed, and the one that it displaced is back
+			r.RolledBackFrom = before.RolledBackFrom
 		}
 		return nil
 	})

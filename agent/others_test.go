@@ -372,3 +372,61 @@ func TestAClockThatStepsFailsNoRevisionAndBlocksNoRetry(t *testing.T) {
 		})
 	}
 }
+
+func TestARollbackThatFailsLeavesNoHold(t *testing.T) {
+	simulate(t, func(s *sim) {
+		s.set("db", "good1")
+		s.deploy()
+		time.Sleep(time.Minute)
+		s.set("web", "client1")
+		s.deploy()
+		s.set("web", "good2")
+		s.deploy()
+		s.set("db", "good2") // which client1 cannot do without for a while
+		s.deploy()
+		if !s.outcome("rollback", rollBackWeb).Failed() {
+			s.Fatal("the rollback passed")
+		}
+		s.expect(s.did(), "stop web good2", "start web client1", "stop web client1", "start web good2")
+		if holds := s.record("web").Holds; holds != (plan.Holds{}) {
+			s.Fatalf("it left %+v", holds)
+		}
+	})
+}
+
+func TestTheAgentDoesNotStartWhatARefusedDeployWasToStart(t *testing.T) {
+	withWeb(t, func(s *sim) {
+		s.set("db", "good1")
+		s.deploy()
+		s.outcome("stop", stopWeb)
+		s.set("web", "'{{ undefined }}'")
+		s.runAgent(time.Minute)
+		s.locked(func() { s.trouble.slowKind = spec.KindProcess })
+		s.expectRefusal("web", "undefined", deployWeb)
+		s.expect(s.runAgent(time.Minute))
+	})
+}
+
+func TestADeployOfADependencyRestartsAFollowerThatHasNeverBeenGood(t *testing.T) {
+	withWeb(t, func(s *sim) {
+		s.set("app", "crash1", "depends_on: {web: {restart: true}}")
+		s.deploy()
+		s.set("web", "good2")
+		s.deployWith(Options{Names: []string{"web"}})
+		s.expect(s.did(), "stop web good1", "start web good2", "stop app crash1", "start app crash1")
+	})
+}
+
+func TestCrashesJustAfterADependencysStartAreNotHeldAgainstALaterWait(t *testing.T) {
+	simulate(t, func(s *sim) {
+		s.set("app", "good1")
+		s.deploy()
+		s.set("db", "good1")
+		s.set("app", "client2", "depends_on: [db]", "ready: {log: serving, timeout: 1m}")
+		s.deployWith(Options{NoWait: true})
+		s.did()
+		time.Sleep(20 * time.Second)
+		s.expect(s.runAgent(time.Minute))
+		s.expectStatus("app", "ready", "")
+	})
+}

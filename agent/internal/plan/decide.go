@@ -59,7 +59,9 @@ func (p *planner) decidePresent(w *Workload) {
 	} else {
 		p.decideDesired(w, step)
 	}
-	if hold := p.operatorHold(w); hold.Held() && (w.Desired != nil || w.Record.Stopped || w.rolledBack()) {
+	// Whoever asks to lift the hold of an invalid workload has to hear why it stays.
+	hidesInvalid := (w.Record.Stopped || w.rolledBack()) && (!p.Policy.LiftsHolds || !p.Policy.named(w.Name))
+	if hold := p.operatorHold(w); hold.Held() && (w.Desired != nil || hidesInvalid) {
 		step.Hold, step.NeedsSlot = hold, false
 	}
 	if !p.Policy.Covers(w.Name) || p.Policy.ExistingOnly && step.Action == Create {

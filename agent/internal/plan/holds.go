@@ -109,10 +109,10 @@ func (w *Workload) rolledBack() bool {
 	return from != "" && !w.Absent() && (w.Desired == nil || w.Desired.Hash == from)
 }
 
-// failure holds a revision that has failed. An operator's command tries again, once.
+// failure holds a revision that has failed. An operator's command tries again, once, but not for a follower that runs another.
 func (p *planner) failure(w *Workload, _ Task) Hold {
 	f := w.Record.FailureOf(w.Desired)
-	triesAgain := !p.Policy.Agent && !p.Policy.Follower(w.Name)
+	triesAgain := !p.Policy.Agent && (!p.Policy.Follower(w.Name) || w.Record.Target.Hash == w.Desired.Hash)
 	if f == nil || triesAgain && !p.meanwhile(f.Time) && !w.Memo.did(Task{Op: Switch, Goal: w.Desired}) {
 		return Hold{}
 	}

@@ -51,6 +51,8 @@ type Policy struct {
 	Adopt bool
 	// LeaveData lets an adoption go on although the workload would not have all of the original's data.
 	LeaveData bool
+	// LiftsHolds says that the holds of the named workloads end, unless those are invalid.
+	LiftsHolds bool
 	// Destroy removes whatever the operator's holds say.
 	Destroy bool
 }

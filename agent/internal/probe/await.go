@@ -187,7 +187,7 @@ func (w *wait) ended(ctx context.Context) (bool, error) {
 		if w.crash = "crash-looping"; inst.State == runtime.Restarting || inst.ExitCode != 0 {
 			w.crash += fmt.Sprintf(", exit code %d", inst.ExitCode)
 		}
-		if !w.backingOff && !time.Now().Before(w.CrashesUntil) {
+		if !w.crashExcused() {
 			return true, w.failure(ctx, w.crash)
 		}
 		w.Restarts, w.backingOff = inst.Restarts, inst.State == runtime.Restarting
@@ -199,6 +199,18 @@ func (w *wait) ended(ctx context.Context) (bool, error) {
 		w.backingOff = false
 	}
 	return false, nil
+}
+
+// crashExcused reports whether the latest crash came before CrashesUntil, which may be long before it is seen.
+func (w *wait) crashExcused() bool {
+	switch inst := w.Instance; {
+	case time.Now().Before(w.CrashesUntil):
+		return true
+	case inst.State == runtime.Restarting:
+		return w.backingOff && inst.Restarts == w.Restarts
+	default: // Some engines count a restart only once it has been made.
+		return w.backingOff || !inst.StartedAt.IsZero() && inst.StartedAt.Before(w.CrashesUntil)
+	}
 }
 
 func (w *wait) timedOut(ctx context.Context, lastAnswer error) error {

@@ -318,3 +318,16 @@ func TestAHealthCheckThatIsNotDueYetIsRunByTheWait(t *testing.T) {
 		})
 	}
 }
+
+func TestOnlyACrashBeforeTheDependenciesHaveSettledIsExcused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, began := start(t, "", spec.Rules{}, idle), time.Now()
+		s.CrashesUntil = began.Add(10 * time.Second)
+		// Each start ends so soon that it is never seen running.
+		s.Driver = altered{s.Driver, func(inst *runtime.Instance) error {
+			inst.State, inst.ExitCode, inst.Restarts = runtime.Restarting, 1, 1+int(time.Since(began)/(8*time.Second))
+			return nil
+		}}
+		expect(t, s, outcome{verdict: "crash-looping, exit code 1", after: 16 * time.Second})
+	})
+}

@@ -98,7 +98,7 @@ func used(ctx context.Context, lister runtime.StorageLister, st *store.Store, w 
 	}
 	for _, ref := range refs {
 		rev := goal
-		if ref.Hash != goal.Hash {
+		if rev.Facts = ref.Facts; ref.Hash != goal.Hash { // under one hash, another image may declare other volumes
 			content, err := st.Revision(w.Name, ref)
 			if err != nil || content == nil || content.Kind != goal.Definition.Kind() {
 				continue // a damaged revision must not keep its successor from starting

@@ -1,10 +1,15 @@
 package storage
 
 import (
+	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"testing"
 	"time"
+
+	"refit/agent/internal/plan"
+	"refit/runtime"
 )
 
 func TestAPathLiesUnderTheMountOfItsNearestFolder(t *testing.T) {
@@ -45,5 +50,23 @@ func TestOnlyWhatABootTookFromTmpIsNotMissed(t *testing.T) {
 	earlierBoot := time.Unix(1, 0)
 	if !lostAtBoot("/tmp/cache", earlierBoot) || lostAtBoot("/tmp/cache", time.Now()) || lostAtBoot("/tmpfiles/cache", earlierBoot) {
 		t.Error("want only a path in /tmp, and only from before this boot")
+	}
+}
+
+// imageVolumes is an engine on which each image declares a volume of its own, and none of them exists.
+type imageVolumes struct{ runtime.Driver }
+
+func (imageVolumes) Storage(_ context.Context, rev runtime.Revision) ([]runtime.Storage, error) {
+	return []runtime.Storage{{Name: "volume of " + rev.Facts[runtime.FactImage], Missing: true}}, nil
+}
+
+func TestAVolumeThatComesWithANewImageOfTheSameTagIsNotMissed(t *testing.T) {
+	good := plan.Ref{Hash: "a", Facts: runtime.Facts{runtime.FactImage: "old"}}
+	w := &plan.Workload{Name: "db", Record: plan.Record{Good: []plan.Ref{good}}}
+	for image, missed := range map[string]bool{"old": true, "new": false} {
+		goal := runtime.Revision{Tag: runtime.Tag{Hash: "a", Facts: runtime.Facts{runtime.FactImage: image}}}
+		if _, err := Check(t.Context(), imageVolumes{}, nil, w, goal); errors.As(err, new(*MissingError)) != missed {
+			t.Errorf("the %s image gives %v", image, err)
+		}
 	}
 }
