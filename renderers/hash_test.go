@@ -126,11 +126,8 @@ func TestEquivalentSpellingsHashAlike(t *testing.T) {
 		{"gpus: all", "gpus: [{count: all, capabilities: [gpu]}]", "gpus: [{}]"},
 		{"ulimits: {nofile: 5}", "ulimits: {nofile: {hard: 5, soft: 5}}"},
 		{"healthcheck: {test: a b, interval: 90s}", "healthcheck: {test: [CMD-SHELL, a b], interval: 1m30s}"},
-		{"healthcheck: {disable: true, retries: 2}", "healthcheck: {test: [NONE]}"},
-		{
-			"healthcheck: {test: [NONE]}", "healthcheck: {test: NONE, interval: 30}", "healthcheck: {test: none}", "healthcheck: {test: [None]}",
-			"healthcheck: {test: [CMD-SHELL, NONE]}", "healthcheck: {test: [CMD, NONE]}", `healthcheck: {test: "NONE\n"}`, `healthcheck: {test: "{{ 'NONE' }}"}`,
-		},
+		{"healthcheck: {disable: true, retries: 2}", "healthcheck: {test: [NONE]}", "healthcheck: {test: [None]}"},
+		{"healthcheck: {test: NONE}", "healthcheck: {test: [CMD-SHELL, NONE]}"},
 		{"cpuset: 0,1", `cpuset: "0, 1"`},
 		{"stop_signal: SIGQUIT", "stop_signal: quit", "stop_signal: 3"},
 		{"restart: no", `restart: "{{ false }}"`},

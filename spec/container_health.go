@@ -28,7 +28,7 @@ func (v *healthTest) unmarshalNode(d *decoder, n node, name string) {
 	}
 	switch {
 	case len(words) == 0:
-	case isNone(words[0]), len(words) == 2 && isTestForm(words[0]) && isNone(words[1]):
+	case strings.EqualFold(words[0], "NONE"):
 		*v = healthTest{"NONE"}
 	case len(words) > 1 && isTestForm(words[0]):
 		*v = healthTest(words)
@@ -38,9 +38,6 @@ func (v *healthTest) unmarshalNode(d *decoder, n node, name string) {
 }
 
 func isTestForm(word string) bool { return word == "CMD" || word == "CMD-SHELL" }
-
-// isNone also takes the word where a command would stand, as Kolla writes it.
-func isNone(word string) bool { return strings.EqualFold(strings.TrimSpace(word), "NONE") }
 
 func (e healthcheckEntry) healthcheck() *Healthcheck {
 	if e.Disable || len(e.Test) > 0 && e.Test[0] == "NONE" {

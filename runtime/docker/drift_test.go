@@ -93,6 +93,14 @@ func TestTheHealthCommandIsTheSpecsOrTheImages(t *testing.T) {
 	}
 }
 
+func TestNONEInPlaceOfACommandTurnsTheHealthCheckOff(t *testing.T) {
+	s := newSite(t)
+	c := idle()
+	c.Healthcheck = &spec.Healthcheck{Test: []string{"CMD-SHELL", "NONE"}}
+	inst := s.stage(s.revision("web", c))
+	s.equal(lab.Run(t, "docker", "inspect", "--format={{.Config.Healthcheck.Test}}", inst.ID), "[NONE]")
+}
+
 func TestAPauseLeavesAContainerHealthy(t *testing.T) {
 	s := newSite(t)
 	c := idle()

@@ -34,7 +34,7 @@ func addHealth(inst *runtime.Instance, c container.InspectResponse) {
 
 // healthCommand is what the engine runs as the check, or nil. A container's config includes its image's.
 func healthCommand(config *container.Config) []string {
-	if config.Healthcheck == nil || len(config.Healthcheck.Test) < 2 {
+	if config.Healthcheck == nil || len(config.Healthcheck.Test) < 2 || meansNone(config.Healthcheck.Test) {
 		return nil
 	}
 	switch test := config.Healthcheck.Test; {
@@ -47,4 +47,10 @@ func healthCommand(config *container.Config) []string {
 	default:
 		return slices.Concat([]string{"/bin/sh", "-c"}, test[1:])
 	}
+}
+
+// meansNone reports whether a test has NONE where its command would stand, as Kolla writes it. The spec keeps
+// that spelling, as it is part of the hash of containers that run.
+func meansNone(test []string) bool {
+	return len(test) == 2 && strings.EqualFold(strings.TrimSpace(test[1]), "NONE")
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/docker/docker/client"
 	"golang.org/x/sync/errgroup"
 
+	"refit/internal/foreign"
 	"refit/runtime"
 	"refit/spec"
 )
@@ -162,7 +163,9 @@ func (e *engine) inspect(ctx context.Context, inst *runtime.Instance, settled bo
 }
 
 func (e *engine) addDetails(ctx context.Context, inst *runtime.Instance, c container.InspectResponse) error {
-	inst.State = state(c)
+	if inst.State = state(c); inst.State == runtime.Exited && foreign.StoppedFromOutside(ctx, e.Client, c) {
+		inst.State = runtime.Stopped
+	}
 	inst.StartedAt = parseTime(c.State.StartedAt)
 	inst.Restarts = c.RestartCount
 	inst.ExitCode = c.State.ExitCode

@@ -114,6 +114,9 @@ func (s *resolvedSpec) config(labels map[string]string) *container.Config {
 			Test: h.Test, Interval: h.Interval, Timeout: h.Timeout,
 			StartPeriod: h.StartPeriod, StartInterval: h.StartInterval, Retries: h.Retries,
 		}
+		if meansNone(h.Test) {
+			config.Healthcheck.Test = []string{"NONE"}
+		}
 	}
 	return config
 }
