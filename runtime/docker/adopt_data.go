@@ -297,6 +297,8 @@ var (
 	scratchFile = regexp.MustCompile(`^/(?:tmp|run|dev|var/(?:tmp|run|lock|cache|log))/|/(?:__pycache__|\.cache|\.npm)/|\.(?:pid|sock|lock|pyc)$|/docker-init$|/\.\w+_history$`)
 	// setupFile is where entrypoints and package managers put config and programs.
 	setupFile = regexp.MustCompile(`^/(?:etc|s?bin|lib|lib64|usr/(?:local/)?(?:s?bin|etc|lib|lib64|libexec|include)|usr/share/(?:doc|man|locale|ca-certificates)|var/lib/(?:apt|dpkg|rpm|kolla))/`)
+	// workFile is a program's own cache, log or temporary file, or what a client leaves that a health check runs.
+	workFile = regexp.MustCompile(`/(?:caches?|te?mp|logs?|\.mongodb)/|/\.(?:viminfo|lesshst|wget-hsts)$`)
 	// dataFile is named like data.
 	dataFile = regexp.MustCompile(`(?i)^/(?:var/lib|srv)/|data|/(?:db|uploads?|storage|media|backups?)/|\.(?:db|sqlite3?|rdb|aof)$`)
 )
@@ -343,7 +345,7 @@ func (e *engine) compareOwnFiles(ctx context.Context, c *comparison) error {
 		case mounted == typeBind || mounted == typeVolume: // so it is meant to last
 			data = append(data, name)
 		case scratchFile.MatchString(name), path.Ext(name) == ".log" && !dataFile.MatchString(name):
-		case !setupFile.MatchString(name) && (writtenLater || dataFile.MatchString(name)):
+		case !setupFile.MatchString(name) && (writtenLater && !workFile.MatchString(name) || dataFile.MatchString(name)):
 			data = append(data, name)
 		default:
 			others = append(others, name)

@@ -132,7 +132,8 @@ func TestAdoptionByNameLeavesNoDataBehindWithoutTheFlag(t *testing.T) {
 
 	declare(`"` + data + `.moved:/data"`)
 	s.docker("exec", name, "sh", "-c", "mkdir -p /var/lib/db /tmp; echo row | tee /var/lib/db/table /notes /tmp/scratch /etc/made.conf; touch -d 2020-01-01 /notes")
-	s.Exits(1, adopt, "it has written /notes, /var/lib/db/table outside its volumes", "goes with it: /etc/made.conf;")
+	s.docker("exec", name, "sh", "-c", "mkdir -p /app/cache; echo page > /app/cache/a; touch -d 2020-01-01 /app/cache/a")
+	s.Exits(1, adopt, "it has written /notes, /var/lib/db/table outside its volumes", "goes with it: /app/cache/a, /etc/made.conf;")
 	s.Exits(0, append(adopt, "--leave-data"), "data is left behind: it has written /notes", "took the place of")
 	if got := s.docker("exec", name, "cat", "/data/rows"); got != "precious" {
 		t.Errorf("it has %q", got)
