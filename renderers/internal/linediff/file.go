@@ -13,7 +13,8 @@ const maxValueLines = 200
 
 var (
 	// nameField and valueField are the halves of a setting that is written as a record, such as {name: PASSWORD, value: x}.
-	nameField  = regexp.MustCompile(`(?i)(?:name|key|\bid|\bvar|variable|\bkind|\benv)["']?\s*(?:=>|[=:>])\s*["']?([\w./:-]+)`)
+	nameField = regexp.MustCompile(`(?i)(?:name|key|\bid|\bvar|variable|\bkind|\benv|\boption|\bparam(?:eter)?|\bsetting)["']?\s*(?:=>|[=:>])\s*["']?` +
+		`([\w ./-]+(?m:["'\r]|$)|[\w./:-]+)`)
 	valueField = regexp.MustCompile(`(?i)(?:^|[^/\w.-])(?:[\w.-]*(?:values?|data)|val|default|content)["']?[ \t]*(?:=>|[=:>])[ \t]*|<[\w:.-]*value\s[^<>]*>`)
 	// recordEnd is a list's next item, a brace, a section, or the end of an element that holds others or none.
 	recordEnd = regexp.MustCompile(`(?m)^[ \t]*(?:-\s|[{}]|\[[^{\n]*\]\s*$|---)|\}\s*,\s*\{|</[\w:.-]+>\s*</|/>`)
@@ -55,7 +56,7 @@ func namedValues(text string) (offsets []int) {
 	start := 0
 	for _, end := range append(recordEnd.FindAllStringIndex(text, -1), []int{len(text), len(text)}) {
 		record := text[start:end[0]]
-		if mentionsSecret(record) && slices.ContainsFunc(nameField.FindAllStringSubmatch(record, -1), func(name []string) bool { return LooksSecret(name[1]) }) {
+		if mentionsSecret(record) && slices.ContainsFunc(nameField.FindAllStringSubmatch(record, -1), func(name []string) bool { return LooksSecret(strings.TrimRight(name[1], " \r\"'")) }) {
 			for _, value := range valueField.FindAllStringIndex(record, -1) {
 				offsets = append(offsets, start+value[1])
 			}

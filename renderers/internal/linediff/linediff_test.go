@@ -83,6 +83,7 @@ func TestTheValueOfARecordWithATellingNameIsMasked(t *testing.T) {
 		"<property>\n  <name>ssl.password</name>\n  <description>Why.</description>\n\t<value>\n%s\n</value>\n</property>",
 		`<add value="%s" key="Password"/>`, "<property\n  name=\"password\"\n  value=\"%s\"/>", "<Env value='%s'\n     name='DB_PWD' />",
 		"<param-name>dbPassword</param-name>\n<param-value>%s</param-value>", "[[env]]\nname = \"TOKEN\"\nvalue = \"%s\"", "env.0.name=PASSWORD\nenv.0.value=%s",
+		"- option: password\n  value: %s", "- param: password\n  value: %s", "- name: Admin password\n  value: %s",
 		"kind: Secret\nmetadata:\n  name: db\nstringData:\n  login: %s",
 	} {
 		hidden(t, format)
