@@ -129,6 +129,9 @@ func Refusal(w *renderers.Workload) error {
 	return nil
 }
 
+// IsMountedBy reports whether a workload has a bind mount of a part of the directory.
+func IsMountedBy(w *renderers.Workload) bool { return len(mountsInside(w)) > 0 }
+
 func mountsInside(w *renderers.Workload) []spec.Mount {
 	c, _ := w.Definition.(*spec.Container)
 	return slices.DeleteFunc(slices.Clone(cmp.Or(c, &spec.Container{}).Mounts), func(m spec.Mount) bool {

@@ -1,6 +1,7 @@
 package gitrepo
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -31,9 +32,19 @@ func (m Mirror) Last(ctx context.Context) string {
 	return commit
 }
 
-// Export is Repo.Export, and fetches the submodules in the folder. It fails unless it gets them all.
-func (m Mirror) Export(ctx context.Context, commit, folder, into string) error {
-	return m.repo().export(ctx, commit, folder, into, m.fetchSubmodule)
+// Export is Repo.Export, and fetches the submodules in the folder. If one cannot be fetched, it
+// fails unless usable, which is called once the rest is written, finds that good enough.
+func (m Mirror) Export(ctx context.Context, commit, folder, into string, usable func() bool) error {
+	var unfetched error
+	err := m.repo().export(ctx, commit, folder, into, func(ctx context.Context, parent Repo, sub submodule) (*Repo, error) {
+		repo, err := m.fetchSubmodule(ctx, parent, sub)
+		unfetched = cmp.Or(unfetched, err)
+		return repo, ctx.Err()
+	})
+	if unfetched != nil && (err != nil || !usable()) {
+		return unfetched
+	}
+	return err
 }
 
 func (r Repo) fetch(ctx context.Context, env []string, refspecs ...string) error {

@@ -7,11 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"refit/internal/checkout"
 	"refit/internal/gitrepo"
 	"refit/internal/statefile"
+	"refit/renderers"
 )
 
 const (
@@ -21,6 +23,9 @@ const (
 
 // Git keeps a directory at a repository's latest commit.
 type Git struct {
+	// Host is the one that the directory is rendered for. Without it, every submodule counts as needed.
+	Host string
+
 	ref, path string
 	home      checkout.Home
 	mirror    gitrepo.Mirror
@@ -88,11 +93,23 @@ func (g *Git) follow(ctx context.Context) (string, error) {
 
 // checkOut returns the commit, or "" if the directory showed it whole already.
 func (g *Git) checkOut(ctx context.Context, commit string) (string, error) {
-	changed, err := g.home.Ensure(commit, &g.verifier, func(dir string) error { return g.mirror.Export(ctx, commit, g.path, dir) })
+	changed, err := g.home.Ensure(commit, &g.verifier, func(dir string) error {
+		return g.mirror.Export(ctx, commit, g.path, dir, func() bool { return g.doesWithoutSubmodules(dir) })
+	})
 	if errors.Is(err, gitrepo.ErrNoFolder) {
 		return "", fmt.Errorf("commit %.8s has no folder %s; correct --path", commit, g.path)
 	} else if err != nil || !changed {
 		return "", err
 	}
 	return commit, nil
+}
+
+// doesWithoutSubmodules reports whether a directory surely needs none of those that were left empty.
+// The renderer refuses one that it reads, but does not look into a bind mount.
+func (g *Git) doesWithoutSubmodules(dir string) bool {
+	if g.Host == "" {
+		return false
+	}
+	site, err := Open(dir, g.Host).Load()
+	return err == nil && !slices.ContainsFunc(site.Workloads, func(w *renderers.Workload) bool { return w.Err != nil || checkout.IsMountedBy(w) })
 }

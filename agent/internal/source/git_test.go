@@ -16,7 +16,9 @@ func newFollower(t *testing.T) (base string, g *Git) {
 	base, _ = newSite(t)
 	sh(t, base, commitAll)
 	t.Setenv("GIT_CONFIG_GLOBAL", base+"/.git/user")
-	return base, FollowGit(t.TempDir(), base, "", "site")
+	g = FollowGit(t.TempDir(), base, "", "site")
+	g.Host = "host"
+	return base, g
 }
 
 // synced describes the directory after a Sync, and gives that one's error.
@@ -60,6 +62,15 @@ func TestSubmodulesAreFetchedAsFarAsGitAllows(t *testing.T) {
 
 	sh(t, base, "git config -f .gitmodules submodule.site/conf.d/lib.update none; git commit -qm skip .gitmodules")
 	expectSynced(t, g, `error: "conf.d/lib" is a git submodule that has not been fetched`, "")
+}
+
+func TestASubmoduleThatCannotBeFetchedHoldsACommitOnlyIfItMayBeNeeded(t *testing.T) {
+	base, g := newFollower(t)
+	sh(t, base, addSubmodules+"git mv site/conf.d/lib site/theme; "+commitAll)
+	expectSynced(t, g, "one", "")
+	write(t, base+"/site/refit.d/web.yaml", "containers: {web: {image: web, volumes: ['./theme:/theme:ro']}}")
+	sh(t, base, "printf two > site/files/app.conf; "+commitAll)
+	expectSynced(t, g, "one", "cannot fetch the submodule site/theme")
 }
 
 func TestTheDirectoryMayLieInASubmodule(t *testing.T) {
