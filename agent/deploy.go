@@ -192,7 +192,7 @@ type Destroyed struct {
 // which would bring them back.
 func (s *Site) Destroy(ctx context.Context, data bool) (Destroyed, error) {
 	result := Destroyed{Purged: []string{}}
-	if err := s.claim(); err != nil {
+	if err := s.claimForOrder(); err != nil {
 		return result, err
 	}
 	wasPaused, _ := s.store.Paused() // the view reports an error

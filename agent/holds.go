@@ -22,7 +22,7 @@ const engineTimeout = 30 * time.Second
 // Pause keeps refit from changing a workload or, for "", keeps the agent from changing the site.
 func (s *Site) Pause(ctx context.Context, name string) error {
 	if name == "" {
-		if err := s.claim(); err != nil {
+		if err := s.claimForOrder(); err != nil {
 			return err
 		}
 		return s.store.SetPaused(true)
@@ -206,7 +206,7 @@ func (s *Site) viewFor(ctx context.Context, name string) (*view.Site, error) {
 	if err := s.checkNames(v, policy.Names...); err != nil {
 		return nil, err
 	}
-	return v, s.claim()
+	return v, s.claimForOrder()
 }
 
 // observeKnown fills the view, and refuses if the workload's engine does not answer.

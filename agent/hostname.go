@@ -85,12 +85,20 @@ func guessHost(given string, stored *store.Store, sourceAs func(host string) des
 }
 
 // checkHost refuses a change that is meant for another host. The machine's own name always means this one.
-func (s *Site) checkHost() error {
-	if machine, _ := os.Hostname(); s.unconfirmedHost == "" || s.unconfirmedHost == machine {
+func (s *Site) checkHost(known, given string) error {
+	if machine, _ := os.Hostname(); known == "" || given == "" || given == known || given == machine {
 		return nil
 	}
 	return fmt.Errorf("this host runs site %s as %s, not %s, and refit changes only the host that it runs on; if you mean this one, pass --host %[2]s",
-		s.name, s.config.Host, s.unconfirmedHost)
+		s.name, known, given)
+}
+
+// claimForOrder is claim for a hold or a destroy. Those would hit the wrong host even if both have the same config.
+func (s *Site) claimForOrder() error {
+	if err := s.checkHost(s.store.Host(), s.givenHost); err != nil && !s.config.RenameHost {
+		return err
+	}
+	return s.claim()
 }
 
 // rememberHost stores the name that the site is deployed as.

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -56,5 +57,28 @@ func TestAHostNameThatChangesNothingIsTaken(t *testing.T) {
 	body := "bridges: {br0: {ports: [eth0]}}\ncontainers: {web: {image: a, interfaces: [{bridge: br0, address: 10.0.0.2/24, mac: '02:00:00:00:00:01'}]}}"
 	if host, problem := openAs(t, body, false); host != "new" || problem != "" {
 		t.Errorf("got the host %q and the problem %q", host, problem)
+	}
+}
+
+func TestAnOrderForAnotherHostIsRefusedEvenIfBothHaveTheSameConfig(t *testing.T) {
+	dir, state := t.TempDir(), t.TempDir()
+	err := errors.Join(
+		os.WriteFile(filepath.Join(dir, "refit.yaml"), []byte("site: alike\nbridges: {br0: {ports: [eth0]}}"), 0o600),
+		store.Open(state, "alike").BindHost(dir, "node1"),
+	)
+	s, openErr := Open(Config{
+		Dir: dir, StateDir: state, Host: "node2", Engines: map[spec.Kind]func(runtime.Site) runtime.Driver{},
+		Bridges: func(runtime.Site) runtime.Bridges { return nil },
+	})
+	if err = errors.Join(err, openErr); err != nil {
+		t.Fatal(err)
+	}
+	_, resumeErr := s.Resume(t.Context(), "")
+	pauseErr := s.Pause(t.Context(), "")
+	_, destroyErr := s.Destroy(t.Context(), true)
+	for command, err := range map[string]error{"resume": resumeErr, "pause": pauseErr, "destroy": destroyErr} {
+		if err == nil || !strings.Contains(err.Error(), "as node1, not node2") {
+			t.Errorf("%s gave %v", command, err)
+		}
 	}
 }

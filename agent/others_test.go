@@ -430,3 +430,14 @@ func TestCrashesJustAfterADependencysStartAreNotHeldAgainstALaterWait(t *testing
 		s.expectStatus("app", "ready", "")
 	})
 }
+
+func TestAForcedChangeThatIsRefusedRestartsNoFollower(t *testing.T) {
+	withWeb(t, func(s *sim) {
+		s.set("app", "good1", "depends_on: {web: {restart: true}}")
+		s.deploy()
+		s.engines[spec.KindContainer].Unmount(siteName, "web")
+		s.expectRefusal("app", "its volume web is missing", func(p *process) (Outcome, error) {
+			return p.Deploy(p.ctx, Options{Names: []string{"web"}, Force: true})
+		})
+	})
+}

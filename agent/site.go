@@ -84,8 +84,8 @@ type Site struct {
 	// otherDirectory and warnings are noted at the start, as a change makes this directory the site's.
 	otherDirectory string
 	warnings       []string
-	// unconfirmedHost is a name that was given in place of the one in config, and could change something.
-	unconfirmedHost string
+	// givenHost is the name that was asked for. unconfirmedHost is the same if that could change something, and so is not the one in config.
+	givenHost, unconfirmedHost string
 	// hostUnverified is set until a fleet has said whether it knows this machine by another name.
 	hostUnverified atomic.Bool
 }
@@ -112,12 +112,13 @@ func Open(config Config) (*Site, error) {
 	if err != nil {
 		return nil, err
 	}
+	given := config.Host
 	config.Host = host.name
 	s, err := open(config, name, host.source)
 	if err != nil {
 		return nil, err
 	}
-	if s.locks, s.unconfirmedHost = locks, host.unconfirmed; host.warning != "" {
+	if s.locks, s.givenHost, s.unconfirmedHost = locks, given, host.unconfirmed; host.warning != "" {
 		s.log.Emitf(Held, "%s", host.warning)
 	}
 	return s, nil
@@ -208,7 +209,7 @@ func (s *Site) claim() error {
 			return fmt.Errorf("%s keeps the state of site %s in %s; pass that as --state", agent, s.name, agent.State)
 		}
 	}
-	if err := s.checkHost(); err != nil {
+	if err := s.checkHost(s.config.Host, s.unconfirmedHost); err != nil {
 		return err
 	}
 	return s.store.Bind(s.config.Dir)

@@ -59,11 +59,12 @@ func Write[T any](path string, data T) error {
 
 // Unwritable says why a folder takes no writes, as in "is on a full disk", or returns "".
 func Unwritable(dir string) string {
+	const fewBlocks = 8 // what a removed log or a replaced file frees is too little for a change
 	var disk unix.Statfs_t
 	switch known := unix.Statfs(dir, &disk) == nil; {
 	case errors.Is(unix.Access(dir, unix.W_OK), unix.EROFS):
 		return "is on a read-only file system"
-	case known && disk.Blocks > 0 && disk.Bavail == 0:
+	case known && disk.Blocks > 0 && disk.Bavail < fewBlocks:
 		return "is on a full disk"
 	case known && disk.Files > 0 && disk.Ffree == 0:
 		return "is on a disk that has no free inodes"

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/google/renameio/v2"
+	"golang.org/x/sys/unix"
 
 	"refit/internal/statefile"
 	"refit/runtime"
@@ -88,6 +89,7 @@ func (s store) logsRoot() string               { return filepath.Join(s.dir, "lo
 func (s store) dataRoot() string               { return filepath.Join(s.dir, "data") }
 func (s store) scratchRoot() string            { return filepath.Join(s.dir, "scratch") }
 func (s store) recordPath(id string) string    { return filepath.Join(s.recordsDir(), id+".json") }
+func (s store) removedPath(id string) string   { return filepath.Join(s.dir, "removed-"+id) }
 func (s store) logDir(id string) string        { return filepath.Join(s.logsRoot(), id) }
 func (s store) scratchDir(id string) string    { return filepath.Join(s.scratchRoot(), id) }
 func (s store) dataDir(workload string) string { return filepath.Join(s.dataRoot(), workload) }
@@ -110,6 +112,7 @@ func (s store) ids(workload string) ([]string, error) {
 			ids = append(ids, id)
 		}
 	}
+	ids = slices.DeleteFunc(ids, s.hidden)
 	return ids, err
 }
 
@@ -177,7 +180,30 @@ func (s store) logDirFor(id string) string {
 }
 
 // remove deletes an instance's files. The record goes last, so that an interrupted removal is still listed.
+// On a read-only file system, it hides the instance until its files can go.
 func (s store) remove(id string) error {
+	err := s.removeFiles(id)
+	switch {
+	case s.fallbackDir == "":
+		return err
+	case errors.Is(err, unix.EROFS):
+		return errors.Join(os.MkdirAll(s.fallbackDir, 0o700), os.WriteFile(s.fallback().removedPath(id), nil, 0o600))
+	case err != nil:
+		return err
+	}
+	return errors.Join(s.fallback().removeFiles(id), removeIfExists(s.fallback().removedPath(id)))
+}
+
+// hidden reports whether the instance has been removed, and its files cannot be deleted yet.
+func (s store) hidden(id string) bool {
+	if s.fallbackDir == "" {
+		return false
+	}
+	_, err := os.Stat(s.fallback().removedPath(id))
+	return err == nil && errors.Is(unix.Access(s.dir, unix.W_OK), unix.EROFS)
+}
+
+func (s store) removeFiles(id string) error {
 	entries, err := readDirIfExists(s.recordsDir())
 	errs := []error{err, removeIfExists(s.logDir(id))}
 	for _, entry := range entries {
@@ -188,10 +214,7 @@ func (s store) remove(id string) error {
 	if err := errors.Join(errs...); err != nil {
 		return err
 	}
-	if err := removeIfExists(s.recordPath(id)); err != nil || s.fallbackDir == "" {
-		return err
-	}
-	return s.fallback().remove(id)
+	return removeIfExists(s.recordPath(id))
 }
 
 // removeIfExists looks first, as a read-only file system refuses even to remove what it does not have.

@@ -3,11 +3,14 @@ package execute
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
+	"refit/agent/internal/event"
 	"refit/agent/internal/plan"
 	"refit/agent/internal/storage"
+	"refit/agent/internal/store"
 	"refit/runtime"
 )
 
@@ -27,7 +30,7 @@ func (r *run) checkStorage(ctx context.Context) (map[string]string, error) {
 func (r *run) noteStorage(ctx context.Context, inst runtime.Instance) error {
 	mounts, err := r.checkStorage(ctx)
 	if lost, ok := errors.AsType[*storage.MissingError](err); ok && lost.Unmounted && r.startedByEngine(inst) {
-		return errors.Join(err, r.stop(context.WithoutCancel(ctx), []runtime.Instance{inst}))
+		return r.stopWithoutStorage(ctx, inst, err)
 	} else if ok {
 		return nil // it runs on what it has open, and its next start is refused
 	}
@@ -37,6 +40,44 @@ func (r *run) noteStorage(ctx context.Context, inst runtime.Instance) error {
 	}
 	record.Mounts, record.EmptyStorage = mounts, nil
 	return r.save(record)
+}
+
+func (r *run) stopWithoutStorage(ctx context.Context, inst runtime.Instance, missing error) error {
+	const why = "the engine started it without its storage"
+	if err := r.stop(context.WithoutCancel(ctx), []runtime.Instance{inst}); err != nil {
+		return errors.Join(missing, err)
+	}
+	change := r.event(event.Changing)
+	change.Action, change.Reasons = string(plan.Stop), []string{why}
+	r.log(change, store.Done)
+	return fmt.Errorf("stopped, as %s: %w", why, missing)
+}
+
+// LearnMounts notes where the good workloads have their storage, if an earlier release started them.
+// What it cannot learn now is noted at their next start.
+func (x *Executor) LearnMounts(ctx context.Context) {
+	names, _ := x.Store.Names()
+	for _, name := range names {
+		record, _ := x.Store.Record(name)
+		if record.Mounts != nil || len(record.Good) == 0 {
+			continue
+		}
+		content, _ := x.Store.Revision(name, record.LastGood())
+		if content == nil {
+			continue
+		}
+		asking, cancel := context.WithTimeout(ctx, callTimeout)
+		mounts, _ := storage.Check(asking, x.Drivers[content.Kind], x.Store, &plan.Workload{Name: name, Record: record}, x.Store.ForDriver(content, record.LastGood().Facts))
+		if cancel(); mounts == nil {
+			continue
+		}
+		_ = x.Amend(ctx, name, func(now *plan.Record) error {
+			if now.Equal(record) {
+				now.Mounts = mounts
+			}
+			return nil
+		})
+	}
 }
 
 // startedByEngine reports whether inst runs on a start that refit neither made nor has judged.

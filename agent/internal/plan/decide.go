@@ -296,9 +296,10 @@ func (p transition) reasonsToRenew(inst runtime.Instance) Reasons {
 	return reasons
 }
 
-// forced reports whether --force applies. It spares a job that was not named, such as a migration.
+// forced reports whether --force applies. It spares a job that was not named, such as a migration, and
+// a follower, which restarts only if its dependency does.
 func (p transition) forced() bool {
-	return p.Policy.Force && p.firstSwitch() && (p.goal.Rules.Job == "" || p.Policy.named(p.w.Name))
+	return p.Policy.Force && p.firstSwitch() && !p.Policy.Follower(p.w.Name) && (p.goal.Rules.Job == "" || p.Policy.named(p.w.Name))
 }
 
 // owesFreshStart gives a broken workload one more start per command or fleet resume. A start made

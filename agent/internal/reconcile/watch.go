@@ -33,6 +33,7 @@ func (l *loop) startAgent() {
 			l.send(rescanDue)
 		}
 	})
+	l.helpers.Go(func() { l.Executor.LearnMounts(l.ctx) })
 	l.helpers.Go(func() {
 		for wait.Sleep(l.ctx, flushEvery) {
 			l.Executor.Flush(l.ctx)
