@@ -196,6 +196,7 @@ func TestTheLastGoodImageOutlastsAPruneAndARollbackWithoutItChangesNothing(t *te
 		upgrade("third")
 		engine.Prune(true)
 		s.expectRefusal("web", "no longer on this host", rollBackWeb)
+		s.expectRefusal("web", "so nothing was changed", rollBackWeb) // it is found out before the order is on record
 		s.stopByHand("web", true)
 		s.expect(s.runAgent(time.Second), "start web good1")
 	})
@@ -228,6 +229,11 @@ func TestARefusedDeployLiftsNoHold(t *testing.T) {
 		s.did()
 		s.set("web", "'{{ undefined }}'")
 		s.expectRefusal("web", "undefined", deployWeb)
+
+		// This is found out only once the hold has been lifted.
+		s.set("web", "good1")
+		s.engines[spec.KindContainer].Unmount(siteName, "web")
+		s.expectRefusal("web", "its volume web is missing", deployWeb)
 	})
 }
 
