@@ -65,11 +65,14 @@ func (s *session) mayClaim(ctx context.Context) (change, int64, error) {
 		lease = kv.Lease
 	}
 	alive, last := own.alive[s.host], own.contacts[s.host]
-	// A restore brings back claims from before this machine's last.
-	superseded := last.version < s.memory.Contact
+	// A restore brings back claims from before this machine's last. One made since the loss is newer, whatever its version.
+	superseded := last.version < s.memory.Contact && last.version <= s.recovery.value.Began
 	foreign := last.value.Machine != s.self.Machine && !superseded
-	// A machine that has lost its identity is known by the workloads that it still has.
-	stranger := foreign && s.owes(s.host) && !slices.ContainsFunc(s.hooks.Present(ctx), func(name string) bool { return s.holds(s.host, name) })
+	// A machine that has lost its identity is known by the workloads that it still has. One that has kept it
+	// is not, as a machine that was fenced and replaced has those too.
+	replaced := last.exists() && s.self.Lease != 0
+	stranger := foreign && s.owes(s.host) &&
+		(replaced || !slices.ContainsFunc(s.hooks.Present(ctx), func(name string) bool { return s.holds(s.host, name) }))
 	switch {
 	case alive.exists() && last.value.Machine != s.self.Machine && (stranger || !s.owes(s.host)):
 		err = nameTaken{fmt.Errorf("another machine is in the fleet as %s; give this one its own name with --host, or stop the other's agent", s.host)}

@@ -155,7 +155,6 @@ func (s *session) recover(ctx context.Context) (wentBack bool, err error) {
 			return false, nil
 		}
 		wentBack = true
-		s.interrupt(errWentBack)
 		left, err := s.remains(ctx)
 		if err != nil {
 			return true, err

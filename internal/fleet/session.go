@@ -66,6 +66,8 @@ func (m *Member) attend(parent context.Context) error {
 	}
 	if err := s.claimName(ctx, wentBack); err != nil {
 		return err
+	} else if wentBack { // only now, or a host that is refused would say both things by turns
+		m.interrupt(errWentBack)
 	}
 	defer func() {
 		if parent.Err() != nil {

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"refit/internal/lab"
+	"refit/test/internal/rig"
 )
 
 func TestAHostWhoseFleetFilesAreDamagedOrGoneRejoinsWithItsReplica(t *testing.T) {
@@ -53,4 +54,42 @@ func TestAHostThatHasLostItsStateFolderIsKnownByItsReplica_Long(t *testing.T) {
 	n.Running.Await("in touch with the fleet")
 	s.AwaitInSync()
 	expect(t, "hosts with the replica", s.hostsOf("db"), []string{n.HostName})
+}
+
+// replace gives a stopped host's name to a new machine, waits for its replica there, and stops its agent.
+func (s *site) replace(old *rig.Node) {
+	s.t.Helper()
+	s.fleet(0, "fence --yes --no-wait "+old.HostName)
+	successor := s.AddNode()
+	successor.HostName = old.HostName
+	successor.StartAgent()
+	successor.Running.Await("msg=ready")
+	successor.StopAgent()
+}
+
+func TestAFencedMachineDoesNotTakeItsNameBackFromItsSuccessor(t *testing.T) {
+	for what, wipe := range map[string]bool{"etcd lasts": false, "etcd is wiped before the fence": true} {
+		t.Run(what, func(t *testing.T) {
+			t.Parallel()
+			s := newSite(t, rig.NewLocalFleet(t))
+			if wipe { // etcd's revision is then to stay below the one that the old machine remembers
+				for range 60 {
+					s.Etcd.NextRevision()
+				}
+			}
+			s.StartNodes(2)
+			s.spec("hosts: {node1: {}, node2: {}}\nprocesses: {db: {extends: process, placement: {hosts: [node1], replicas: 1}}}")
+			s.Write("db", "1")
+			s.join()
+			old := s.Nodes[0]
+			if old.StopAgent(); wipe {
+				s.Etcd.Wipe().Start()
+				s.Nodes[1].Running.Await("etcd has lost every revision")
+				s.fleet(0, "push --no-wait")
+			}
+			s.replace(old)
+			old.StartAgent()
+			old.Running.Await("another machine was in the fleet as node1")
+		})
+	}
 }
