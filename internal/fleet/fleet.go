@@ -88,8 +88,10 @@ func (f *Fleet) unlistedSites(ctx context.Context) (sites []string) {
 		if err != nil || len(found.Kvs) == 0 { // a user may lack the permission, and then names the site
 			return sites
 		}
-		site, _, _ := strings.Cut(strings.TrimPrefix(string(found.Kvs[0].Key), root), "/")
-		if from = max(etcd.GetPrefixRangeEnd(root+site+"/"), string(found.Kvs[0].Key)+"\x00"); isSiteName(site) {
+		key := string(found.Kvs[0].Key)
+		site, _, _ := strings.Cut(strings.TrimPrefix(key, root), "/")
+		from = max(etcd.GetPrefixRangeEnd(root+site+"/"), key+"\x00")
+		if isSiteName(site) && !strings.HasPrefix(key, sitesPrefix) {
 			sites = append(sites, site)
 		}
 	}

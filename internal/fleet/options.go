@@ -3,6 +3,7 @@ package fleet
 import (
 	"errors"
 	"fmt"
+	"math"
 	"net"
 	"strings"
 	"time"
@@ -58,6 +59,7 @@ func (o Options) config() (etcd.Config, error) {
 	config := etcd.Config{
 		Endpoints: o.Endpoints, Username: o.User, Password: o.Password, Logger: zap.NewNop(),
 		DialTimeout: requestTimeout, DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: 3 * time.Second,
+		MaxCallSendMsgSize: math.MaxInt32, // etcd's own limit decides, which an operator can raise
 	}
 	err := o.Check()
 	if err == nil && o.CA+o.Cert+o.Key != "" {

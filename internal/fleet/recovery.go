@@ -5,11 +5,13 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"net/url"
 	"slices"
 	"strings"
 
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	etcd "go.etcd.io/etcd/client/v3"
 )
 
@@ -163,7 +165,10 @@ func (s *session) recover(ctx context.Context) (wentBack bool, err error) {
 		if !due {
 			return true, nil
 		}
-		if done, err := f.commit(ctx, s.putBack(r)); done != 0 || err != nil {
+		switch done, err := f.commit(ctx, s.putBack(r)); {
+		case errors.Is(err, rpctypes.ErrTooManyOps), errors.Is(err, rpctypes.ErrRequestTooLarge):
+			return true, fmt.Errorf("%w, and does not take back %d keys at once; raise etcd's --max-txn-ops and --max-request-bytes", errWentBack, len(r.changes))
+		case done != 0, err != nil:
 			return true, err
 		}
 	}

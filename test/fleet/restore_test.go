@@ -3,6 +3,8 @@ package fleet
 import (
 	"flag"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -283,4 +285,36 @@ func TestAnOrderThatIsRefusedChangesNoKey(t *testing.T) {
 		}
 		expect(t, "the keys after "+line, s.keys(), before)
 	}
+}
+
+// A first push can land between the look at the list of sites and the search for others.
+func TestTheListOfSitesIsNotTakenForASite(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, rig.NewLocalFleet(t))
+	s.Etcd.Ctl("put", "/refit/1/_sites/not.one", "")
+	s.Etcd.Ctl("put", "/refit/1/shop/agents/recalled", "{}")
+	s.Exits(1, []string{"fleet", "status", "-c", t.TempDir()}, "nothing has been pushed yet for shop")
+}
+
+func TestAHostSaysWhatToDoIfEtcdRefusesToTakeBackSoMuch_Long(t *testing.T) {
+	t.Parallel()
+	control := lab.NewBareHost(t)
+	s := newSite(t, rig.FleetOn(t, control, lab.NewEtcd(t, control, "http://127.0.0.1", 1, "--max-txn-ops", "30").Start()).StartNodes(1))
+	s.spec("")
+	s.join()
+	for i := range 30 {
+		s.Etcd.Ctl("put", fmt.Sprintf("/refit/1/%s/agents/addresses/10.0.0.%d", s.Name, i), `{"host":"other","workload":"db"}`)
+	}
+	held := s.addresses()
+	lab.Eventually(t, "the host to store them", func() bool {
+		seen, _ := os.ReadFile(filepath.Join(s.Nodes[0].State, "_fleet", s.Name, "seen.json"))
+		return strings.Contains(string(seen), "10.0.0.29")
+	})
+	s.Etcd.Wipe().Start()
+	s.Nodes[0].Running.Await("raise etcd's --max-txn-ops")
+
+	s.Etcd.Stop()
+	s.Etcd = lab.NewEtcd(t, control, "http://127.0.0.1", 1).Start()
+	s.Nodes[0].Running.Await("etcd has lost every revision")
+	expect(t, "the addresses", s.addresses(), held)
 }
