@@ -202,6 +202,20 @@ func TestTheLastGoodImageOutlastsAPruneAndARollbackWithoutItChangesNothing(t *te
 	})
 }
 
+func TestAJobThatWasPrunedWithItsImageDoesNotRunAgain(t *testing.T) {
+	simulate(t, func(s *sim) {
+		engine := s.engines[spec.KindContainer]
+		s.set("job", "good1", "job: on_change")
+		s.expect(s.deploy(), "start job good1")
+		s.stopByHand("job", true)
+		engine.Untag("app:latest")
+		engine.Publish("app:latest", "second")
+		s.expect(s.runAgent(time.Minute))
+		s.deployWith(Options{Pull: true})
+		s.expect(s.did(), "start job good1")
+	})
+}
+
 func TestARefusedOrderLeavesNoHold(t *testing.T) {
 	withWeb(t, func(s *sim) {
 		s.set("web", "good2")

@@ -66,7 +66,7 @@ func Follow(ctx context.Context, config Config, repository Repository) (*Site, e
 		return nil, err
 	}
 	git := source.FollowGit(config.StateDir, repository.URL, repository.Ref, repository.Path)
-	config.Dir = git.Dir()
+	config.Dir, git.Host = git.Dir(), config.Host
 	s, err := Open(config)
 	if _, missing := os.Stat(config.Dir); err != nil || missing != nil {
 		if _, err = git.Sync(ctx); err == nil {
@@ -76,6 +76,7 @@ func Follow(ctx context.Context, config Config, repository Repository) (*Site, e
 	if err != nil {
 		return nil, err
 	}
+	git.Host = s.config.Host // which may be the name that the site remembers
 	s.followGit = func(ctx context.Context) { s.syncGit(ctx, git, repository.Interval) }
 	return s, nil
 }

@@ -222,7 +222,7 @@ func (s *sim) program(ctx context.Context, p memengine.Process) int {
 	if c.is(slow) {
 		boot = slowStart
 	}
-	switch job, _ := p.Definition.(*spec.Process); {
+	switch {
 	case !wait.Sleep(ctx, boot):
 		return 137
 	case c.is(crash):
@@ -231,7 +231,7 @@ func (s *sim) program(ctx context.Context, p memengine.Process) int {
 	case c.is(client) && time.Since(s.instances("db")[0].StartedAt) < listenDelay:
 		fmt.Fprintln(p.Output, "connection refused")
 		return 1
-	case job != nil && job.Restart == "no":
+	case p.Job:
 		return 0
 	case !c.is(hang):
 		fmt.Fprintln(p.Output, "serving", c)

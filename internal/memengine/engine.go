@@ -144,6 +144,13 @@ func (e *Engine) Prune(all bool) {
 	maps.DeleteFunc(e.pulled, func(id string, _ bool) bool { return !slices.Contains(kept, id) })
 }
 
+// Untag takes a name from its image, as if that had never been pulled.
+func (e *Engine) Untag(image string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	delete(e.images, image)
+}
+
 // StepClock makes it look as if the clock had been set forward by so much since each instance started.
 func (e *Engine) StepClock(by time.Duration) {
 	e.mu.Lock()

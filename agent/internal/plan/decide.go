@@ -220,7 +220,7 @@ func (p transition) jobIsDone(inst *runtime.Instance) bool {
 	case spec.JobOnce:
 		return slices.ContainsFunc(p.w.Instances, completed) || pruned && len(p.w.Record.Good) > 0
 	case spec.JobOnChange:
-		return pruned && p.w.Record.LastGood().Equal(p.goal.Ref) && p.w.Record.Target.Equal(p.goal.Ref)
+		return pruned && p.goal.mayBe(p.w.Record.LastGood()) && p.goal.mayBe(p.w.Record.Target)
 	}
 	return false
 }

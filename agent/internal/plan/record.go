@@ -25,6 +25,11 @@ func RefOf(inst runtime.Instance) Ref { return Ref{Hash: inst.Hash, Facts: inst.
 // Equal reports whether both name one revision.
 func (r Ref) Equal(other Ref) bool { return r.Hash == other.Hash && maps.Equal(r.Facts, other.Facts) }
 
+// mayBe is Equal, but for the facts that r does not know, such as the ID of an image that has been pruned.
+func (r Ref) mayBe(other Ref) bool {
+	return r.Hash == other.Hash && maps.EqualFunc(r.Facts, other.Facts, func(own, others string) bool { return own == "" || own == others })
+}
+
 // ID names the revision's folder. Running containers mount from there, so it must never change.
 func (r Ref) ID() string {
 	sum := sha256.New()
