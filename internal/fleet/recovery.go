@@ -106,10 +106,10 @@ func (m memory) recall(left remains) (recollection, bool) {
 	// Unless etcd has a revision from before the loss, it was wiped, and all that it holds is new.
 	restored := slices.ContainsFunc(left.kept, func(kept Revision) bool { return kept.checkout() == m.Taken.checkout() || m.supersedes(kept) })
 	decidedSince := func(key string) bool {
-		switch version := left.version(key); {
-		case now[key] == left.recalled[key]:
+		switch version := left.version(key); now[key] {
+		case left.recalled[key]:
 			return false
-		case now[key] == "":
+		case "":
 			return !first
 		default:
 			return !restored || version > r.recovery.Began || sameEpoch && version > own.Revision
