@@ -128,7 +128,7 @@ func (s *soak) victim(f fault) *workload {
 // beginChange edits, and lets a random part of the change pass.
 func (s *soak) beginChange(w *workload) {
 	s.edit(w, s.pick("good", "good", "crash"))
-	s.letPass(map[string]time.Duration{"container": 1200, "process": 200, "lxd": 2500, "vm": 4000}[w.kind] * time.Millisecond)
+	s.letPass(time.Duration(map[string]int{"container": 1200, "process": 200, "lxd": 2500, "vm": 4000}[w.kind]) * time.Millisecond)
 }
 
 func (s *soak) breakSpec(*workload) {
