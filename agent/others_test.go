@@ -148,6 +148,13 @@ func TestAWorkloadIsNotStartedWithoutItsStorage(t *testing.T) {
 				change(s)
 				s.expectRefusal("web", "its volume web is missing", deployWeb)
 				s.expectStatus("web", s.statusOf("web").State, "`refit resume --empty-storage web`")
+				s.do("plan", func(p *process) error {
+					planned, err := p.Plan(p.ctx, Options{})
+					if err == nil && !strings.Contains(planned.Steps[0].Held, "its volume web is missing") {
+						s.Errorf("the plan is %+v", planned)
+					}
+					return err
+				})
 				s.expect(s.runAgent(time.Hour))
 				mount()
 				s.runAgent(2 * time.Minute)

@@ -128,6 +128,9 @@ func workloadStep(ctx context.Context, v *view.Site, w *view.Workload) Step {
 	if b := v.Bridges.Named(hold.On); hold.On == "" || hold.Cause == plan.Bridge && (b.Action == "" || b.Hold.Held()) {
 		step.After, step.Held = "", hold.Text
 	}
+	if step.Held == "" && action != plan.Update && action != plan.Stop {
+		step.Held = missingStorage(ctx, v, w)
+	}
 	if failure := w.Record.FailureOf(w.Desired); failure != nil {
 		step.FailedBefore = failure.Reason
 	}
