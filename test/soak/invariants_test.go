@@ -158,6 +158,8 @@ func (s *soak) compare(before, after sight, reach reach, victim *workload, leaks
 			continue
 		case w == victim && reach == victimOnce:
 			most = 1
+		case reach == everything && w.kind == "lxd" && slices.Equal(before.instances[w.name], w.stagedOnFullDisk):
+			most = 1
 		case !slices.Equal(before.instances[w.name], after.instances[w.name]):
 			s.t.Errorf("%s was replaced for nothing", w.name)
 		case reach == everything, reach == allContainers && w.kind == "container":

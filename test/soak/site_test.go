@@ -93,6 +93,8 @@ type workload struct {
 	// mountPoint is where the file system with its data is mounted, if it has one of its own.
 	// bind is the folder there that a container mounts.
 	mountPoint, bind string
+	// stagedOnFullDisk is an LXD instance whose files lie under /run. After a boot, it is staged anew on the same root disk.
+	stagedOnFullDisk []string
 }
 
 func newWorkloads() []*workload {

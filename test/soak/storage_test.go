@@ -89,7 +89,19 @@ func (s *soak) fillStateFolder(w *workload) {
 	s.awaitLastGood()
 	fill() // the rollback may have freed some room
 	s.awaitInStatus("full disk")
-	s.must(os.Remove(ballast.Name()))
+	s.must(errors.Join(ballast.Truncate(0), os.Remove(ballast.Name()))) // an open file would keep its room
+	s.awaitCaughtUp()
+	if w.kind == "lxd" {
+		w.stagedOnFullDisk = s.look().instances[w.name]
+	}
+}
+
+// awaitCaughtUp waits until the state folder has all that it could not take, as a power cut would lose that.
+func (s *soak) awaitCaughtUp() {
+	s.t.Helper()
+	s.await(func() string {
+		return unless(!strings.Contains(s.Run("status").Output(), "the state folder"), "status still names the state folder")
+	})
 }
 
 // protectStateFolder stops a workload by hand while the state folder is read-only. A file system with
@@ -100,6 +112,7 @@ func (s *soak) protectStateFolder(w *workload) {
 	s.awaitLastGood()
 	s.awaitInStatus("read-only")
 	s.sh("umount --lazy " + s.State)
+	s.awaitCaughtUp()
 }
 
 // awaitLastGood waits until the host shows every workload on its last good config, whatever refit says.
