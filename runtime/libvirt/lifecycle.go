@@ -12,6 +12,7 @@ import (
 	"github.com/google/uuid"
 
 	"refit/runtime"
+	"refit/runtime/internal/engineerr"
 )
 
 func (d *driver) Activate(ctx context.Context, inst runtime.Instance) error {
@@ -21,7 +22,7 @@ func (d *driver) Activate(ctx context.Context, inst runtime.Instance) error {
 			return cmp.Or(err, errors.New("its domain no longer exists"))
 		}
 		if err := e.checkNotMigrated(inst.Name); err != nil {
-			return obstacle{err}
+			return engineerr.Transient(err)
 		}
 		if err := e.awaitDisks(ctx, dom.Domain); err != nil {
 			return err
@@ -42,18 +43,12 @@ func (d *driver) Activate(ctx context.Context, inst runtime.Instance) error {
 	})
 }
 
-// obstacle is a failure to start that says nothing against the revision, and that a new instance would not mend.
-// It is retried as a silent engine is.
-type obstacle struct{ error }
-
-func (obstacle) Is(target error) bool { return target == runtime.ErrUnavailable }
-
 // awaitDisks gives another program a moment to let go of the domain's disks.
 func (e *engine) awaitDisks(ctx context.Context, dom virt.Domain) error {
 	return retry(ctx, func() error {
 		used, err := e.usedElsewhere(dom)
 		if used {
-			return obstacle{errors.New("another program has its disk open")}
+			return engineerr.Transient(errors.New("another program has its disk open"))
 		}
 		return err
 	})
@@ -71,11 +66,11 @@ func (e *engine) start(d domain) error {
 		return e.resumeRestored(d.Domain)
 	}
 	if active, _ := e.DomainIsActive(d.Domain); active == 1 {
-		return obstacle{errors.New("another program has started it meanwhile")}
+		return engineerr.Transient(errors.New("another program has started it meanwhile"))
 	}
 	disks, _ := e.disksOf(d.Domain) // without a disk, its memory is of no use
 	if saved, _ := e.DomainHasManagedSaveImage(d.Domain, 0); saved == 1 && !slices.ContainsFunc(disks, func(path string) bool { return !exists(path) }) {
-		return obstacle{fmt.Errorf("resuming its managed save: %w; to boot it afresh, `virsh managedsave-remove %s`", err, d.Name)}
+		return engineerr.Transient(fmt.Errorf("resuming its managed save: %w; to boot it afresh, `virsh managedsave-remove %s`", err, d.Name))
 	}
 	return err
 }

@@ -15,6 +15,14 @@ func Refused(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", runtime.ErrRefused, fmt.Sprintf(format, args...))
 }
 
+// Transient marks a failure to start that says nothing against the revision. It keeps its text, and matches
+// runtime.ErrUnavailable, so the start is tried again.
+func Transient(err error) error { return transient{err} }
+
+type transient struct{ error }
+
+func (transient) Is(target error) bool { return target == runtime.ErrUnavailable }
+
 // Unavailable explains why a daemon that only root may use gave no answer. A cancellation is returned
 // as it is. If nothing listens on the socket, the error ends in howToStart.
 func Unavailable(engine, socket string, cause error, notListening bool, howToStart string) error {

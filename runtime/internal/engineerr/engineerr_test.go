@@ -16,6 +16,13 @@ func TestRefusedWrapsErrRefused(t *testing.T) {
 	}
 }
 
+func TestATransientErrorKeepsItsTextAndIsNoRefusal(t *testing.T) {
+	err := Transient(Refused("its disk is open"))
+	if !errors.Is(err, runtime.ErrUnavailable) || errors.Is(err, runtime.ErrRefused) || err.Error() != "refused: its disk is open" {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestUnavailableNamesTheNextStep(t *testing.T) {
 	for cause, want := range map[error]string{
 		context.Canceled:         "context canceled",
