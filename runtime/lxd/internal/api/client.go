@@ -37,6 +37,12 @@ type Error struct {
 
 func (e *Error) Error() string { return "LXD: " + e.Message }
 
+// failed is the error of an operation. It has no status, as what an operation did not find need not be what
+// the request named.
+func failed(reason string) error {
+	return &Error{Message: cmp.Or(reason, "the operation failed, and gave no reason")}
+}
+
 // IsAboutTheRequest reports whether another try would meet the same refusal.
 func (e *Error) IsAboutTheRequest() bool { return e.Status == http.StatusBadRequest }
 
@@ -55,12 +61,14 @@ func unlessGone(err error) error {
 
 func unavailable(ctx context.Context, cause error) error {
 	cause = cmp.Or(ctx.Err(), cause)
-	failed, inSyscall := errors.AsType[*os.SyscallError](cause)
-	return engineerr.Unavailable("LXD", locate().socket, cause, inSyscall && failed.Syscall == "connect", "start it, or set LXD_DIR")
+	call, inSyscall := errors.AsType[*os.SyscallError](cause)
+	return engineerr.Unavailable("LXD", locate().socket, cause, inSyscall && call.Syscall == "connect", "start it, or set LXD_DIR")
 }
 
 // reply is the envelope of every answer in JSON.
 type reply struct {
+	// Type is "sync", "async" or "error".
+	Type      string          `json:"type"`
 	Operation string          `json:"operation"`
 	Error     string          `json:"error"`
 	Metadata  json.RawMessage `json:"metadata"`
@@ -106,6 +114,10 @@ func send(ctx context.Context, method, path string, body any) (answer reply, err
 	if err := json.NewDecoder(content).Decode(&answer); err != nil {
 		return answer, unavailable(ctx, err)
 	}
+	// From LXD 5.0.3 on, a wait sends HTTP 200 at once, and then this if its operation fails.
+	if answer.Type == "error" {
+		return answer, failed(answer.Error)
+	}
 	return answer, nil
 }
 
@@ -117,26 +129,11 @@ func get[T any](ctx context.Context, path string) (value T, err error) {
 	return value, err
 }
 
-// change sends a request, waits for the operation that it began, if any, and returns that one's metadata.
-func change(ctx context.Context, method, path string, body any) (json.RawMessage, error) {
-	answer, err := send(ctx, method, path, body)
-	if err != nil || answer.Operation == "" {
-		return nil, err
-	}
-	operation, err := get[struct {
-		Err      string          `json:"err"`
-		Metadata json.RawMessage `json:"metadata"`
-	}](ctx, answer.Operation+"/wait")
-	switch {
-	case IsNotFound(err): // which must not pass for the absence of what was to be changed
-		return nil, unavailable(ctx, errors.New("it lost track of an operation"))
-	case err == nil && operation.Err != "": // a failure comes as HTTP 200
-		err = &Error{Message: operation.Err}
-	}
-	return operation.Metadata, err
-}
-
+// do sends a request, and waits for the operation that it began, if any. Releases differ in which requests begin one.
 func do(ctx context.Context, method, path string, body any) error {
-	_, err := change(ctx, method, path, body)
+	answer, err := send(ctx, method, path, body)
+	if err == nil && answer.Operation != "" {
+		_, err = await(ctx, answer.Operation)
+	}
 	return err
 }

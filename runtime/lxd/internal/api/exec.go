@@ -1,8 +1,9 @@
 package api
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
 
@@ -12,27 +13,30 @@ import (
 
 // Exec runs a command as root in a running container.
 func Exec(ctx context.Context, name string, command []string) (runtime.Result, error) {
-	metadata, runErr := change(ctx, http.MethodPost, containerPath(name)+"/exec", struct {
+	answer, err := send(ctx, http.MethodPost, containerPath(name)+"/exec", struct {
 		Command []string `json:"command"`
 		Record  bool     `json:"record-output"`
 	}{command, true})
-	var ended struct {
-		Return int `json:"return"`
-		// Output has the path of each stream's record.
-		Output map[string]string `json:"output"`
-	}
-	if err := json.Unmarshal(metadata, &ended); err != nil && runErr == nil {
+	if err != nil {
 		return runtime.Result{}, err
+	}
+	o, runErr := await(ctx, answer.Operation)
+	// The exit codes 126 and 127 fail the operation, and some releases then answer the wait with nothing else.
+	if _, refused := errors.AsType[*Error](runErr); refused && !o.Ended() {
+		o, _ = get[Operation](ctx, answer.Operation) // without it, the error alone speaks
+	}
+	if o.Metadata.ExitCode == nil {
+		return runtime.Result{}, cmp.Or(runErr, failed("the command ended with no exit code"))
 	}
 	var output tail.Buffer
 	for _, stream := range []string{"1", "2"} {
-		if path := ended.Output[stream]; path != "" {
+		if path := o.Metadata.Output[stream]; path != "" {
 			if err := takeRecord(ctx, path, &output); err != nil {
 				return runtime.Result{}, err
 			}
 		}
 	}
-	return runtime.Result{ExitCode: ended.Return, Output: string(output)}, runErr
+	return runtime.Result{ExitCode: *o.Metadata.ExitCode, Output: string(output)}, runErr
 }
 
 // takeRecord copies a stream's record to output and deletes it, or each probe would leave two files on the host.

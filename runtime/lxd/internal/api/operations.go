@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"maps"
 	"net/url"
 	"slices"
@@ -16,6 +17,7 @@ type Operation struct {
 	Type      string              `json:"description"`
 	CreatedAt time.Time           `json:"created_at"`
 	Code      int                 `json:"status_code"`
+	Err       string              `json:"err"`
 	Resources map[string][]string `json:"resources"`
 	Metadata  struct {
 		// Entity is where LXD 6 names what it acts on.
@@ -23,7 +25,34 @@ type Operation struct {
 		// Progress is set in a report of progress, and Download too if that is of a transfer from a server.
 		Progress json.RawMessage `json:"progress"`
 		Download json.RawMessage `json:"download_progress"`
+		// ExitCode is set once a command has ended, and Output then has the path of each stream's record.
+		ExitCode *int              `json:"return"`
+		Output   map[string]string `json:"output"`
 	} `json:"metadata"`
+}
+
+// The codes of an operation that has ended. Lower ones are those of one under way.
+const (
+	succeeded = 200
+	cancelled = 401
+)
+
+// await waits for the end of the operation at this address, which is an error unless the daemon says that it succeeded.
+func await(ctx context.Context, address string) (Operation, error) {
+	o, err := get[Operation](ctx, address+"/wait")
+	switch {
+	case IsNotFound(err): // which must not pass for the absence of what was to be changed
+		return o, unavailable(ctx, errors.New("it lost track of an operation"))
+	case err != nil:
+		return o, err
+	case o.Code == cancelled:
+		return o, failed("the operation was cancelled")
+	case o.Err != "" || o.Code > succeeded:
+		return o, failed(o.Err)
+	case !o.Ended():
+		return o, unavailable(ctx, errors.New("it gave up waiting for an operation before it had ended"))
+	}
+	return o, nil
 }
 
 // Operations lists all of the default project.
@@ -35,10 +64,7 @@ func Operations(ctx context.Context) ([]Operation, error) {
 }
 
 // Ended reports whether it has succeeded, failed or been cancelled.
-func (o Operation) Ended() bool {
-	const success = 200
-	return o.Code >= success
-}
+func (o Operation) Ended() bool { return o.Code >= succeeded }
 
 // Containers names those that it acts on, or on whose snapshots and backups.
 func (o Operation) Containers() (names []string) {

@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"path"
 	"regexp"
+	"strings"
 )
 
 // Version returns the daemon's name and version, such as "lxd 5.0.2".
@@ -33,6 +34,7 @@ const profiles = "/1.0/profiles"
 func ProfileNames(ctx context.Context) ([]string, error) {
 	names, err := get[[]string](ctx, profiles)
 	for i, address := range names {
+		address, _, _ = strings.Cut(address, "?") // LXD 5.21 and later add the project
 		names[i] = path.Base(address)
 	}
 	return names, err
