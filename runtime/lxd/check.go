@@ -3,7 +3,6 @@ package lxd
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -48,10 +47,16 @@ func (d *driver) check(ctx context.Context, m machine) (host hostState, err erro
 	}
 	host.existing = nil
 	if pool, err := api.GetPool(ctx, host.pool); pool == nil {
-		return host, cmp.Or(err, fmt.Errorf("LXD has no storage pool %q; `lxc storage list` shows those that it has", host.pool))
+		return host, cmp.Or(err, lacks("storage pool", host.pool, "storage list"))
 	}
 	host.image, err = m.findImage(ctx)
 	return host, err
+}
+
+// lacks is the error for something that the daemon does not have. The client's command lists what it has.
+func lacks(sort, name, command string) error {
+	daemon := api.Locate()
+	return fmt.Errorf("%s has no %s %q; `%s %s` shows those that it has", daemon.Name, sort, name, daemon.Client, command)
 }
 
 // isBlank reports whether a container holds nothing but its image, or a part of that.
@@ -66,7 +71,7 @@ func (m machine) expand(ctx context.Context) (hostState, error) {
 	for _, name := range m.profiles() {
 		p, err := api.GetProfile(ctx, name)
 		if p == nil {
-			return host, cmp.Or(err, fmt.Errorf("LXD has no profile %q; `lxc profile list` shows those that it has", name))
+			return host, cmp.Or(err, lacks("profile", name, "profile list"))
 		}
 		maps.Copy(host.config, p.Config)
 		maps.Copy(all, p.Devices)
@@ -83,7 +88,8 @@ func (m machine) expand(ctx context.Context) (hostState, error) {
 		host.devices[inheritedName] = map[string]string{"type": "none"} // LXD takes only one
 	}
 	if host.pool = cmp.Or(m.StoragePool, root["pool"], inherited["pool"]); host.pool == "" {
-		return host, errors.New("none of its profiles has a root disk; write storage_pool, or run `lxd init` if LXD has no pool yet")
+		daemon := api.Locate()
+		return host, fmt.Errorf("none of its profiles has a root disk; write storage_pool, or run `%s` if %s has no pool yet", daemon.Init, daemon.Name)
 	}
 	if host.pool != root["pool"] {
 		own := map[string]string{"type": "disk", "path": "/"}
@@ -124,7 +130,8 @@ func (d *driver) checkMACs(ctx context.Context, m machine) error {
 		for name, device := range c.ExpandedDevices {
 			same := func(link spec.Interface) bool { return strings.EqualFold(link.MAC, device["hwaddr"]) }
 			if !d.owns(&c) && slices.ContainsFunc(m.links, same) {
-				return fmt.Errorf("LXD instance %s has its MAC %s, as a copy would; run `lxc config device remove %[1]s %[3]s`", c.Name, device["hwaddr"], name)
+				return fmt.Errorf("%s has its MAC %s, as a copy would; run `%s config device remove %s %s`",
+					describe(&c), device["hwaddr"], api.Locate().Client, c.Name, name)
 			}
 		}
 	}
@@ -134,7 +141,9 @@ func (d *driver) checkMACs(ctx context.Context, m machine) error {
 func (m machine) findImage(ctx context.Context) (*api.Image, error) {
 	switch image, err := api.FindImage(ctx, m.Image); {
 	case image == nil:
-		return nil, cmp.Or(err, fmt.Errorf("LXD has no image %q; import it, or copy it with `lxc image copy REMOTE:IMAGE local: --alias NAME`", m.Image))
+		daemon := api.Locate()
+		return nil, cmp.Or(err, fmt.Errorf("%s has no image %q; import it, or copy it with `%s image copy REMOTE:IMAGE local: --alias NAME`",
+			daemon.Name, m.Image, daemon.Client))
 	case image.Type != "container":
 		return nil, engineerr.Refused("image %q is for a virtual machine; name one for a container, or declare this under vms", m.Image)
 	default:
@@ -147,7 +156,7 @@ func (m machine) findImage(ctx context.Context) (*api.Image, error) {
 func (m machine) checkDisk(ctx context.Context, c *api.Container, pool string) error {
 	if _, root := rootDisk(c.ExpandedDevices); root["pool"] != pool {
 		return engineerr.Refused("its root disk is in the pool %q, not %q; undo that change, or move the disk: %s",
-			root["pool"], pool, m.byHand(fmt.Sprintf("lxc stop %s; lxc move %[1]s --storage %s", c.Name, pool)))
+			root["pool"], pool, m.byHand(fmt.Sprintf("%[1]s stop %[2]s; %[1]s move %[2]s --storage %[3]s", api.Locate().Client, c.Name, pool)))
 	}
 	if root, err := rootOf(ctx, c); err != nil || root.Missing {
 		return cmp.Or(err, fmt.Errorf("its root disk is not in the pool %q; mount that pool or, to start on an empty disk, %s", pool, m.afresh(c)))
@@ -165,7 +174,7 @@ func (m machine) checkDisk(ctx context.Context, c *api.Container, pool string) e
 
 // afresh gives the commands that put an empty root disk in the place of the container's.
 func (m machine) afresh(c *api.Container) string {
-	return fmt.Sprintf("`refit pause %s; lxc delete --force %s; refit resume --empty-storage %[1]s; refit deploy %[1]s`", m.rev.Name, c.Name)
+	return fmt.Sprintf("`refit pause %s; %s delete --force %s; refit resume --empty-storage %[1]s; refit deploy %[1]s`", m.rev.Name, api.Locate().Client, c.Name)
 }
 
 // byHand wraps an operator's commands in a pause, which keeps an agent from bringing the old revision back

@@ -33,7 +33,7 @@ type driver struct{ site runtime.Site }
 // New returns the site's driver, for the daemon that LXD_DIR or INCUS_DIR names, or else the one that is installed.
 func New(site runtime.Site) runtime.Driver { return &driver{site} }
 
-var errGone = errors.New("its LXD instance no longer exists")
+var errGone = errors.New("its container no longer exists")
 
 func (d *driver) Exec(ctx context.Context, inst runtime.Instance, command []string) (runtime.Result, error) {
 	c, err := d.containerOf(ctx, inst)

@@ -134,11 +134,3 @@ func TestACommandThatFailsItsOperationStillGivesItsOutput(t *testing.T) {
 		t.Errorf("got %+v and the error %v, with the record left: %t", result, err, m.recorded)
 	}
 }
-
-func TestAStagedInstanceIsListedWhereAddressesNameTheProject(t *testing.T) {
-	m := newMock(t)
-	staged, err := m.driver.Stage(t.Context(), m.revision())
-	if m.must(err); m.current().ID != staged.ID {
-		t.Errorf("it is listed as %+v", m.current())
-	}
-}

@@ -3,6 +3,7 @@ package lxd
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -34,7 +35,7 @@ func (d *driver) List(ctx context.Context, name string) ([]runtime.Instance, err
 		return nil, err
 	}
 	// These are read after the containers, so that a state which an operation has caused is not seen without it.
-	operations, err := api.Operations(ctx)
+	operations, err := listOperations(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -132,7 +133,7 @@ func (d *driver) observe(ctx context.Context, c *api.Container, operations []api
 		inst.State = runtime.Unknown
 	case c.Status == api.Stopped && r.ShouldRun && c.Stateful:
 		inst.State, inst.Addresses = runtime.Paused, l.Addresses
-		inst.PauseReason = "its memory was saved; `lxc start " + c.Name + "` lets it run on"
+		inst.PauseReason = "its memory was saved; " + howToResume(c)
 	case c.Status == api.Stopped && r.ShouldRun && inst.Operation == "":
 		inst.State, inst.Ending, inst.ExitCode, inst.Crashes = runtime.Exited, "its init ended", 1, r.crashes(c)
 	case c.Status == api.Stopped:
@@ -140,12 +141,16 @@ func (d *driver) observe(ctx context.Context, c *api.Container, operations []api
 	case c.Status == api.Frozen:
 		inst.State, inst.Addresses = runtime.Paused, l.Addresses
 		if inst.Operation == "" {
-			inst.PauseReason = "it was frozen; `lxc start " + c.Name + "` lets it run on"
+			inst.PauseReason = "it was frozen; " + howToResume(c)
 		}
 	default:
 		inst.State, inst.Addresses = runtime.Running, addresses(ctx, c, l)
 	}
 	return inst, nil
+}
+
+func howToResume(c *api.Container) string {
+	return fmt.Sprintf("`%s start %s` lets it run on", api.Locate().Client, c.Name)
 }
 
 // settled reads a stopped container again once LXD has cleaned up after it. One that reboots itself shows as

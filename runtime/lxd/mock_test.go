@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -127,8 +128,12 @@ func (m *mock) routes() http.Handler {
 	}
 	handle("/", notFound)
 	handle("GET /1.0/operations/failed/wait", func(w http.ResponseWriter, r *http.Request) { m.failure(w, r) })
-	handle("GET /1.0/operations", func(w http.ResponseWriter, _ *http.Request) {
-		answer(w, json.RawMessage(`{"running": [`+m.others+`]}`))
+	handle("GET /1.0/operations", func(w http.ResponseWriter, r *http.Request) {
+		others := m.others
+		if r.FormValue("recursion") != "2" {
+			others = strings.ReplaceAll(others, "children", "left out")
+		}
+		answer(w, json.RawMessage(`{"running": [`+others+`]}`))
 	})
 
 	handle("GET /1.0/profiles", func(w http.ResponseWriter, _ *http.Request) {

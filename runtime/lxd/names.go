@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"refit/runtime/internal/ownership"
+	"refit/runtime/lxd/internal/api"
 )
 
 // LXD takes only host names.
@@ -21,3 +22,6 @@ func (d *driver) containerName(workload string) string {
 	}
 	return fmt.Sprintf("%s%.35s-%s", ownership.IDPrefix(d.site.Name, ""), notInHostName.Replace(workload), ownership.Digest(workload))
 }
+
+// describe names a container in a message, in the daemon's own words.
+func describe(c *api.Container) string { return api.Locate().Name + " instance " + c.Name }

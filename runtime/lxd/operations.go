@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"refit/internal/wait"
+	"refit/runtime"
 	"refit/runtime/lxd/internal/api"
 )
 
@@ -14,6 +15,7 @@ import (
 const (
 	stopping     = "Stopping instance"
 	creating     = "Creating instance"
+	copying      = "Copying instance"
 	snapshotting = "Snapshotting instance"
 	scheduled    = "Creating scheduled instance snapshots"
 	// makingImage is also the type of `lxc publish`.
@@ -31,7 +33,7 @@ var operationNames = map[string]string{
 	snapshotting:              "a snapshot",
 	scheduled:                 "a snapshot",
 	creating:                  "a copy",
-	"Copying instance":        "a copy",
+	copying:                   "a copy",
 	"Backing up instance":     "an export",
 	"Migrating instance":      "a move or copy",
 	"Live-migrating instance": "a move or copy",
@@ -39,6 +41,25 @@ var operationNames = map[string]string{
 	"Restoring snapshot":      "a restore",
 	"Restarting instance":     "a restart",
 	"Deleting snapshot":       "the deletion of a snapshot",
+}
+
+// listOperations lists the daemon's. LXD 6 names only the target of a copy, but that has the tags of its source.
+func listOperations(ctx context.Context) ([]api.Operation, error) {
+	operations, err := api.Operations(ctx)
+	for i, o := range operations {
+		if o.Type != copying || o.Ended() {
+			continue
+		}
+		for _, name := range o.Containers() {
+			if target, err := api.GetContainer(ctx, name); err != nil {
+				return nil, err
+			} else if target != nil && target.Config[keySite] != "" {
+				owner := driver{runtime.Site{Name: target.Config[keySite]}}
+				operations[i].SetSource(owner.containerName(target.Config[keyName]))
+			}
+		}
+	}
+	return operations, err
 }
 
 // operationOn names what another client is doing with the container, or returns "".
@@ -53,7 +74,7 @@ func operationOn(c *api.Container, operations []api.Operation) string {
 		case operationNames[o.Type] != "":
 			return operationNames[o.Type]
 		default:
-			return fmt.Sprintf("LXD's operation %q", strings.ToLower(o.Type))
+			return fmt.Sprintf("%s's operation %q", api.Locate().Name, strings.ToLower(o.Type))
 		}
 	}
 	return ""
@@ -81,13 +102,13 @@ func publishOf(c *api.Container, operations []api.Operation, shouldRun bool) (na
 // awaitOperations returns once no other client is at work on the container, and reports whether one was.
 func awaitOperations(ctx context.Context, c *api.Container) (waited bool, _ error) {
 	for ; ; waited = true {
-		operations, err := api.Operations(ctx)
+		operations, err := listOperations(ctx)
 		name := operationOn(c, operations)
 		if name == "" {
 			return waited, err
 		}
 		if !wait.Sleep(ctx, 5*pollEvery) {
-			return waited, fmt.Errorf("LXD instance %s is left as it is, as %s is under way", c.Name, name)
+			return waited, fmt.Errorf("%s is left as it is, as %s is under way", describe(c), name)
 		}
 	}
 }

@@ -42,7 +42,7 @@ func (d *driver) Purge(ctx context.Context, data bool) (removed []string, _ erro
 	}
 	for _, c := range containers {
 		if c.Config[keyInstance] != "" || c.Config[keyFormat] != format {
-			return removed, fmt.Errorf("LXD instance %s is still in use; destroy again", c.Name)
+			return removed, fmt.Errorf("%s is still in use; destroy again", describe(&c))
 		} else if !data && !isBlank(&c) {
 			continue
 		}

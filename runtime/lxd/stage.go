@@ -27,7 +27,7 @@ func (d *driver) Stage(ctx context.Context, rev runtime.Revision) (runtime.Insta
 
 	if err := api.CreateProfile(ctx, staged); err != nil {
 		if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.IsAboutTheRequest() {
-			err = engineerr.Refused("LXD rejects its config or devices: %s", refusal.Message)
+			err = engineerr.Refused("%s rejects its config or devices: %s", api.Locate().Name, refusal.Message)
 		}
 		return runtime.Instance{}, err
 	}

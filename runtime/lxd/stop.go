@@ -57,7 +57,7 @@ func stopContainer(ctx context.Context, c *api.Container, grace time.Duration) (
 		case left > 0:
 			refusal = api.Shutdown(ctx, c.Name, min(left, signalEvery))
 		case killed == kills:
-			return nil, fmt.Errorf("LXD could not end %s: %w", c.Name, cmp.Or(refusal, errors.New("it still runs")))
+			return nil, fmt.Errorf("%s could not end %s: %w", api.Locate().Name, c.Name, cmp.Or(refusal, errors.New("it still runs")))
 		default:
 			refusal, killed = api.Kill(ctx, c.Name), killed+1
 		}

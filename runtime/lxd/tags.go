@@ -79,7 +79,7 @@ func (d *driver) container(ctx context.Context, workload string) (*api.Container
 		return c, err
 	}
 	owner := ownership.Foreign(d.site.Name, c.Config[keySite])
-	return nil, fmt.Errorf("LXD instance %s exists and %s; remove or rename it, or rename this workload", c.Name, owner)
+	return nil, fmt.Errorf("%s exists and %s; remove or rename it, or rename this workload", describe(c), owner)
 }
 
 // containerOf returns the site's container if it holds this very instance, and otherwise nil.

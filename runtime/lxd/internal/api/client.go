@@ -25,7 +25,7 @@ var client = &http.Client{Transport: &http.Transport{
 }}
 
 func dial(ctx context.Context) (net.Conn, error) {
-	return new(net.Dialer).DialContext(ctx, "unix", locate().socket)
+	return new(net.Dialer).DialContext(ctx, "unix", Locate().Socket)
 }
 
 // Error is the daemon's own refusal.
@@ -35,7 +35,7 @@ type Error struct {
 	Message string
 }
 
-func (e *Error) Error() string { return "LXD: " + e.Message }
+func (e *Error) Error() string { return Locate().Name + ": " + e.Message }
 
 // failed is the error of an operation. It has no status, as what an operation did not find need not be what
 // the request named.
@@ -62,7 +62,8 @@ func unlessGone(err error) error {
 func unavailable(ctx context.Context, cause error) error {
 	cause = cmp.Or(ctx.Err(), cause)
 	call, inSyscall := errors.AsType[*os.SyscallError](cause)
-	return engineerr.Unavailable("LXD", locate().socket, cause, inSyscall && call.Syscall == "connect", "start it, or set LXD_DIR")
+	d := Locate()
+	return engineerr.Unavailable(d.Name, d.Socket, cause, inSyscall && call.Syscall == "connect", howToStart())
 }
 
 // reply is the envelope of every answer in JSON.

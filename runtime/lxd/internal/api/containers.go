@@ -117,7 +117,7 @@ func Start(ctx context.Context, name string) error {
 	err := changeState(ctx, name, stateChange{Action: "start"})
 	// Of a failure in LXC, LXD tells only its helper's exit status.
 	if err != nil && strings.Contains(err.Error(), "forkstart") {
-		return fmt.Errorf("%w; `lxc info --show-log %s` says why", err, name)
+		return fmt.Errorf("%w; `%s info --show-log %s` says why", err, Locate().Client, name)
 	}
 	return err
 }

@@ -20,8 +20,9 @@ type Operation struct {
 	Err       string              `json:"err"`
 	Resources map[string][]string `json:"resources"`
 	Metadata  struct {
-		// Entity is where LXD 6 names what it acts on.
-		Entity string `json:"entity_url"`
+		// Entity is where LXD 6 names what it acts on or makes. Original is what a rename or a copy began with.
+		Entity   string `json:"entity_url"`
+		Original string `json:"original_entity_url"`
 		// Progress is set in a report of progress, and Download too if that is of a transfer from a server.
 		Progress json.RawMessage `json:"progress"`
 		Download json.RawMessage `json:"download_progress"`
@@ -29,6 +30,8 @@ type Operation struct {
 		ExitCode *int              `json:"return"`
 		Output   map[string]string `json:"output"`
 	} `json:"metadata"`
+	// Children are LXD 6's operations on each container, in one such as `lxc restart --all`.
+	Children []Operation `json:"children"`
 }
 
 // The codes of an operation that has ended. Lower ones are those of one under way.
@@ -57,8 +60,13 @@ func await(ctx context.Context, address string) (Operation, error) {
 
 // Operations lists all of the default project.
 func Operations(ctx context.Context) ([]Operation, error) {
-	byStatus, err := get[map[string][]Operation](ctx, "/1.0/operations?recursion=1")
+	byStatus, err := get[map[string][]Operation](ctx, "/1.0/operations?recursion=2")
 	all := slices.Concat(slices.Collect(maps.Values(byStatus))...)
+	for _, o := range all {
+		if !o.Ended() { // LXD keeps these for a day
+			all = append(all, o.Children...)
+		}
+	}
 	slices.SortFunc(all, func(a, b Operation) int { return a.CreatedAt.Compare(b.CreatedAt) })
 	return all, err
 }
@@ -66,9 +74,12 @@ func Operations(ctx context.Context) ([]Operation, error) {
 // Ended reports whether it has succeeded, failed or been cancelled.
 func (o Operation) Ended() bool { return o.Code >= succeeded }
 
+// SetSource adds the container that a copy is made from to those that the operation acts on.
+func (o *Operation) SetSource(name string) { o.Metadata.Original = containerPath(name) }
+
 // Containers names those that it acts on, or on whose snapshots and backups.
 func (o Operation) Containers() (names []string) {
-	for _, address := range append(slices.Concat(slices.Collect(maps.Values(o.Resources))...), o.Metadata.Entity) {
+	for _, address := range append(slices.Concat(slices.Collect(maps.Values(o.Resources))...), o.Metadata.Entity, o.Metadata.Original) {
 		parsed, err := url.Parse(address)
 		if err != nil || !slices.Contains([]string{"", "default"}, parsed.Query().Get("project")) {
 			continue

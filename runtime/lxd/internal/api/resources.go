@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-// Version returns the daemon's name and version, such as "lxd 5.0.2".
+// Version returns the daemon's name and version, such as "LXD 5.0.2".
 func Version(ctx context.Context) (string, error) {
 	server, err := get[struct {
 		Environment struct {
@@ -17,7 +17,11 @@ func Version(ctx context.Context) (string, error) {
 			Version string `json:"server_version"`
 		}
 	}](ctx, "/1.0")
-	return server.Environment.Server + " " + server.Environment.Version, err
+	name := lxd.Name
+	if server.Environment.Server == "incus" {
+		name = incus.Name
+	}
+	return name + " " + server.Environment.Version, err
 }
 
 // Profile is a named set of config and devices.
