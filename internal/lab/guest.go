@@ -14,7 +14,7 @@ type Guest struct {
 	Disk string
 }
 
-// tiny is lab/guests/tiny, where lab/engines/libvirt puts it. Its Disk boots by itself under BIOS.
+// tiny is lab/guests/tiny, where lab/engines/libvirt puts it. Its Disk boots through GRUB, under BIOS or UEFI, as Debian's cloud images do.
 var tiny = Guest{
 	Kernel:       "/var/lib/tiny-guest/vmlinux",
 	PackedKernel: "/var/lib/tiny-guest/vmlinuz",

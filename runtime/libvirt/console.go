@@ -67,7 +67,7 @@ func (d *driver) Logs(ctx context.Context, inst runtime.Instance, opts runtime.L
 		return err
 	}
 
-	out := withoutReturns{w}
+	out := plainLines{w}
 	if _, err := out.Write(tail.Lines(past.Bytes(), opts.Tail)); err != nil || !opts.Follow {
 		return err
 	}
@@ -127,10 +127,14 @@ func sameFile(a, b *os.File) bool {
 	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }
 
-// withoutReturns drops the carriage returns that a serial line adds.
-type withoutReturns struct{ io.Writer }
+// screenControls are the carriage returns that a serial line adds, and the escape sequences other than colours,
+// by which firmware and GRUB would clear the reader's screen.
+var screenControls = regexp.MustCompile(`\r|\x1bc|\x1b\[[0-9;=?]*[A-Za-ln-z]`)
 
-func (w withoutReturns) Write(p []byte) (int, error) {
-	_, err := w.Writer.Write(bytes.ReplaceAll(p, []byte("\r"), nil))
+// plainLines drops them.
+type plainLines struct{ io.Writer }
+
+func (w plainLines) Write(p []byte) (int, error) {
+	_, err := w.Writer.Write(screenControls.ReplaceAll(p, nil))
 	return len(p), err
 }

@@ -126,7 +126,7 @@ func (e *engine) tryGuest(ctx context.Context, virtType string, flags virt.Domai
 	text, err := (&libvirtxml.Domain{
 		Type: virtType, Name: "refit-doctor-" + strings.ToLower(rand.Text()[:8]),
 		Memory:  &libvirtxml.DomainMemory{Value: 32, Unit: "MiB"},
-		OS:      &libvirtxml.DomainOS{Type: &libvirtxml.DomainOSType{Type: "hvm", Arch: "x86_64"}},
+		OS:      &libvirtxml.DomainOS{Type: &libvirtxml.DomainOSType{Type: "hvm", Arch: arch}},
 		Devices: &libvirtxml.DomainDeviceList{MemBalloon: &libvirtxml.DomainMemBalloon{Model: "none"}},
 	}).Marshal()
 	if err != nil {

@@ -11,6 +11,8 @@ import (
 	"refit/spec"
 )
 
+const arch = "x86_64"
+
 // domainXML describes the machine under a name and UUID.
 func (m machine) domainXML(name, uuid string) (string, error) {
 	metadata, err := xml.Marshal(m.label())
@@ -40,7 +42,7 @@ func (m machine) domainXML(name, uuid string) (string, error) {
 
 func (m machine) boot() *libvirtxml.DomainOS {
 	boot := &libvirtxml.DomainOS{
-		Type:   &libvirtxml.DomainOSType{Type: "hvm", Arch: "x86_64", Machine: cmp.Or(m.Machine, spec.DefaultMachine)},
+		Type:   &libvirtxml.DomainOSType{Type: "hvm", Arch: arch, Machine: cmp.Or(m.Machine, spec.DefaultMachine)},
 		Kernel: m.Kernel, Initrd: m.Initrd, Cmdline: m.Cmdline,
 	}
 	if m.UEFI {
@@ -52,7 +54,7 @@ func (m machine) boot() *libvirtxml.DomainOS {
 
 func (m machine) devices() *libvirtxml.DomainDeviceList {
 	devices := &libvirtxml.DomainDeviceList{
-		Serials: m.serials(),
+		Serials: m.serials(), Videos: m.videos(),
 		// Without it, a guest whose kernel has panicked counts as running.
 		Panics: []libvirtxml.DomainPanic{{Model: "isa"}},
 		RNGs: []libvirtxml.DomainRNG{{

@@ -63,7 +63,7 @@ func (e *engine) kvmObstacle() (string, error) {
 		return "", err
 	}
 	for _, guest := range offered.Guests {
-		if guest.Arch.Name == "x86_64" && slices.ContainsFunc(guest.Arch.Domains, func(d libvirtxml.CapsGuestDomain) bool { return d.Type == kvm }) {
+		if guest.Arch.Name == arch && slices.ContainsFunc(guest.Arch.Domains, func(d libvirtxml.CapsGuestDomain) bool { return d.Type == kvm }) {
 			return "", nil
 		}
 	}

@@ -24,10 +24,15 @@ type machine struct {
 	poolFolders map[string]string
 	// mtus maps its bridges to their MTUs. A preview has none either.
 	mtus map[string]int
+	// videoModel is one that the host's QEMU has. A preview takes the best.
+	videoModel string
 }
 
 func newMachine(site runtime.Site, rev runtime.Revision) machine {
-	return machine{VM: rev.Definition.(*spec.VM), site: site, rev: rev, id: ownership.NewID(site.Name, rev.Name), poolFolders: map[string]string{}, mtus: map[string]int{}}
+	return machine{
+		VM: rev.Definition.(*spec.VM), site: site, rev: rev, id: ownership.NewID(site.Name, rev.Name),
+		poolFolders: map[string]string{}, mtus: map[string]int{}, videoModel: videoModels[0],
+	}
 }
 
 func (m machine) uuid() string {

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"strings"
 	"time"
@@ -23,16 +24,16 @@ func proofOf(id, hash string) string { return id + " " + hash }
 // Prove asks the guest over its serial port, without libvirtd. QEMU keeps nothing that the guest wrote before
 // the connection, so an answer on it comes from this start. The question is a bare newline, as UEFI firmware
 // and boot loaders take what comes on this port for keys.
-func (*driver) Prove(ctx context.Context, inst runtime.Instance) error {
-	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+func (d *driver) Prove(ctx context.Context, inst runtime.Instance) error {
+	asking, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	conn, err := new(net.Dialer).DialContext(ctx, "unix", socketFile(inst.ID))
+	conn, err := new(net.Dialer).DialContext(asking, "unix", socketFile(inst.ID))
 	if err != nil {
 		return errors.New("none, as its serial port cannot be reached")
 	}
 	go func() {
 		defer conn.Close()
-		for asking := true; asking; asking = wait.Sleep(ctx, askEvery) {
+		for again := true; again; again = wait.Sleep(asking, askEvery) {
 			_, _ = conn.Write([]byte("\n")) // a broken connection ends the reading too
 		}
 	}()
@@ -40,6 +41,9 @@ func (*driver) Prove(ctx context.Context, inst runtime.Instance) error {
 		if strings.TrimSpace(lines.Text()) == proofOf(inst.ID, inst.Hash) {
 			return nil
 		}
+	}
+	if d.lacksVideo(ctx, inst) {
+		return fmt.Errorf("none (its domain has no video device, without which GRUB may hang; `refit reconfigure --force %s` adds one)", inst.Name)
 	}
 	hint := "none (a guest without cloud-init needs `ready: {proof: false}`"
 	if inst.Facts[runtime.FactVirtType] == kvm {

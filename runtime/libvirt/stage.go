@@ -61,6 +61,11 @@ func (e *engine) stage(ctx context.Context, m machine) (err error) {
 			m.mtus[link.Bridge] = bridge.MTU
 		}
 	}
+	if m.needsVideo() {
+		if m.videoModel, err = e.videoModel(m); err != nil {
+			return err
+		}
+	}
 	// QEMU's user must pass through it, whatever the umask.
 	if err := errors.Join(os.MkdirAll(instanceFolder, 0o711), os.Chmod(instanceFolder, 0o711)); err != nil {
 		return fmt.Errorf("VMs need refit to run as root, on libvirt's own host: %w", err)

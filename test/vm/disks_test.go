@@ -85,7 +85,7 @@ func TestABaseFromTheWebIsVerifiedAndBootsByItself_Long(t *testing.T) {
 	server := httptest.NewServer(http.FileServer(http.Dir("/")))
 	defer server.Close()
 	declare := func(digest string) {
-		s.declare(fmt.Sprintf("kernel:\ninitrd:\ncmdline:\nmachine:\ndisk: {base: {url: '%s%s?token=hush', sha256: '%s'}}", server.URL, s.guest.Disk, digest))
+		s.declare(fmt.Sprintf(noKernel+"disk: {base: {url: '%s%s?token=hush', sha256: '%s'}}", server.URL, s.guest.Disk, digest))
 	}
 
 	declare(strings.Repeat("0", 64))
