@@ -6,6 +6,7 @@ FLEET_FAULTS ?= 100
 SIMULATED_FAULTS ?= 1000000
 SEED ?= 1
 BENCH ?= .
+RUN ?= .
 FUZZTIME ?= 30s
 PREFIX ?= /usr/local
 ARCHS ?= amd64 arm64
@@ -19,7 +20,7 @@ NFPM := .cache/nfpm-$(NFPM_VERSION)/nfpm
 GO_FLAGS = -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
 SOURCES := go.mod $(shell find agent cmd internal renderers runtime spec -name testdata -prune -o -type f ! -name '*_test.go' -print)
 
-.PHONY: all build manual install dist test test-long test-dist fuzz lint demo lab bench soak simulate modules
+.PHONY: all build manual install dist test test-long test-dist test-hosts fuzz lint demo lab bench soak simulate modules
 
 all: manual
 
@@ -58,6 +59,11 @@ test-long:
 
 test-dist: modules dist
 	LAB_PACKAGES='systemd bash-completion' lab/labhost with go test -v -count=1 -timeout 30m -tags long ./test/dist
+
+test-hosts: modules
+	@$(MAKE) --no-print-directory dist ARCHS=amd64
+	lab/labhost guest host
+	lab/labhost with go test -v -count=1 -timeout 3h -tags long -run '$(RUN)' ./test/hosts
 
 # Go fuzzes one target at a time.
 fuzz:
