@@ -14,13 +14,14 @@ ARCHS ?= amd64 arm64
 LINT_VERSION := 2.12.2
 LINTER := .cache/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
 COMPOSE := .cache/compose/bin/docker-compose
+PODMAN := .cache/podman
 NFPM_VERSION := 2.48.0
 NFPM := .cache/nfpm-$(NFPM_VERSION)/nfpm
 
 GO_FLAGS = -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
 SOURCES := go.mod $(shell find agent cmd internal renderers runtime spec -name testdata -prune -o -type f ! -name '*_test.go' -print)
 
-.PHONY: all build manual install dist test test-long test-dist test-hosts fuzz lint demo lab bench soak simulate modules
+.PHONY: all build manual install dist test test-long test-dist test-hosts test-podman fuzz lint demo lab bench soak simulate modules
 
 all: manual
 
@@ -64,6 +65,12 @@ test-hosts: modules
 	@$(MAKE) --no-print-directory dist ARCHS=amd64
 	lab/labhost guest host
 	lab/labhost with go test -v -count=1 -timeout 3h -tags long -run '$(RUN)' ./test/hosts
+
+test-podman: modules $(PODMAN)/bin/podman
+	LAB_PODMAN='$(CURDIR)/$(PODMAN)' lab/labhost with go test -count=1 -run Podman ./runtime/docker ./test/podman
+
+$(PODMAN)/bin/podman:
+	micromamba create -qy -p '$(CURDIR)/$(PODMAN)' -c conda-forge podman=5 crun
 
 # Go fuzzes one target at a time.
 fuzz:

@@ -28,7 +28,7 @@ const (
 	firewalld service = "systemctl enable --now firewalld"
 	ufw       service = "systemctl enable ufw; ufw allow 22/tcp; ufw --force enable"
 	docker    service = "systemctl enable --now containerd docker.socket docker"
-	podman    service = "systemctl enable --now podman.socket"
+	podman    service = "rm -f /usr/sbin/dockerd /usr/bin/docker; systemctl enable --now podman.socket" // in place of Docker
 	incus     service = "systemctl enable --now lxcfs incus.socket incus-startup"
 	libvirt   service = "systemctl enable --now virtlogd libvirtd libvirt-guests"
 )
