@@ -27,6 +27,8 @@ type Exam struct {
 	Declared map[string]bool
 	// Sites are those that the state folder knows, and the one examined.
 	Sites map[string]bool
+	// Bridges is what the directory asks of the bridges.
+	Bridges WantedBridges
 }
 
 // Finding is the result of one check.

@@ -3,100 +3,117 @@
 package bridge
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
 
 	"github.com/coreos/go-iptables/iptables"
 
 	"refit/runtime"
+	"refit/runtime/internal/netfilter"
+	"refit/spec"
 )
 
 var _ runtime.Examiner = (*manager)(nil)
 
-const bridgeFilterSetting = "/proc/sys/net/bridge/bridge-nf-call-iptables"
+// examination is one look at the host's firewalls.
+type examination struct {
+	*survey
+	// iptables has each protocol's filter table, and nftables all other tables.
+	iptables map[iptables.Protocol]netfilter.Table
+	nftables []netfilter.Table
+	// defaultZone is firewalld's, if that runs.
+	defaultZone string
+	findings    []runtime.Finding
+	err         error
+}
 
-// Examine finds what would drop guests' traffic in spite of refit's own rules.
-func (m *manager) Examine(ctx context.Context, _ runtime.Exam) ([]runtime.Finding, error) {
+// Examine finds what would drop guests' traffic in spite of refit's own rules, and rules for a port that
+// would no longer match once it is in its bridge.
+func (m *manager) Examine(ctx context.Context, exam runtime.Exam) ([]runtime.Finding, error) {
 	if os.Geteuid() != 0 {
 		return []runtime.Finding{{Check: runtime.CheckFirewall, Verdict: runtime.Note, Text: "only root can read the firewall", Fix: "run doctor as root"}}, nil
 	}
-	f, err := readFirewall(m.site.Name)
+	s, err := m.survey(exam.Bridges)
 	if err != nil {
 		return nil, err
 	}
-	findings, err := f.examineForwarding()
-	native, nativeErr := examineNftables(ctx)
-	if findings, err = append(findings, native...), errors.Join(err, nativeErr); len(findings) == 0 && err == nil {
-		findings = append(findings, runtime.Finding{Check: runtime.CheckFirewall, Verdict: runtime.Fine, Text: "no forwarding policy shuts out guests on bridges"})
+	e := &examination{survey: s}
+	bridges := e.bridges()
+	if len(bridges) > 0 {
+		e.readTables(ctx)
 	}
-	return findings, err
+	for _, b := range bridges {
+		e.examineOwnRules(b)
+		e.examinePorts(ctx, b)
+		e.examineFlows(ctx, b)
+	}
+	if len(e.findings) == 0 && e.err == nil {
+		e.found(runtime.Fine, "", "no firewall shuts out guests on the site's bridges")
+	}
+	return e.findings, e.err
 }
 
-func (f firewall) examineForwarding() ([]runtime.Finding, error) {
-	tool := f.tools[iptables.ProtocolIPv4]
-	if tool == nil {
-		return []runtime.Finding{{
-			Check: runtime.CheckFirewall, Verdict: runtime.Warning,
-			Text: "there is no iptables, so a bridge with `nat` cannot work", Fix: "install iptables",
-		}}, nil
+func (e *examination) found(verdict runtime.Verdict, fix, format string, args ...any) {
+	f := runtime.Finding{Check: runtime.CheckFirewall, Verdict: verdict, Text: fmt.Sprintf(format, args...), Fix: fix}
+	if !slices.Contains(e.findings, f) { // both protocols may have the same
+		e.findings = append(e.findings, f)
 	}
-	rules, err := tool.List(forward.table, forward.name)
-	setting, _ := os.ReadFile(bridgeFilterSetting) // without br_netfilter, bridged traffic is not filtered
-	// Rules come in their order, after the policy. One without a match ends the chain.
-	end := slices.IndexFunc(rules, func(rule string) bool {
-		return strings.HasPrefix(rule, "-A FORWARD -j DROP") || strings.HasPrefix(rule, "-A FORWARD -j REJECT")
+}
+
+// toRun words a fix that is commands.
+func toRun(commands []string) string { return "run `" + strings.Join(commands, " && ") + "`" }
+
+// bridges lists the declared ones, and the site's others that are still there.
+func (e *examination) bridges() []spec.Bridge {
+	var bridges []spec.Bridge
+	for _, name := range e.names() {
+		if declared := e.declared(name); declared != nil {
+			bridges = append(bridges, *declared)
+		} else if running, usable := e.running(name, e.links, e.ledger); usable {
+			bridges = append(bridges, running)
+		}
+	}
+	return bridges
+}
+
+func (e *examination) readTables(ctx context.Context) {
+	e.iptables = map[iptables.Protocol]netfilter.Table{}
+	for protocol := range e.firewall.tools {
+		// It cannot list a table of that name that was written for nftables, which nft then does.
+		if listing, err := firewallOutput(ctx, iptablesName(protocol), "--wait", "-S"); err == nil {
+			e.iptables[protocol] = netfilter.ParseIptables(listing)
+		}
+	}
+	e.defaultZone = askFirewalld(ctx, "--get-default-zone")
+	tables, err := listNftables(ctx, "list", "ruleset")
+	if errors.Is(err, os.ErrNotExist) && e.defaultZone != "" {
+		e.found(runtime.Warning, "install nftables", "firewalld runs, and without the program nft, refit can neither read its rules nor let guests through")
+	} else if !errors.Is(err, os.ErrNotExist) {
+		e.err = err
+	}
+	e.nftables = slices.DeleteFunc(tables, func(t netfilter.Table) bool {
+		return isIptables(t) && e.iptables[nftFamilies[t.Family]].Chains != nil
 	})
-	drops := end >= 0 || slices.Contains(rules, "-P FORWARD DROP")
-	if end >= 0 {
-		rules = rules[:end]
-	}
-	if !drops || !strings.HasPrefix(string(setting), "1") || slices.Contains(rules, "-A FORWARD -j "+dockerUser.name) {
-		return nil, err
-	}
-	return []runtime.Finding{{
-		Check: runtime.CheckFirewall, Verdict: runtime.Failure,
-		Text: "the FORWARD chain drops bridged traffic, and does not pass it to DOCKER-USER, where refit accepts its guests'",
-		Fix:  "run `iptables -N DOCKER-USER; iptables -I FORWARD -j DOCKER-USER`, and keep that in the firewall's own config",
-	}}, err
 }
 
-// examineNftables finds the tables that iptables does not show. A drop there outweighs any accept elsewhere.
-func examineNftables(ctx context.Context) (findings []runtime.Finding, err error) {
-	path, _ := exec.LookPath("nft")
-	output, err := exec.CommandContext(ctx, cmp.Or(path, "/usr/sbin/nft"), "--json", "list", "chains").Output()
-	if errors.Is(err, os.ErrNotExist) {
-		return nil, nil
+var nftFamilies = map[string]iptables.Protocol{"ip": ip4, "ip6": ip6}
+
+// isIptables reports whether it is the filter table as iptables-nft makes it.
+func isIptables(t netfilter.Table) bool {
+	_, single := nftFamilies[t.Family]
+	return single && t.Name == "filter" && !slices.ContainsFunc(t.Hooks, func(h netfilter.Hook) bool { return h.Chain != "FORWARD" })
+}
+
+func (e *examination) examineOwnRules(b spec.Bridge) {
+	running, usable := e.running(b.Name, e.links, e.ledger)
+	if !usable {
+		return
 	}
-	var listed struct {
-		Nftables []struct {
-			Chain struct{ Family, Table, Name, Hook, Policy string }
-		}
+	if change := e.firewall.towards(b.Name, e.rulesFor(running), running.NAT); !change.empty() {
+		e.found(runtime.Warning, "`refit deploy "+b.Name+"` sets them, or says what the host lacks", "refit's rules for %s are missing or outdated", b.Name)
 	}
-	if err = cmp.Or(err, json.Unmarshal(output, &listed)); err != nil {
-		return nil, fmt.Errorf("nft list chains: %w", err)
-	}
-	for _, item := range listed.Nftables {
-		finding := runtime.Finding{Check: runtime.CheckFirewall, Verdict: runtime.Warning}
-		switch c := item.Chain; {
-		case c.Hook != "forward" || strings.HasPrefix(c.Family, "ip") && c.Table == forward.table && c.Name == forward.name:
-			continue
-		case c.Table == "firewalld":
-			finding.Text = "firewalld filters forwarded traffic, whatever refit's rules accept"
-			finding.Fix = "run `firewall-cmd --permanent --zone=ZONE --add-interface=BRIDGE` for each bridge, with a zone that lets its guests through"
-		case c.Policy == "drop":
-			finding.Text = fmt.Sprintf("the nftables chain %s %s %s drops forwarded traffic, whatever refit's rules accept", c.Family, c.Table, c.Name)
-			finding.Fix = "accept each bridge's traffic there, as with `iifname BRIDGE oifname BRIDGE accept`"
-		default:
-			continue
-		}
-		findings = append(findings, finding)
-	}
-	return findings, nil
 }

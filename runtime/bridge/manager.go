@@ -91,6 +91,7 @@ func (m *manager) Set(ctx context.Context, want runtime.WantedBridges, report fu
 		}
 		changes := p.changes()
 		if len(changes) == 0 && len(p.walk().order()) == 0 {
+			p.setOptionalRules()
 			return p.steps(), m.remember(p)
 		}
 		if round == mostRounds || slices.ContainsFunc(changes, func(c change) bool { return faults[c.key()] != nil }) {

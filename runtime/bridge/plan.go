@@ -3,13 +3,10 @@
 package bridge
 
 import (
-	"errors"
 	"maps"
 	"reflect"
 	"slices"
 	"strings"
-
-	"github.com/coreos/go-iptables/iptables"
 
 	"refit/runtime"
 	"refit/spec"
@@ -75,8 +72,8 @@ func (p plan) firstHalf(c *course) error {
 
 func (p plan) secondHalf(c *course) error {
 	if config := c.aims[0].config; config != nil {
-		if config.NAT && p.firewall.tools[iptables.ProtocolIPv4] == nil {
-			return errors.New("nat needs iptables; install it")
+		if err := p.firewall.checkNAT(*config); err != nil {
+			return err
 		}
 		if err := p.take(*config); err != nil {
 			return err

@@ -22,6 +22,7 @@ func (*manager) Watch(ctx context.Context, changed func()) error {
 		return err
 	}
 	defer drain(addressEvents)
+	defer watchFirewall(changed)()
 	for open, matters := true, true; open; {
 		if matters {
 			changed()

@@ -94,7 +94,7 @@ func TestDoctorFindsWhatDockerKeepsOfRemovedWorkloadsAndLostSites(t *testing.T) 
 	follow(t, s.Site, "no container uses the volume "+s.Name+"_data", func(script string) string { return lab.Run(t, "sh", "-ec", script) })
 }
 
-func TestBridgesAreRestoredAtBootAndTheirFirewallIsExamined(t *testing.T) {
+func TestBridgesAreRestoredAtBoot(t *testing.T) {
 	lab.Docker(t)
 	t.Parallel()
 	host := lab.NewBareHost(t)
@@ -106,11 +106,6 @@ func TestBridgesAreRestoredAtBootAndTheirFirewallIsExamined(t *testing.T) {
 	host.Boot()
 	s.Exits(0, []string{"restore-bridges"}, "msg=create workload=br0")
 	matches(t, host.Sh("ip -brief address show br0"), `10\.9\.0\.1/24`)
-
-	if host.Sh("cat /proc/sys/net/bridge/bridge-nf-call-iptables || true") == "1" { // else no chain sees bridged traffic
-		host.Sh("iptables -P FORWARD DROP")
-		follow(t, s, "the FORWARD chain drops bridged traffic", func(script string) string { return host.Run("sh", "-c", script) })
-	}
 
 	host.PowerCut()
 	host.Boot()

@@ -122,7 +122,7 @@ func (d *doctor) examineEngine(ctx context.Context, kind spec.Kind) {
 func (d *doctor) examineBridges(ctx context.Context) {
 	var steps []network.Bridge
 	if d.View != nil {
-		steps = d.View.Bridges.List
+		steps, d.exam.Bridges = d.View.Bridges.List, d.View.Bridges.Wanted()
 	}
 	for _, step := range steps {
 		if step.Fault != "" {

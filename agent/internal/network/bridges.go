@@ -184,6 +184,9 @@ func (b *Bridges) Accept(p *Pass, now time.Time) {
 	}
 }
 
+// Wanted is what the last pass worked towards.
+func (b *Bridges) Wanted() runtime.WantedBridges { return b.last.want }
+
 // Busy reports whether a pass is under way.
 func (b *Bridges) Busy() bool { return b.running != nil }
 
