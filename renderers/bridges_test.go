@@ -1,7 +1,6 @@
 package renderers_test
 
 import (
-	"fmt"
 	"testing"
 
 	"refit/renderers"
@@ -21,10 +20,10 @@ func TestABridgesHashNeverChangesAndLeavesOutSpellingAndThePool(t *testing.T) {
 
 func TestInterfacesTakeOneGatewayAndTheirDNSFromPools(t *testing.T) {
 	const second = "  br1: {nat: true, pool: 10.9.0.0/24}\n"
-	links := func(keys string) string { return fmt.Sprint(webContainer(t, lan+second+container(keys)).Interfaces) }
-	equal(t, links("interfaces: [{bridge: br0}, {bridge: br1}]"), "[{br0  auto 10.0.0.1 [10.0.0.2] } {br1  auto  [] }]")
-	equal(t, links("interfaces: [{bridge: br0, address: 10.0.0.7/24, dns: []}, {bridge: br1, gateway: 10.9.0.9}]"), "[{br0  10.0.0.7/24  [] } {br1  auto 10.9.0.9 [] }]")
-	equal(t, links("interfaces: [{bridge: br0, address: 10.5.0.7/24}]"), "[{br0  10.5.0.7/24  [] }]")
+	links := func(keys string) string { return describeLinks(web(t, lan+second+container(keys))) }
+	equal(t, links("interfaces: [{bridge: br0}, {bridge: br1}]"), "auto via [10.0.0.1] dns [10.0.0.2]; auto via [] dns []")
+	equal(t, links("interfaces: [{bridge: br0, address: 10.0.0.7/24, dns: []}, {bridge: br1, gateway: 10.9.0.9}]"), "10.0.0.7/24 via [] dns []; auto via [10.9.0.9] dns []")
+	equal(t, links("interfaces: [{bridge: br0, address: 10.5.0.7/24}]"), "10.5.0.7/24 via [] dns []")
 }
 
 func TestFaultyBridgesSpoilTheDirectory(t *testing.T) {
@@ -58,14 +57,16 @@ func TestFaultyBridgesSpoilTheDirectory(t *testing.T) {
 
 func TestFaultyInterfacesSpoilTheirWorkloads(t *testing.T) {
 	for keys, words := range map[string]string{
-		"interfaces: [{bridge: br0, address: dhcp}]":          "neither DHCP nor IPv6",
-		"interfaces: [{bridge: br}]":                          `did you mean "br0"`,
-		"interfaces: [{network: a, address: 10.0.0.7/24}]":    "cannot join a libvirt network",
-		"interfaces: [{bridge: br0}, {bridge: br0}]":          "only once",
-		"interfaces: [{bridge: br0, gateway: 10.1.0.1}]":      "outside 10.0.0.0/24",
-		"ports: [80]\ninterfaces: [{bridge: br0}]":            "remove ports",
-		"network_mode: host\ninterfaces: [{bridge: br0}]":     "keep one",
-		"interfaces: [{bridge: br0, address: 10.0.0.255/24}]": "cannot be one machine's address",
+		"interfaces: [{bridge: br0, address: dhcp}]":                                  "neither DHCP nor IPv6",
+		"interfaces: [{bridge: br}]":                                                  `did you mean "br0"`,
+		"interfaces: [{network: a, address: 10.0.0.7/24}]":                            "cannot join a libvirt network",
+		"interfaces: [{bridge: br0}, {bridge: br0}]":                                  "only once",
+		"interfaces: [{bridge: br0, gateway: 10.1.0.1}]":                              "outside 10.0.0.0/24",
+		"interfaces: [{bridge: br0, address: [auto, 'fd00::7/64']}]":                  "one IPv4 address",
+		"interfaces: [{bridge: br0, address: 198.51.100.7/32, gateway: 203.0.113.1}]": "has to lie in its subnet",
+		"ports: [80]\ninterfaces: [{bridge: br0}]":                                    "remove ports",
+		"network_mode: host\ninterfaces: [{bridge: br0}]":                             "keep one",
+		"interfaces: [{bridge: br0, address: 10.0.0.255/24}]":                         "cannot be one machine's address",
 	} {
 		site, err := renderers.Render(directory(lan+container(keys)), testHost)
 		equal(t, err, nil)

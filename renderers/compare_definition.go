@@ -126,7 +126,7 @@ func describe(key string, value any) string {
 	case []spec.Interface:
 		return describeList(value, func(i spec.Interface) string {
 			text := i.Bridge + i.Network + " " + cmp.Or(i.Address, "dhcp")
-			for _, part := range [][2]string{{" via ", i.Gateway}, {" dns ", strings.Join(i.DNS, " ")}, {" mac ", i.MAC}} {
+			for _, part := range [][2]string{{" ", strings.Join(i.ExtraAddresses, " ")}, {" via ", i.Gateway}, {" ", i.ExtraGateway}, {" dns ", strings.Join(i.DNS, " ")}, {" mac ", i.MAC}} {
 				if part[1] != "" {
 					text += part[0] + part[1]
 				}

@@ -12,15 +12,20 @@ type holding struct {
 	pos          Pos
 }
 
-func holdingsOf(holder string, link Interface, addressPos, macPos Pos) []holding {
-	var holdings []holding
-	if address, _, fixed := strings.Cut(link.Address, "/"); fixed {
-		holdings = append(holdings, holding{fmt.Sprintf("address %s on %s", address, link.Bridge+link.Network), holder, addressPos})
+// addressHolding is empty for auto and DHCP.
+func addressHolding(holder, link, cidr string, pos Pos) []holding {
+	if address, _, fixed := strings.Cut(cidr, "/"); fixed {
+		return []holding{{fmt.Sprintf("address %s on %s", address, link), holder, pos}}
 	}
-	if link.MAC != "" {
-		holdings = append(holdings, holding{"MAC " + link.MAC, holder, macPos})
+	return nil
+}
+
+// macHolding is empty for one that is derived.
+func macHolding(holder, mac string, pos Pos) []holding {
+	if mac == "" {
+		return nil
 	}
-	return holdings
+	return []holding{{"MAC " + mac, holder, pos}}
 }
 
 // checkHoldings spoils every workload that shares one, as either could be the mistake.
@@ -45,9 +50,9 @@ func checkHoldings(bridges []Bridge, drafts []*draft, site *report) {
 	}
 	for _, b := range bridges {
 		holder := fmt.Sprintf("bridge %q", b.Name)
-		hold(site, holdingsOf(holder, Interface{MAC: b.MAC}, b.Pos, b.Pos))
+		hold(site, macHolding(holder, b.MAC, b.Pos))
 		for _, address := range b.Addresses {
-			hold(site, holdingsOf(holder, Interface{Bridge: b.Name, Address: address.String()}, b.Pos, b.Pos))
+			hold(site, addressHolding(holder, b.Name, address.String(), b.Pos))
 		}
 	}
 	for _, w := range drafts {

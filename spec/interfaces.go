@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"refit/internal/suggest"
 )
@@ -24,6 +25,32 @@ type Interface struct {
 	DNS     []string `json:"dns,omitempty"`
 	// MAC is in lower case; empty derives one from the site, the host, the name and the link.
 	MAC string `json:"mac,omitempty"`
+	// ExtraAddresses are fixed ones beside Address, in CIDR form. Address is for IPv6 only if all of these are.
+	ExtraAddresses []string `json:"extra_addresses,omitempty"`
+	// ExtraGateway is the one for IPv6, if Gateway is for IPv4.
+	ExtraGateway string `json:"extra_gateway,omitempty"`
+}
+
+// FixedAddresses returns all of its addresses but AutoAddress and one from DHCP.
+func (i Interface) FixedAddresses() []netip.Prefix {
+	var fixed []netip.Prefix
+	for _, text := range append([]string{i.Address}, i.ExtraAddresses...) {
+		if address, err := netip.ParsePrefix(text); err == nil {
+			fixed = append(fixed, address)
+		}
+	}
+	return fixed
+}
+
+// Gateways returns at most one for each family.
+func (i Interface) Gateways() []netip.Addr {
+	var gateways []netip.Addr
+	for _, text := range []string{i.Gateway, i.ExtraGateway} {
+		if gateway, err := netip.ParseAddr(text); err == nil {
+			gateways = append(gateways, gateway.WithZone(""))
+		}
+	}
+	return gateways
 }
 
 // InterfacesOf returns none for a kind that has none.
@@ -37,7 +64,7 @@ func InterfacesOf(d Definition) []Interface {
 func interfaceClaims(links []Interface) []string {
 	var claims []string
 	for _, link := range links {
-		if address, err := netip.ParsePrefix(link.Address); err == nil {
+		for _, address := range link.FixedAddresses() {
 			claims = append(claims, "address "+address.Addr().String())
 		}
 		if link.MAC != "" {
@@ -48,45 +75,90 @@ func interfaceClaims(links []Interface) []string {
 }
 
 type interfaceEntry struct {
-	Bridge  at[string]      `yaml:"bridge,choice"`
-	Network string          `yaml:"network,choice"`
-	Address at[linkAddress] `yaml:"address"`
-	Gateway at[ipAddress]   `yaml:"gateway"`
-	DNS     []ipAddress     `yaml:"dns"`
-	MAC     at[macAddress]  `yaml:"mac"`
+	Bridge  at[string]        `yaml:"bridge,choice"`
+	Network string            `yaml:"network,choice"`
+	Address []at[linkAddress] `yaml:"address"`
+	Gateway []at[ipAddress]   `yaml:"gateway"`
+	DNS     []ipAddress       `yaml:"dns"`
+	MAC     at[macAddress]    `yaml:"mac"`
 }
+
+// setsDefaultRoute reports whether a gateway is written that takes the place of any pool's. One for the IPv6
+// of a link with several addresses does not.
+func (e interfaceEntry) setsDefaultRoute() bool {
+	return slices.ContainsFunc(e.Gateway, func(gateway at[ipAddress]) bool { return len(e.Address) < 2 || !isIPv6(string(gateway.Value)) })
+}
+
+func isIPv6(address string) bool { return strings.Contains(address, ":") }
 
 // interfaces gives those without an address the kind's default.
 func (w *draft) interfaces(entries []at[interfaceEntry], defaultAddress string) []Interface {
 	var links []Interface
-	routed := slices.ContainsFunc(entries, func(e at[interfaceEntry]) bool { return e.Value.Gateway.Valid })
+	routed := slices.ContainsFunc(entries, func(e at[interfaceEntry]) bool { return e.Value.setsDefaultRoute() })
 	for _, entry := range entries {
 		e := entry.Value
-		link := Interface{
-			Bridge: e.Bridge.Value, Network: e.Network, Address: defaultAddress,
-			Gateway: string(e.Gateway.Value), DNS: asList(e.DNS), MAC: string(e.MAC.Value),
+		link := Interface{Bridge: e.Bridge.Value, Network: e.Network, Address: defaultAddress, DNS: asList(e.DNS), MAC: string(e.MAC.Value)}
+		pos := entry.Pos
+		for i, address := range w.inOrder(e.Address) {
+			if i == 0 {
+				link.Address, pos = string(address.Value), address.Pos
+			} else {
+				link.ExtraAddresses = append(link.ExtraAddresses, string(address.Value))
+			}
+			w.holdings = append(w.holdings, addressHolding(w.String(), link.Bridge+link.Network, string(address.Value), address.Pos)...)
 		}
-		if e.Address.Valid {
-			link.Address = string(e.Address.Value)
+		subnets := link.FixedAddresses()
+		pool := w.poolFor(link, e.Bridge.Pos, pos)
+		if pool != nil && link.Address == AutoAddress {
+			subnets = slices.Insert(subnets, 0, pool.Subnet)
 		}
-		pos := cmp.Or(e.Address.Pos, entry.Pos)
-		subnet, _ := netip.ParsePrefix(link.Address) // none for auto and DHCP
-		if pool := w.poolFor(link, e.Bridge.Pos, pos); pool != nil && (link.Address == AutoAddress || subnet.Masked() == pool.Subnet) {
-			subnet = pool.Subnet
+		for _, gateway := range e.Gateway {
+			w.checkGateway(link, subnets, gateway)
+			link.addGateway(string(gateway.Value))
+		}
+		if pool != nil && link.Address != "" && slices.ContainsFunc(subnets, func(p netip.Prefix) bool { return p.Masked() == pool.Subnet }) {
 			if e.DNS == nil {
 				link.DNS = pool.DNS
 			}
-			if !routed && pool.Gateway.IsValid() && link.Address != netip.PrefixFrom(pool.Gateway, subnet.Bits()).String() {
-				link.Gateway, routed = pool.Gateway.String(), true // a guest has one default route
+			if !routed && pool.Gateway.IsValid() && !slices.Contains(subnets, netip.PrefixFrom(pool.Gateway, pool.Subnet.Bits())) {
+				link.addGateway(pool.Gateway.String())
+				routed = true // a guest has one default route
 			}
 		}
-		if e.Gateway.Valid {
-			w.checkGateway(link, subnet, e.Gateway.Pos)
-		}
-		w.holdings = append(w.holdings, holdingsOf(w.String(), link, pos, e.MAC.Pos)...)
+		w.holdings = append(w.holdings, macHolding(w.String(), link.MAC, e.MAC.Pos)...)
 		links = append(links, link)
 	}
 	return links
+}
+
+// inOrder puts auto or dhcp first, and IPv4 before IPv6, so that it does not matter which family is written first.
+func (r *report) inOrder(written []at[linkAddress]) []at[linkAddress] {
+	const assigned, ipv4, ipv6 = 0, 1, 2
+	rank := func(address at[linkAddress]) int {
+		switch text := string(address.Value); {
+		case text == "" || text == AutoAddress:
+			return assigned
+		case isIPv6(text):
+			return ipv6
+		}
+		return ipv4
+	}
+	sorted := slices.SortedStableFunc(slices.Values(written), func(a, b at[linkAddress]) int { return cmp.Compare(rank(a), rank(b)) })
+	if len(sorted) > 1 && rank(sorted[1]) == assigned {
+		r.fail(sorted[1].Pos, "an interface takes auto or dhcp only once, and both are for IPv4; keep one, and write its other addresses out")
+	}
+	return sorted
+}
+
+func (i *Interface) addGateway(gateway string) {
+	switch {
+	case i.Gateway == "":
+		i.Gateway = gateway
+	case isIPv6(gateway):
+		i.ExtraGateway = gateway
+	default:
+		i.Gateway, i.ExtraGateway = gateway, i.Gateway
+	}
 }
 
 // poolFor checks the link against its bridge, and returns that bridge's pool if it has one.
@@ -109,11 +181,27 @@ func (w *draft) poolFor(link Interface, bridgePos, addressPos Pos) *Pool {
 	return nil
 }
 
-func (r *report) checkGateway(link Interface, subnet netip.Prefix, pos Pos) {
-	if gateway := netip.MustParseAddr(link.Gateway); link.Address == "" {
+// checkGateway lets a gateway lie outside the link's subnets, as hosting providers have it. In a private subnet
+// that is far more likely a slip.
+func (r *report) checkGateway(link Interface, subnets []netip.Prefix, written at[ipAddress]) {
+	gateway, pos := netip.MustParseAddr(string(written.Value)), written.Pos
+	family := "IPv4"
+	if gateway.Is6() {
+		family = "IPv6"
+	}
+	subnets = slices.DeleteFunc(slices.Clone(subnets), func(p netip.Prefix) bool { return p.Addr().Is6() != gateway.Is6() })
+	switch {
+	case slices.ContainsFunc(link.Gateways(), func(other netip.Addr) bool { return other.Is6() == gateway.Is6() }):
+		r.fail(pos, "an interface has one gateway for %s; remove one", family)
+	case link.Address == "" && (gateway.Is4() || len(link.ExtraAddresses) == 0):
 		r.fail(pos, "with DHCP, the lease names the gateway; remove it, or add an address")
-	} else if subnet.IsValid() && !subnet.Contains(gateway) && !gateway.IsLinkLocalUnicast() {
-		r.fail(pos, "gateway %s lies outside %s; change it, or the address", gateway, subnet.Masked())
+	case gateway.IsLinkLocalUnicast() || slices.ContainsFunc(subnets, func(p netip.Prefix) bool { return p.Contains(gateway) }):
+	case !gateway.IsGlobalUnicast():
+		r.fail(pos, "%s cannot be a gateway; write a router's address", gateway)
+	case len(subnets) == 0 && (link.Address != AutoAddress || gateway.Is6()):
+		r.fail(pos, "gateway %s needs an %s address on its interface; add one to `address`, which takes a list", gateway, family)
+	case len(subnets) > 0 && subnets[0].Addr().IsPrivate() && !subnets[0].IsSingleIP():
+		r.fail(pos, "gateway %s lies outside %s; change it, or the address (one with /%d can have any gateway on its link)", gateway, subnets[0].Masked(), gateway.BitLen())
 	}
 }
 

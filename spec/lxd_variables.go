@@ -17,13 +17,16 @@ type linkFacts struct {
 	Prefix  string   `yaml:"prefix"`
 	Gateway string   `yaml:"gateway"`
 	DNS     []string `yaml:"dns"`
+	// These two are left out when empty, as a template that prints a whole item would otherwise get a new hash.
+	ExtraAddresses []string `yaml:"extra_addresses,omitempty"`
+	ExtraGateway   string   `yaml:"extra_gateway,omitempty"`
 }
 
 // offerInterfaces defines the variable for the workload's files, which are rendered later.
 func (w *draft) offerInterfaces(links []Interface) {
 	all := make([]linkFacts, len(links))
 	for i, link := range links {
-		all[i] = linkFacts{Name: InterfaceName(i), Gateway: link.Gateway, DNS: link.DNS}
+		all[i] = linkFacts{Name: InterfaceName(i), Gateway: link.Gateway, DNS: link.DNS, ExtraAddresses: link.ExtraAddresses, ExtraGateway: link.ExtraGateway}
 		if cidr, err := netip.ParsePrefix(link.Address); err == nil {
 			all[i].Address, all[i].Prefix = cidr.Addr().String(), strconv.Itoa(cidr.Bits())
 		} else if bridge := w.loader.bridges[link.Bridge]; link.Address == AutoAddress && bridge != nil && bridge.Pool != nil {

@@ -338,8 +338,8 @@ var descriptions = keyDescriptions{
 	"interface": {
 		"bridge":  "A bridge that is declared under bridges.",
 		"network": "In place of a bridge: for a VM an active libvirt network, and for an LXD instance one that LXD manages.",
-		"address": "auto, one such as 10.0.0.7/24, or dhcp. A container cannot have dhcp, and defaults to auto; others default to dhcp.",
-		"gateway": "The default route. Default: the pool's.",
+		"address": "auto, one such as 10.0.0.7/24, or dhcp; or a list, such as [auto, 2001:db8::7/64]. A container has one IPv4 address, cannot have dhcp, and defaults to auto; others default to dhcp.",
+		"gateway": "The default route, or a list with one for IPv4 and one for IPv6. Default: the pool's.",
 		"dns":     "Name servers. Default: the pool's.",
 		"mac":     "Default: derived from the site, the host's name, the workload's and the bridge's.",
 	},

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/google/uuid"
 
@@ -80,11 +79,10 @@ func (m machine) guest() cloudinit.Guest {
 func (m machine) label() label {
 	d := details{Facts: m.rev.Facts, Claims: m.rev.Claims, UUID: m.uuid(), Grace: m.GracePeriod(), NoAutostart: m.NoAutostart, Disks: map[string]int64{}}
 	for _, link := range m.interfaces() {
-		if address, _, fixed := strings.Cut(link.Address, "/"); fixed {
-			d.Addresses = append(d.Addresses, address)
-		} else {
-			d.DHCP = true
+		for _, address := range link.FixedAddresses() {
+			d.Addresses = append(d.Addresses, address.Addr().String())
 		}
+		d.DHCP = d.DHCP || link.Address == ""
 	}
 	for _, disk := range m.disks() {
 		if path := m.diskPath(disk); path != "" {

@@ -2,6 +2,7 @@ package vm
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"refit/internal/lab"
@@ -70,4 +71,28 @@ func TestDebianFollowsChangesAndKeepsItsIdentity_Long(t *testing.T) {
 
 	deploy("fourth", "one", "")
 	s.expectInGuest("xargs </root/runs", "one two one")
+}
+
+func TestDebianReachesBothFamiliesThroughGatewaysOutsideItsSubnets_Long(t *testing.T) {
+	guest := lab.Debian(t)
+	s := siteOn(t, nil, guest, lab.NewBridge(t), "")
+	// The host is the router, and has the far addresses too.
+	s.onHost("sh", "-ec", `ip address add 203.0.113.1 dev $0; ip address add 192.0.2.1 dev $0
+		for address in 2001:db8:1::1 fe80::1/64 2001:db8:2::1; do ip address add $address dev $0 nodad; done
+		ip route add 198.51.100.7 dev $0; ip route add 2001:db8::7 dev $0`, s.bridge.Name)
+	s.Write("user-data.j2", fmt.Sprintf(debianUserData, "one"))
+	for _, c := range []struct{ ipv6, gateway string }{{"2001:db8::7/128", "2001:db8:1::1"}, {"2001:db8::7/64", "fe80::1"}} {
+		s.declare(fmt.Sprintf(debianKeys, guest.Disk, "") + fmt.Sprintf(`vars: {page_name: first}
+interfaces:
+  - {bridge: %s, address: [198.51.100.7/32, "%s"], gateway: [203.0.113.1, "%s"]}
+  - "{{ link }}"`, s.bridge.Name, c.ipv6, c.gateway))
+		t.Log(s.OK("deploy"))
+		for far, gateway := range map[string]string{"192.0.2.1": "203.0.113.1", "2001:db8:2::1": c.gateway} {
+			if route := s.inGuest("busybox ping -c 1 -w 30 " + far + " >/dev/null && ip route get " + far); !strings.Contains(route, "via "+gateway+" dev eth0") {
+				t.Errorf("the route to %s is %s", far, route)
+			}
+		}
+		s.expectInGuest("cloud-init status", "status: done")
+		expect(t, "addresses", fmt.Sprint(s.Status()["db"].Addresses), "[198.51.100.7 2001:db8::7 "+s.bridge.IP(guestNumber)+"]")
+	}
 }

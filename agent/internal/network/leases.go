@@ -192,7 +192,7 @@ type LeaseRequest struct {
 	Reserved map[netip.Addr]string
 }
 
-// linkLease is a lease for one interface. Its Address is invalid while it has yet to be chosen.
+// linkLease is a lease for one of an interface's addresses. Its Address is invalid while it has yet to be chosen.
 type linkLease struct {
 	lease
 	mac string
@@ -202,15 +202,19 @@ func (ls *Leases) leasesOf(rev runtime.Revision) []linkLease {
 	var links []linkLease
 	written := spec.InterfacesOf(rev.Definition)
 	for i, link := range rev.Interfaces(ls.Site) {
-		if link.Bridge == "" || link.Address == "" {
+		if link.Bridge == "" {
 			continue
 		}
-		cidr, _ := netip.ParsePrefix(link.Address) // none for auto
-		w := linkLease{lease{Bridge: link.Bridge, Address: cidr.Addr(), Site: ls.Site.Name, Workload: rev.Name, Kind: rev.Definition.Kind()}, link.MAC}
-		if written[i].Address == spec.AutoAddress {
-			w.Fact = runtime.AddressFact(written, i)
+		add := func(address netip.Addr, fact string) {
+			links = append(links, linkLease{lease{link.Bridge, address, ls.Site.Name, rev.Name, rev.Definition.Kind(), fact}, link.MAC})
 		}
-		links = append(links, w)
+		for _, cidr := range written[i].FixedAddresses() { // first, so that the pool does not give one of these
+			add(cidr.Addr(), "")
+		}
+		if written[i].Address == spec.AutoAddress {
+			cidr, _ := netip.ParsePrefix(link.Address) // none until it is chosen
+			add(cidr.Addr(), runtime.AddressFact(written, i))
+		}
 	}
 	return links
 }

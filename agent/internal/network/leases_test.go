@@ -73,3 +73,20 @@ func TestALeaseOfFormat1IsKept(t *testing.T) {
 		t.Errorf("got %q, %v, and the holders %v", address, err, holders)
 	}
 }
+
+func TestEveryAddressOfAnInterfaceIsLeasedAndClaimed(t *testing.T) {
+	dir := t.TempDir()
+	vm := &spec.VM{Interfaces: []spec.Interface{{Bridge: "br0", ExtraAddresses: []string{"10.0.0.7/24", "fd00::7/64"}}}}
+	request := LeaseRequest{Revision: runtime.Revision{Tag: runtime.Tag{Name: "db", Claims: vm.Claims(spec.Ready{})}, Definition: vm}}
+	if _, err := newLeases(dir, "one", uniformLink("")).Take(t.Context(), request); err != nil {
+		t.Fatal(err)
+	}
+	if got := fmt.Sprint(Addresses(request.Tag)); got != "[10.0.0.7 fd00::7]" {
+		t.Errorf("its tag has the addresses %s", got)
+	}
+	vm.Interfaces[0].ExtraAddresses[0] = "10.0.0.8/24"
+	_, err := newLeases(dir, "two", uniformLink("")).Take(t.Context(), request)
+	if err == nil || !strings.Contains(err.Error(), "fd00::7 on br0 is wanted by db, but db of site one has it") {
+		t.Errorf("another site got %v", err)
+	}
+}

@@ -2,17 +2,39 @@ package cloudinit
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"refit/spec"
 )
 
-// networkConfig is the operator's, or else one in cloud-init's version 2. Its bytes go into the
-// instance ID, so changing them runs every guest's user-data again.
+// networkConfig is the operator's, or else one in a version of cloud-init's format that can say it all.
 func (g Guest) networkConfig() []byte {
 	if content, found := g.document(spec.NetworkConfigPath); found {
 		return content
 	}
+	if slices.ContainsFunc(g.Interfaces, needsVersion1) {
+		return g.version1()
+	}
+	return g.version2()
+}
+
+// networkIdentity goes into the instance ID, so changing these bytes runs every guest's user-data again.
+func (g Guest) networkIdentity() []byte {
+	if content, found := g.document(spec.NetworkConfigPath); found {
+		return content
+	}
+	identity := g.version2()
+	for i, link := range g.Interfaces {
+		if len(link.ExtraAddresses) > 0 || link.ExtraGateway != "" {
+			identity = fmt.Appendln(identity, i, link.ExtraAddresses, link.ExtraGateway)
+		}
+	}
+	return identity
+}
+
+// version2 has each link's first address and gateway.
+func (g Guest) version2() []byte {
 	if len(g.Interfaces) == 0 {
 		return []byte("config: disabled\n") // or the boot waits for a network
 	}

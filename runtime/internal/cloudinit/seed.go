@@ -56,7 +56,7 @@ func (g Guest) userData() []byte {
 // InstanceID returns cloud-init's instance-id. It changes exactly when cloud-init has to apply user-data and
 // network config again.
 func (g Guest) InstanceID() string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%s %x %x", g.Name, g.userData(), g.networkConfig()))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s %x %x", g.Name, g.userData(), g.networkIdentity()))
 	return fmt.Sprintf("refit-%x", sum[:10])
 }
 
