@@ -32,7 +32,7 @@ func (d *driver) Examine(ctx context.Context, exam runtime.Exam) ([]runtime.Find
 		if err != nil {
 			return []runtime.Finding{{
 				Check: runtime.CheckEngine, Verdict: runtime.Failure, Text: fmt.Sprintf("libvirt %s finds no QEMU: %v", dotted(own), err),
-				Fix: "install qemu-system-x86, or qemu-kvm, and restart libvirtd",
+				Fix: "install qemu-system-x86, or qemu-kvm, and restart libvirtd or virtqemud",
 			}}, nil
 		}
 		findings := []runtime.Finding{{Check: runtime.CheckEngine, Verdict: runtime.Fine, Text: fmt.Sprintf("libvirt %s with QEMU %s", dotted(own), dotted(emulator))}}

@@ -98,7 +98,7 @@ func socketPath() (string, error) {
 
 func unavailable(socket string, cause error) error {
 	_, dialing := errors.AsType[*os.SyscallError](cause)
-	return engineerr.Unavailable("libvirt", socket, cause, dialing, "start libvirtd, or set LIBVIRT_DEFAULT_URI")
+	return engineerr.Unavailable("libvirt", socket, cause, dialing, "start libvirtd (or virtqemud.socket, on Fedora and RHEL), or set LIBVIRT_DEFAULT_URI")
 }
 
 func hasCode(err error, code virt.ErrorNumber) bool {

@@ -20,12 +20,21 @@ import (
 const (
 	instanceFolder = "/var/lib/libvirt/refit"
 	consoleFolder  = "/var/log/libvirt/qemu"
-	nvramFolder    = "/var/lib/libvirt/qemu/nvram"
+	// Fedora's and RHEL's SELinux policy lets virtqemud make a socket here, and not in instanceFolder.
+	socketFolder = "/var/lib/libvirt/qemu"
+	nvramFolder  = "/var/lib/libvirt/qemu/nvram"
 )
 
 func seedFile(id string) string    { return filepath.Join(instanceFolder, id+".iso") }
-func socketFile(id string) string  { return filepath.Join(instanceFolder, id+".sock") }
 func consoleFile(id string) string { return filepath.Join(consoleFolder, id+".console") }
+
+// socketFile is the proof's socket. A domain that an earlier refit defined has it beside its seed.
+func socketFile(id string) string {
+	if earlier := filepath.Join(instanceFolder, id+".sock"); exists(earlier) {
+		return earlier
+	}
+	return filepath.Join(socketFolder, id+".sock")
+}
 
 // dataPrefix starts the names of the site's disks, bases and NVRAM. A site's name has no dot.
 func dataPrefix(site runtime.Site) string { return spec.VolumePrefix + site.Name + "." }
@@ -42,7 +51,7 @@ func (e *engine) sweep(workload string) error {
 	}
 	var errs []error
 	var unused []string
-	for _, folder := range []string{consoleFolder, instanceFolder} {
+	for _, folder := range []string{consoleFolder, instanceFolder, socketFolder} {
 		files, err := filesIn(folder, ownership.IDPrefix(e.site.Name, workload))
 		errs = append(errs, err)
 		for _, file := range files {

@@ -55,10 +55,20 @@ cp paths $state/paths.new
 sync
 mv $state/paths.new $state/paths
 
+# make_folder PATH is mkdir -p, and notes what it makes.
+made=
+make_folder() {
+  [ ! -d "$1/" ] || return 0
+  make_folder "${1%/*}"
+  mkdir "$1"
+  made="$made$1
+"
+}
+
 # folder PATH MODE OWNER
 folder() {
   target=$1
-  mkdir -p "$1"
+  make_folder "$1"
   chown "$3" "$1"
   chmod "$2" "$1"
 }
@@ -66,7 +76,7 @@ folder() {
 # file PATH MODE OWNER SOURCE SHA256
 file() {
   target=$1 draft=${1%/*}/.refit-new
-  [ -d "${1%/*}/" ] || mkdir -p "${1%/*}"
+  make_folder "${1%/*}"
   [ ! -d "$1" ]
   rm -f "$draft"
   (umask 077 && set -C && cat "$4" >"$draft")
@@ -78,6 +88,11 @@ file() {
 
 . ./manifest
 target=
+
+# Under SELinux a new file has its folder's label, with which a service may not be allowed to read it.
+if [ -e /sys/fs/selinux/enforce ]; then
+  { printf %s "$made" && grep '^/' paths; } | restorecon -f - || echo "refit: could not label its files for SELinux" >/dev/console
+fi
 sync
 
 if [ -d /run/systemd/system ]; then
