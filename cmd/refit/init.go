@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"refit/internal/statefile"
 )
 
 const schemaFile = "refit.schema.json"
@@ -70,7 +72,7 @@ func writeStarter(dir string) ([]string, error) {
 			return nil, fmt.Errorf("%s already exists; name an empty folder, as in `refit init mysite`", path)
 		}
 	}
-	if err := os.MkdirAll(filepath.Dir(paths[1]), 0o755); err != nil {
+	if err := statefile.MkdirAll(filepath.Dir(paths[1]), 0o755); err != nil {
 		return nil, err
 	}
 	var schema strings.Builder
@@ -80,7 +82,7 @@ func writeStarter(dir string) ([]string, error) {
 			return nil, err
 		}
 	}
-	return paths, nil
+	return paths, statefile.Sync(paths...)
 }
 
 // siteNameFor names a site after its folder.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -20,6 +21,7 @@ import (
 	"refit/cmd/refit/internal/vault"
 	"refit/internal/litter"
 	"refit/internal/secret"
+	"refit/internal/statefile"
 	"refit/spec"
 )
 
@@ -62,6 +64,11 @@ func (a *app) keygenCommand() *cobra.Command {
 			}
 			if _, err := fmt.Fprintf(file, "# created: %s\n# public key: %s\n%s\n", time.Now().Format(time.RFC3339), key.Recipient(), key); err != nil {
 				return err
+			}
+			if out != "" {
+				if err := statefile.Sync(out); err != nil { // before anything is encrypted to it
+					return err
+				}
 			}
 			if !a.out.terminal || out != "" && !a.log.terminal { // where the terminal does not show it already
 				a.log.line(plain, "Public key: %s", key.Recipient())
@@ -303,7 +310,7 @@ func replaceFile(path, text string) error {
 	if _, err := file.WriteString(text); err != nil {
 		return err
 	}
-	return file.CloseAtomicallyReplace()
+	return cmp.Or(file.CloseAtomicallyReplace(), statefile.SyncDir(filepath.Dir(path)))
 }
 
 func convertFile(file string, convert func(text string) (string, int, error)) (string, int, error) {

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/google/renameio/v2"
 
+	"refit/internal/statefile"
 	"refit/renderers"
 	"refit/spec"
 )
@@ -60,8 +62,8 @@ func (h Home) Current() string {
 	return filepath.Base(target)
 }
 
-// Switch makes Dir show a version. If that has no folder yet, fill gets an empty one, and
-// must have reached the disk when it returns. After an error, Dir is as it was.
+// Switch makes Dir show a version. If that has no folder yet, fill gets an empty one.
+// After an error or a power cut, Dir shows one whole version.
 func (h Home) Switch(version string, fill func(dir string) error) error {
 	previous, link := h.Current(), filepath.Join("checkouts", version)
 	if _, err := os.Stat(h.Path(link)); err != nil {
@@ -69,11 +71,17 @@ func (h Home) Switch(version string, fill func(dir string) error) error {
 		if err != nil {
 			return err
 		}
+		if err := syncEach(partial); err != nil {
+			return err
+		}
 		if err := os.Rename(partial, h.Path(link)); err != nil {
 			return err
 		}
 	}
-	if err := renameio.Symlink(link, h.Dir()); err != nil {
+	if err := statefile.SyncDir(h.Path("checkouts")); err != nil {
+		return err
+	}
+	if err := cmp.Or(renameio.Symlink(link, h.Dir()), statefile.SyncDir(string(h))); err != nil {
 		return err
 	}
 	h.collect(version, previous) // a load of the previous one may be under way
@@ -82,10 +90,22 @@ func (h Home) Switch(version string, fill func(dir string) error) error {
 
 func (h Home) fillPartial(fill func(dir string) error) (string, error) {
 	partial := h.Path("checkouts/partial")
-	if err := errors.Join(os.MkdirAll(string(h), 0o700), os.RemoveAll(partial), os.MkdirAll(partial, 0o755)); err != nil {
+	if err := errors.Join(statefile.MkdirAll(string(h), 0o700), os.RemoveAll(partial), statefile.MkdirAll(partial, 0o755)); err != nil {
 		return "", err
 	}
 	return partial, fill(partial)
+}
+
+// syncEach makes a tree outlast a power cut, one file at a time.
+func syncEach(dir string) error {
+	var paths []string
+	err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && (entry.IsDir() || entry.Type().IsRegular()) {
+			paths = append(paths, path)
+		}
+		return err
+	})
+	return cmp.Or(err, statefile.Sync(paths...))
 }
 
 func (h Home) collect(keep ...string) {
@@ -113,9 +133,16 @@ func Note(site *renderers.Site, dir, realDir string) {
 			continue
 		}
 		for _, m := range mountsInside(w) {
-			w.Err, w.Watch = cmp.Or(w.Err, os.WriteFile(realDir+mountedMark, nil, 0o600)), append(w.Watch, filepath.Join(dir, m.Source))
+			w.Err, w.Watch = cmp.Or(w.Err, markMounted(realDir)), append(w.Watch, filepath.Join(dir, m.Source))
 		}
 	}
+}
+
+func markMounted(realDir string) error {
+	if _, err := os.Stat(realDir + mountedMark); err == nil {
+		return nil
+	}
+	return cmp.Or(os.WriteFile(realDir+mountedMark, nil, 0o600), statefile.SyncDir(filepath.Dir(realDir)))
 }
 
 // Refusal says why a workload cannot run from a checkout, or is nil.

@@ -5,6 +5,7 @@ import (
 	"syscall"
 )
 
-func changeTime(info fs.FileInfo) int64 { return info.Sys().(*syscall.Stat_t).Ctimespec.Nano() }
+// ChangeTime is when a file or its attributes last changed, in nanoseconds. No program can set it.
+func ChangeTime(info fs.FileInfo) int64 { return info.Sys().(*syscall.Stat_t).Ctimespec.Nano() }
 
-func syncFileSystem(string) error { return syscall.Sync() }
+func syncTree(dir string) error { return syncEach(dir) }

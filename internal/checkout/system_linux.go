@@ -8,10 +8,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func changeTime(info fs.FileInfo) int64 { return info.Sys().(*syscall.Stat_t).Ctim.Nano() }
+// ChangeTime is when a file or its attributes last changed, in nanoseconds. No program can set it.
+func ChangeTime(info fs.FileInfo) int64 { return info.Sys().(*syscall.Stat_t).Ctim.Nano() }
 
-// syncFileSystem keeps a power cut from leaving new files empty. Syncing all file systems would hang on a dead NFS mount.
-func syncFileSystem(dir string) error {
+// syncTree is syncEach in one call, for a tree of any size. It syncs only that file system, as a sync of all hangs on a dead NFS mount.
+func syncTree(dir string) error {
 	folder, err := os.Open(dir)
 	if err != nil {
 		return err

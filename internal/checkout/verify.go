@@ -10,9 +10,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/google/renameio/v2"
-
 	"refit/internal/litter"
+	"refit/internal/statefile"
 )
 
 // Condition is what a checkout's sum says of it.
@@ -82,8 +81,8 @@ func (h Home) write(version, folder string, fill func(dir string) error) (change
 	if err != nil {
 		return false, err
 	}
-	writeSum := func() error { return renameio.WriteFile(h.sumFile(version), []byte(sum), 0o600) }
-	if err := errors.Join(syncFileSystem(partial), os.MkdirAll(h.Path("sums"), 0o700), writeSum()); err != nil {
+	writeSum := func() error { return statefile.WriteBytes(h.sumFile(version), []byte(sum)) }
+	if err := errors.Join(syncTree(partial), writeSum()); err != nil {
 		return false, err
 	}
 	if had, _ := sumTree(folder, writeContent); had == sum { // a failure gives no sum
@@ -139,7 +138,7 @@ func sumTree(dir string, describe func(w io.Writer, path string, info fs.FileInf
 }
 
 func writeStat(w io.Writer, path string, info fs.FileInfo) error {
-	_, err := fmt.Fprint(w, path, info.ModTime().UnixNano(), changeTime(info))
+	_, err := fmt.Fprint(w, path, info.ModTime().UnixNano(), ChangeTime(info))
 	return err
 }
 

@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"refit/internal/statefile"
 )
 
 const followedRef = "refs/refit/followed"
@@ -48,7 +50,7 @@ func (m Mirror) Export(ctx context.Context, commit, folder, into string, usable 
 }
 
 func (r Repo) fetch(ctx context.Context, env []string, refspecs ...string) error {
-	if err := os.MkdirAll(r.Dir, 0o700); err != nil {
+	if err := statefile.MkdirAll(r.Dir, 0o700); err != nil {
 		return err
 	}
 	removeLocks(r.Dir)

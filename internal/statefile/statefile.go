@@ -10,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/google/renameio/v2"
 	"golang.org/x/sys/unix"
 )
 
@@ -47,14 +46,7 @@ func Write[T any](path string, data T) error {
 	if err != nil {
 		return err
 	}
-	dir := filepath.Dir(path)
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
-	if err := renameio.WriteFile(path, append(content, '\n'), 0o600, renameio.WithTempDir(dir)); err != nil {
-		return fmt.Errorf("writing %s: %w", path, err)
-	}
-	return SyncDir(dir)
+	return WriteBytes(path, append(content, '\n'))
 }
 
 // Unwritable says why a folder takes no writes, as in "is on a full disk", or returns "".
@@ -76,15 +68,6 @@ func Unwritable(dir string) string {
 func FallbackDir(runDir, stateDir string) string {
 	sum := sha256.Sum256([]byte(stateDir))
 	return filepath.Join(runDir, fmt.Sprintf("unsaved-%x", sum[:6]))
-}
-
-// SyncDir makes a rename or a removal in the folder outlast a power cut.
-func SyncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
 }
 
 // IgnoreMissing drops an error that says that a file does not exist.

@@ -14,7 +14,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/google/renameio/v2"
 	"golang.org/x/sys/unix"
 
 	"refit/internal/statefile"
@@ -149,18 +148,11 @@ func (s store) write(rec record) error {
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(s.recordsDir(), 0o700); err != nil {
-		return err
-	}
-	err = renameio.WriteFile(s.recordPath(rec.ID), content, 0o600, renameio.WithTempDir(s.recordsDir()))
+	err = statefile.WriteBytes(s.recordPath(rec.ID), content)
 	if err == nil && s.fallbackDir != "" {
 		_ = os.Remove(s.fallback().recordPath(rec.ID)) // There is hardly ever one.
 	}
-	if err != nil || rec.State != runtime.Exited {
-		return err
-	}
-	// A job must not run again after a power cut, so here the rename has to reach the disk too.
-	return errors.Join(statefile.SyncDir(s.recordsDir()), statefile.SyncDir(s.dir))
+	return err
 }
 
 // writeFallback stores a record that write could not.
@@ -214,7 +206,11 @@ func (s store) removeFiles(id string) error {
 	if err := errors.Join(errs...); err != nil {
 		return err
 	}
-	return removeIfExists(s.recordPath(id))
+	if err := removeIfExists(s.recordPath(id)); err != nil {
+		return err
+	}
+	// A finished job's record that came back after a power cut would keep the job from running again.
+	return statefile.IgnoreMissing(statefile.SyncDir(s.recordsDir()))
 }
 
 // removeIfExists looks first, as a read-only file system refuses even to remove what it does not have.

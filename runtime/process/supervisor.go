@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"refit/internal/statefile"
 	"refit/internal/wait"
 	"refit/runtime"
 )
@@ -186,7 +187,7 @@ func (s *supervisor) restoreOnRequest() {
 	requests := make(chan os.Signal, 1)
 	signal.Notify(requests, restoreSignal)
 	for range requests {
-		_ = os.MkdirAll(s.task.DataDir, 0o700) // If this fails, so does save, which is noticed.
+		_ = statefile.MkdirAll(s.task.DataDir, 0o700) // If this fails, so does save, which is noticed.
 		s.log.restore()
 		s.save()
 	}

@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"refit/internal/statefile"
 )
 
 // cannotStart is the exit code of a command that never ran, as in a shell.
@@ -42,7 +44,7 @@ func inheritedEnvironment() map[string]string {
 
 // prepare makes the data folder and resolves the command.
 func (t task) prepare() (program string, environ []string, err error) {
-	if err := os.MkdirAll(t.DataDir, 0o700); err != nil {
+	if err := statefile.MkdirAll(t.DataDir, 0o700); err != nil {
 		return "", nil, err
 	}
 	// A missing folder would otherwise be reported as a missing program.

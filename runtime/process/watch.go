@@ -9,13 +9,15 @@ import (
 	"os"
 
 	"github.com/fsnotify/fsnotify"
+
+	"refit/internal/statefile"
 )
 
 // Watch reports changes to records, and the end of supervisors. It returns an error when the state folder is
 // deleted. Calling it again makes a new one.
 func (d *driver) Watch(ctx context.Context, changed func(name string)) error {
 	dir := d.store.recordsDir()
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := statefile.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
 	records, err := fsnotify.NewWatcher()

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"refit/internal/checkout"
 	"refit/internal/gitrepo"
 	"refit/internal/litter"
 )
@@ -201,7 +202,7 @@ func lstamp(path string) stamp {
 	s := stamp{exists: true, device: uint64(sys.Dev), inode: sys.Ino, mode: info.Mode()} //nolint:unconvert // Dev is narrower on some systems
 	switch {
 	case s.mode.IsRegular():
-		s.size, s.modified, s.changed = info.Size(), info.ModTime().UnixNano(), changeTime(sys)
+		s.size, s.modified, s.changed = info.Size(), info.ModTime().UnixNano(), checkout.ChangeTime(info)
 	case s.mode&fs.ModeSymlink != 0:
 		s.target, _ = os.Readlink(path)
 	}

@@ -2,12 +2,9 @@ package source
 
 import (
 	"errors"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 )
-
-func changeTime(stat *syscall.Stat_t) int64 { return stat.Ctim.Nano() }
 
 // openForWriting asks for a read lease, which the kernel refuses while anyone can write to the file.
 // Only the file's owner and root may ask; for others the answer is not known.

@@ -7,11 +7,13 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 
 	"refit/agent/internal/plan"
+	"refit/internal/statefile"
 	"refit/renderers"
 	"refit/spec"
 )
@@ -106,7 +108,7 @@ func rendered(files []spec.File, name string) bool {
 
 // repairFiles writes the files that differ. It goes through os.Root, as a process can plant symlinks in its own folder.
 func repairFiles(dir string, files []spec.File) error {
-	if err := os.MkdirAll(dir, 0o755); err != nil {
+	if err := statefile.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
 	root, err := os.OpenRoot(dir)
@@ -152,7 +154,7 @@ func writeFile(root *os.Root, file spec.File) error {
 		}
 	}
 	// The engine may start the workload after a power cut, before refit can repair anything.
-	return errors.Join(err, handle.Chmod(file.Mode), handle.Sync(), handle.Close())
+	return errors.Join(err, handle.Chmod(file.Mode), handle.Sync(), handle.Close(), statefile.SyncDir(filepath.Join(root.Name(), path.Dir(name))))
 }
 
 // makeParents makes the folders above a file, and sets their mode itself: the umask must not close a path inside a mounted folder.

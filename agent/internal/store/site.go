@@ -28,7 +28,7 @@ func (s *Store) BindHost(directory, host string) error {
 }
 
 func (s *Store) amendSite(change func(*siteFile)) error {
-	if err := os.MkdirAll(s.RecordsDir(), 0o700); err != nil {
+	if err := statefile.MkdirAll(s.RecordsDir(), 0o700); err != nil {
 		return err
 	}
 	site, err := statefile.Read[siteFile](s.sitePath())

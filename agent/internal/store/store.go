@@ -100,6 +100,9 @@ func (s *Store) Forget(name string) error {
 	if err := s.remove(s.recordPath(name)); err != nil {
 		return err
 	}
+	if err := statefile.IgnoreMissing(statefile.SyncDir(s.RecordsDir())); err != nil {
+		return err
+	}
 	return s.dropFallback(s.recordPath(name))
 }
 

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"refit/internal/statefile"
 )
 
 const specFile = "refit.yaml"
@@ -43,7 +45,7 @@ func (d *Directory) Write(out string) error {
 			return fmt.Errorf("nothing was written: %w", err)
 		}
 	}
-	return nil
+	return statefile.Sync(w.made...)
 }
 
 // writer remembers what it has made.
