@@ -15,7 +15,9 @@ rpm: {buildhost: localhost}
 
 contents:
   - {src: "${ROOT}/usr/bin/refit", dst: /usr/bin/refit, expand: true}
-  - {src: "${ROOT}/usr/lib/systemd/system/*", dst: /usr/lib/systemd/system/, expand: true}
+  - {src: "${ROOT}/usr/lib/systemd/system/*.service", dst: /usr/lib/systemd/system/, expand: true}
+  - {src: "${ROOT}/usr/lib/systemd/system/session-.scope.d/refit.conf", dst: /usr/lib/systemd/system/session-.scope.d/refit.conf, expand: true}
+  - {src: ../refit-processes.service, dst: /usr/lib/systemd/system/multi-user.target.wants/refit-processes.service, type: symlink}
   - {src: "${ROOT}/usr/share/man/man1/*", dst: /usr/share/man/man1/, expand: true}
   - {src: "${ROOT}/usr/share/bash-completion/completions/refit", dst: /usr/share/bash-completion/completions/refit, expand: true}
   - {src: "${ROOT}/usr/share/fish/vendor_completions.d/refit.fish", dst: /usr/share/fish/vendor_completions.d/refit.fish, expand: true}

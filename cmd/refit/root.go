@@ -54,7 +54,7 @@ Exit status: 0 success, 1 failure, 2 wrong usage, 3 differences found, 130 inter
 		commands []*cobra.Command
 	}{
 		{"Offline:", []*cobra.Command{a.initCommand(), a.importCommand(), a.validateCommand(), a.renderCommand(), a.diffCommand(), a.secretCommand()}},
-		{"Change the host:", []*cobra.Command{a.planCommand(), a.deployCommand(), a.reconfigureCommand(), a.agentCommand(), a.restoreBridgesCommand(), a.destroyCommand()}},
+		{"Change the host:", []*cobra.Command{a.planCommand(), a.deployCommand(), a.reconfigureCommand(), a.agentCommand(), a.restoreBridgesCommand(), a.stopProcessesCommand(), a.destroyCommand()}},
 		{"Change many hosts:", []*cobra.Command{a.fleetCommand()}},
 		{"Look:", []*cobra.Command{a.statusCommand(), a.logsCommand(), a.historyCommand(), a.doctorCommand()}},
 		{"Hold:", []*cobra.Command{a.rollbackCommand(), a.stopCommand(), a.pauseCommand(), a.resumeCommand()}},

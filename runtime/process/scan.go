@@ -93,14 +93,23 @@ func (r scanResult) orphans() []identity {
 
 // supervisedBy returns the instance's ID if proc is one of this user's supervisors for this folder.
 func (s store) supervisedBy(proc procfs.Proc) (string, bool) {
-	if session, err := unix.Getsid(proc.PID); err != nil || session != proc.PID {
-		return "", false
-	}
-	args, err := proc.CmdLine()
-	if err != nil || len(args) != 3 || args[0] != supervisorName || args[2] != s.dir {
+	id, stateDir := supervisorArgs(proc)
+	if id == "" || stateDir != s.dir {
 		return "", false
 	}
 	var dir unix.Stat_t
-	err = unix.Stat("/proc/"+strconv.Itoa(proc.PID), &dir)
-	return args[1], err == nil && int(dir.Uid) == os.Geteuid()
+	err := unix.Stat("/proc/"+strconv.Itoa(proc.PID), &dir)
+	return id, err == nil && int(dir.Uid) == os.Geteuid()
+}
+
+// supervisorArgs returns a supervisor's instance and folder, and nothing for another process.
+func supervisorArgs(proc procfs.Proc) (id, stateDir string) {
+	if session, err := unix.Getsid(proc.PID); err != nil || session != proc.PID {
+		return "", ""
+	}
+	args, err := proc.CmdLine()
+	if err != nil || len(args) != 3 || args[0] != supervisorName {
+		return "", ""
+	}
+	return args[1], args[2]
 }

@@ -17,6 +17,9 @@ func New(runtime.Site) runtime.Driver { return unsupported{} }
 // Supervise returns at once, as only Linux has supervisors.
 func Supervise() {}
 
+// Supervised lists nothing, as only Linux has supervisors.
+func Supervised() ([]SupervisedSite, error) { return nil, nil }
+
 type unsupported struct{}
 
 func (unsupported) List(context.Context, string) ([]runtime.Instance, error) { return nil, nil }

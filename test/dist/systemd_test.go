@@ -3,6 +3,7 @@
 package dist
 
 import (
+	"strings"
 	"testing"
 
 	"refit/internal/lab"
@@ -35,6 +36,8 @@ func TestNothingThatBefallsTheUnitStopsAProcess(t *testing.T) {
 	for _, event := range []string{
 		"systemctl restart refit",
 		"systemctl stop refit; systemctl start refit",
+		"systemctl stop 'refit*'; systemctl start refit",
+		"systemctl restart refit-processes refit",
 		"systemctl kill --kill-who=main -s KILL refit",
 		"systemctl kill --kill-who=main -s STOP refit", // which only the watchdog can notice
 		"dpkg --install " + deb(t),
@@ -83,4 +86,19 @@ UNIT
 	h.prints("cat /run/seen", "10.9.0.1/24")
 	h.prints("cat /run/seen", "ActiveState=inactive")
 	h.prints("booted systemctl is-active refit; booted refit status --exit-code", "ready")
+}
+
+func TestTheUnitsMakeNoOrderingCycleWithThoseOfEnginesAndFirewalls(t *testing.T) {
+	h := host{lab.NewBareHost(t), t} // which keeps the distribution's units, as systemd does not start
+	h.Run("dpkg", "--install", deb(t))
+	const units = `refit.service refit@a.service refit-bridges.service refit-processes.service docker.service docker.socket podman.service podman.socket
+		podman-restart.service libvirtd.service libvirt-guests.service lxd.service lxd-containers.service firewalld.service ufw.service
+		systemd-networkd-wait-online.service NetworkManager-wait-online.service`
+	h.write("/etc/systemd/system/all.target", "[Unit]\nRequires=multi-user.target\nWants="+strings.Join(strings.Fields(units), " ")+"\n")
+	const verify = "systemd-analyze verify --man=no all.target 2>&1 || true"
+	if said := h.Sh(verify); strings.Contains(said, "cycle") || strings.Contains(said, "refit") {
+		t.Errorf("systemd objects:\n%s", said)
+	}
+	h.write("/etc/systemd/system/refit-bridges.service.d/wrong.conf", "[Unit]\nBefore=podman.socket\n")
+	h.prints(verify, "cycle")
 }

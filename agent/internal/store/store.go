@@ -46,6 +46,13 @@ func (s *Store) remove(path string) error {
 // EngineDir is where the driver of one kind keeps its own files.
 func (s *Store) EngineDir(kind string) string { return filepath.Join(s.dir, "engines", kind) }
 
+// SplitEngineDir is the reverse of Open and EngineDir.
+func SplitEngineDir(dir, kind string) (stateDir, site string, ok bool) {
+	siteDir := filepath.Dir(filepath.Dir(dir))
+	stateDir, site = filepath.Dir(siteDir), filepath.Base(siteDir)
+	return stateDir, site, Open(stateDir, site).EngineDir(kind) == dir
+}
+
 // RecordsDir holds the records and the site's pause, whose changes an agent must notice.
 func (s *Store) RecordsDir() string { return filepath.Join(s.dir, "records") }
 
