@@ -1,4 +1,4 @@
-// Package dockerclient finds the engine that the docker command would use.
+// Package dockerclient finds the engine that the docker command would use, or else Podman.
 package dockerclient
 
 import (
@@ -18,11 +18,14 @@ import (
 )
 
 // New does not connect yet.
-func New(options ...client.Opt) (*client.Client, error) {
+func New(options ...client.Opt) (*client.Client, error) { return Again("", options...) }
+
+// Again is New for a caller that has used an engine before, and stays with it unless another is named.
+func Again(previous Engine, options ...client.Opt) (*client.Client, error) {
 	host, setting, undo := os.Getenv(client.EnvOverrideHost), "DOCKER_HOST", "unset DOCKER_HOST"
 	if host == "" {
 		var err error
-		if host, err = contextHost(); err != nil {
+		if host, err = contextHost(previous); err != nil {
 			return nil, err
 		}
 		setting, undo = "the current Docker context", "set DOCKER_CONTEXT=default"
@@ -54,8 +57,10 @@ func MayBeRemote(host string) bool {
 // ConfigDir holds the docker command's settings.
 func ConfigDir() string { return cmp.Or(os.Getenv(config.EnvOverrideConfigDir), config.Dir()) }
 
-// contextHost is the address in the user's current Docker context, as rootless Docker sets it.
-func contextHost() (string, error) {
+// Named reports whether the user has chosen the engine.
+func Named() bool { return os.Getenv(client.EnvOverrideHost) != "" || currentContext() != "default" }
+
+func currentContext() string {
 	name := os.Getenv("DOCKER_CONTEXT")
 	if name == "" {
 		// Like the docker command, go on without a config file that cannot be read.
@@ -63,8 +68,14 @@ func contextHost() (string, error) {
 			name = settings.CurrentContext
 		}
 	}
-	if name == "" || name == "default" {
-		return client.DefaultDockerHost, nil
+	return cmp.Or(name, "default")
+}
+
+// contextHost is the address in the user's current Docker context, as rootless Docker sets it.
+func contextHost(previous Engine) (string, error) {
+	name := currentContext()
+	if name == "default" {
+		return defaultHost(previous), nil
 	}
 	var meta struct {
 		Endpoints map[string]struct{ Host string }

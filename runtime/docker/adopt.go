@@ -107,7 +107,7 @@ func (e *engine) checkUnshared(ctx context.Context, c container.InspectResponse)
 			}
 			continue
 		}
-		owners := namespaceOwners(string(other.HostConfig.NetworkMode), string(other.HostConfig.PidMode), string(other.HostConfig.IpcMode))
+		owners := ownersOf(other.HostConfig)
 		if other.ID == c.ID && owners != nil || slices.Contains(owners, c.ID) || slices.Contains(owners, c.Name[1:]) {
 			return refusal
 		}

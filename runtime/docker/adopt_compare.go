@@ -43,7 +43,7 @@ func (e *engine) compare(ctx context.Context, had container.InspectResponse, rev
 	if err != nil {
 		return nil, err
 	}
-	c := &comparison{had: had, name: e.realName(rev.Name, wanted), completed: foreign.Completed(ctx, e.Client, had)}
+	c := &comparison{had: had, name: e.realName(rev.Name, wanted), completed: foreign.Completed(ctx, e.plain, had)}
 	image, err := e.findImage(ctx, imageRef{cmp.Or(rev.Facts[runtime.FactImage], wanted.Image), wanted.Platform})
 	if err != nil {
 		return nil, err

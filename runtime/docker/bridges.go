@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -23,6 +25,7 @@ const (
 	labelBridge = "refit.bridge"
 	// Docker routes through the network whose name sorts first, and no site's sorts before this.
 	bridgeNetworkPrefix = "0-refit-"
+	optionBridgeName    = "com.docker.network.bridge.name"
 )
 
 func bridgeAttachment(link spec.Interface) spec.Attachment {
@@ -86,7 +89,7 @@ func (e *engine) ensureBridgeNetwork(ctx context.Context, link spec.Interface) e
 		IPAM:   &network.IPAM{Driver: "default", Config: []network.IPAMConfig{ipam}},
 		Labels: map[string]string{labelBridge: link.Bridge, labelFormat: format, labelSettings: settings},
 		Options: map[string]string{
-			"com.docker.network.bridge.name":                 runtime.SideBridge(link.Bridge),
+			optionBridgeName:                                 runtime.SideBridge(link.Bridge),
 			"com.docker.network.bridge.inhibit_ipv4":         "true",   // or the host takes the gateway's address
 			"com.docker.network.bridge.gateway_mode_ipv4":    "routed", // or Docker 28.2 drops what the bridge sends it
 			"com.docker.network.bridge.enable_ip_masquerade": "false",
@@ -133,5 +136,6 @@ func (e *engine) dropBridgeNetworks(ctx context.Context) error {
 }
 
 func onBridge(c container.InspectResponse) bool {
-	return strings.HasPrefix(string(c.HostConfig.NetworkMode), bridgeNetworkPrefix)
+	networks := slices.AppendSeq([]string{string(c.HostConfig.NetworkMode)}, maps.Keys(c.NetworkSettings.Networks))
+	return slices.ContainsFunc(networks, func(name string) bool { return strings.HasPrefix(name, bridgeNetworkPrefix) })
 }

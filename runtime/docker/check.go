@@ -24,6 +24,9 @@ func (d *driver) Check(ctx context.Context, rev runtime.Revision, command []stri
 		if err != nil {
 			return runtime.Result{}, err
 		}
+		if e.podman != nil && e.checkMountPoints(ctx, s) != nil { // it would make the missing ones in the workload's data
+			s.hideMountsWithMountsInside()
+		}
 		result, err := e.runOnce(ctx, s, e.scratchName(s), limit)
 		// A file cannot be mounted inside a read-only volume that has nothing at its path yet.
 		if err != nil && strings.Contains(err.Error(), "read-only file system") && s.hideMountsWithMountsInside() {
@@ -134,7 +137,9 @@ func (e *engine) runOnce(ctx context.Context, s *resolvedSpec, name string, limi
 	}
 	defer func() { err = errors.Join(err, e.discard(ctx, id)) }()
 	streams, err := e.ContainerAttach(ctx, id, container.AttachOptions{Stream: true, Stdout: true, Stderr: true})
-	if err != nil {
+	if noSuchCommand(err) {
+		return runtime.Result{ExitCode: notFound, Output: err.Error()}, nil
+	} else if err != nil {
 		return result, fmt.Errorf("attach to the check: %w", err)
 	}
 	defer streams.Close()

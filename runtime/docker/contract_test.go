@@ -1,6 +1,7 @@
 package docker_test
 
 import (
+	"os"
 	"testing"
 
 	"refit/internal/lab"
@@ -13,8 +14,17 @@ import (
 func TestContract(t *testing.T) {
 	lab.Docker(t)
 	t.Parallel()
+	runContract(t, os.Getenv("DOCKER_HOST"))
+}
+
+func TestContractOnPodman(t *testing.T) {
+	t.Parallel()
+	runContract(t, lab.NewPodmanHost(t).PodmanHost())
+}
+
+func runContract(t *testing.T, address string) {
 	contract.Run(t, contract.Harness{
-		NewDriver: func(_ *testing.T, site runtime.Site) runtime.Driver { return docker.New(site) },
+		NewDriver: func(_ *testing.T, site runtime.Site) runtime.Driver { return docker.NewAt(address, site) },
 		Define: func(site runtime.Site, workload string, b contract.Behaviour) spec.Definition {
 			return &spec.Container{
 				Image:     "busybox:lab",
@@ -25,7 +35,7 @@ func TestContract(t *testing.T) {
 		},
 		FilesDir: "/etc/contract",
 		DataDir:  "/data",
-		Pause:    func(t *testing.T, inst runtime.Instance) { lab.Run(t, "docker", "pause", inst.ID) },
+		Pause:    func(t *testing.T, inst runtime.Instance) { lab.Run(t, "docker", "--host", address, "pause", inst.ID) },
 		Parallel: true,
 	})
 }

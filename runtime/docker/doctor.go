@@ -32,7 +32,7 @@ func (e *engine) examineDaemon(ctx context.Context) ([]runtime.Finding, error) {
 	if err != nil {
 		return nil, err
 	}
-	findings := []runtime.Finding{{Check: runtime.CheckEngine, Verdict: runtime.Fine, Text: fmt.Sprintf("Docker %s at %s", info.ServerVersion, e.DaemonHost())}}
+	findings := []runtime.Finding{{Check: runtime.CheckEngine, Verdict: runtime.Fine, Text: fmt.Sprintf("%s %s at %s", e.name, info.ServerVersion, e.DaemonHost())}}
 	if host, _ := os.Hostname(); !strings.HasPrefix(e.DaemonHost(), "unix://") && info.Name != host {
 		return append(findings, runtime.Finding{
 			Check: runtime.CheckEngine, Verdict: runtime.Failure,
@@ -40,15 +40,16 @@ func (e *engine) examineDaemon(ctx context.Context) ([]runtime.Finding, error) {
 			Fix:  "run refit there, or unset DOCKER_HOST and use the default context",
 		}), nil
 	}
-	if !info.IPv4Forwarding {
+	findings = append(findings, confinementOf(info).findings(string(e.name), e.site.StateDir)...)
+	if !info.IPv4Forwarding && e.podman == nil { // Podman turns it on with the first container
 		findings = append(findings, runtime.Finding{
 			Check: runtime.CheckFirewall, Verdict: runtime.Warning,
 			Text: "IPv4 forwarding is off, so containers on Docker's networks cannot reach other hosts",
 			Fix:  "run `sysctl -w net.ipv4.ip_forward=1`, and keep the setting in /etc/sysctl.d",
 		})
 	}
-	return append(findings, runtime.ExamineSpace("Docker's images and volumes", info.DockerRootDir,
-		"see `docker system df`; `docker image prune --all` also deletes the images that rollbacks need")), nil
+	return append(findings, runtime.ExamineSpace(string(e.name)+"'s images and volumes", info.DockerRootDir,
+		fmt.Sprintf("see `%[1]s system df`; `%[1]s image prune --all` also deletes the images that rollbacks need", e.command()))), nil
 }
 
 func (e *engine) orphans(ctx context.Context, exam runtime.Exam) ([]runtime.Finding, error) {
@@ -75,7 +76,7 @@ func (e *engine) orphans(ctx context.Context, exam runtime.Exam) ([]runtime.Find
 	for _, v := range listed.Volumes {
 		findings = append(findings, runtime.Finding{
 			Check: runtime.CheckOrphans, Verdict: runtime.Warning, Text: "no container uses the volume " + v.Name,
-			Fix: fmt.Sprintf("if no workload is to have its data again, run `docker volume rm %s`", runtime.ShellWord(v.Name)),
+			Fix: fmt.Sprintf("if no workload is to have its data again, run `%s volume rm %s`", e.command(), runtime.ShellWord(v.Name)),
 		})
 	}
 	return findings, err

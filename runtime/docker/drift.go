@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -74,6 +75,9 @@ func (e *engine) drift(c container.InspectResponse) string {
 			return "it was disconnected from network " + name
 		}
 		want, got := wanted[name], joinedAs(settings)
+		if e.podman != nil { // which tells only the addresses that a running container has
+			got.IPv4, got.IPv6 = cmp.Or(settings.IPAddress, want.IPv4), cmp.Or(settings.GlobalIPv6Address, want.IPv6)
+		}
 		for _, alias := range want.Aliases {
 			if !slices.Contains(got.Aliases, alias) {
 				return fmt.Sprintf("it has lost the name %s on network %s", alias, name)

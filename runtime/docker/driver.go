@@ -1,22 +1,17 @@
-// Package docker runs a site's containers on a Docker engine, version 20.10 or later.
+// Package docker runs a site's containers on Docker 20.10 or later, or on Podman 4 or later.
 package docker
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io/fs"
+	"strings"
 	"sync"
 	"sync/atomic"
 
-	"github.com/docker/docker/api/types/versions"
 	"github.com/docker/docker/client"
 
 	"refit/internal/dockerclient"
 	"refit/runtime"
 )
-
-const oldestAPI = "1.41" // Docker 20.10
 
 var _ interface {
 	runtime.Driver
@@ -34,6 +29,7 @@ var _ interface {
 
 type driver struct {
 	site      runtime.Site
+	newClient func(previous dockerclient.Engine, options ...client.Opt) (*client.Client, error)
 	connected atomic.Pointer[engine]
 	pulls     sync.Map // imageRef to *sharedPull
 	memory    memory
@@ -41,8 +37,12 @@ type driver struct {
 
 // engine is a client whose API version is settled, and the site that it acts for.
 type engine struct {
-	*client.Client
-	site runtime.Site
+	client.APIClient // plain, or on Podman podman
+	plain            *client.Client
+	podman           *podman // nil on Docker
+	name             dockerclient.Engine
+	confined         atomic.Pointer[confinement]
+	site             runtime.Site
 	*memory
 }
 
@@ -53,8 +53,8 @@ type memory struct {
 	watched      atomic.Bool // whether Watch has been called
 }
 
-// New returns the site's driver. It connects at first use, to the engine that the docker command would use.
-func New(site runtime.Site) runtime.Driver { return &driver{site: site} }
+// New returns the site's driver. It connects at first use, to the engine that the docker command would use, or else to Podman.
+func New(site runtime.Site) runtime.Driver { return &driver{site: site, newClient: dockerclient.Again} }
 
 // use calls do with a connected engine. It tells a failure to reach the engine from a refusal by it.
 func (d *driver) use(ctx context.Context, do func(*engine) error) error {
@@ -79,49 +79,5 @@ func ask[T any](ctx context.Context, d *driver, do func(*engine) (T, error)) (re
 	return result, err
 }
 
-// connect returns the shared client, and makes it at first use. It negotiates the API version up front: the
-// client's own negotiation races with its other calls, and holds a lock that ignores their deadlines.
-func (d *driver) connect(ctx context.Context) (*engine, error) {
-	if e := d.connected.Load(); e != nil {
-		return e, nil
-	}
-	api, err := dockerclient.New()
-	if err != nil {
-		return nil, fmt.Errorf("%w: cannot use Docker: %w", runtime.ErrUnavailable, err)
-	}
-	ping, err := api.Ping(ctx)
-	if err != nil {
-		api.Close()
-		return nil, unavailable(api.DaemonHost(), err)
-	}
-	api.NegotiateAPIVersionPing(ping)
-	if versions.LessThan(api.ClientVersion(), oldestAPI) {
-		api.Close()
-		return nil, fmt.Errorf("this Docker speaks API %s; refit needs %s (Docker 20.10) or later", api.ClientVersion(), oldestAPI)
-	}
-	e := &engine{Client: api, site: d.site, memory: &d.memory}
-	d.connected.Store(e)
-	return e, nil
-}
-
-const remoteAdvice = "if that is another machine, run refit there, as containers mount their files from the machine that refit runs on"
-
-func unavailable(host string, cause error) error {
-	switch {
-	case errors.Is(cause, context.Canceled):
-		return cause
-	case errors.Is(cause, fs.ErrPermission):
-		return fmt.Errorf("%w: no permission to use Docker at %s; run as root or join the docker group", runtime.ErrUnavailable, host)
-	case dockerclient.MayBeRemote(host) && client.IsErrConnectionFailed(cause):
-		return fmt.Errorf("%w: Docker at %s cannot be reached; %s", runtime.ErrUnavailable, host, remoteAdvice)
-	case client.IsErrConnectionFailed(cause) && !hasCause(cause):
-		return fmt.Errorf("%w: Docker is not running at %s; start it, or set DOCKER_HOST", runtime.ErrUnavailable, host)
-	}
-	return fmt.Errorf("%w: Docker at %s does not answer: %w", runtime.ErrUnavailable, host, cause)
-}
-
-// hasCause reports whether err wraps the network's error. The client drops that when nothing listens.
-func hasCause(err error) bool {
-	var network interface{ Timeout() bool }
-	return errors.As(err, &network)
-}
+// command is the engine's own program, for advice.
+func (e *engine) command() string { return strings.ToLower(string(e.name)) }

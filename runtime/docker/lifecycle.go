@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 
 	"refit/internal/wait"
 	"refit/runtime"
+	"refit/runtime/internal/engineerr"
 )
 
 func (d *driver) Activate(ctx context.Context, inst runtime.Instance) error {
@@ -43,23 +45,23 @@ func (e *engine) activate(ctx context.Context, id string) error {
 	return nil
 }
 
-// transient is a failure to start that says nothing of the revision, so the start is tried again.
-type transient string
-
-func (t transient) Error() string      { return string(t) }
-func (transient) Is(target error) bool { return target == runtime.ErrUnavailable }
-
 // takenAway returns an error if a prune came between Stage and Activate, and else nil.
 func (e *engine) takenAway(ctx context.Context, inst runtime.Instance) error {
-	switch c, err := e.ContainerInspect(ctx, inst.ID); {
-	case cerrdefs.IsNotFound(err), err == nil && (c.State.Dead || c.State.Status == container.StateRemoving):
-		return transient("another program removed the container before it started, as `docker container prune` does")
-	case err == nil && state(c) == runtime.Created:
+	if e.isGone(ctx, inst.ID) {
+		return engineerr.Transient(fmt.Errorf("another program removed the container before it started, as `%s container prune` does", e.command()))
+	}
+	if c, err := e.ContainerInspect(ctx, inst.ID); err == nil && state(c) == runtime.Created {
 		if name := e.lostNetwork(ctx, c); name != "" {
-			return transient("another program removed network " + name + " before the container started, as `docker network prune` does")
+			return engineerr.Transient(fmt.Errorf("another program removed network %s before the container started, as `%s network prune` does", name, e.command()))
 		}
 	}
 	return nil
+}
+
+// isGone reports whether the container has been removed, or is being.
+func (e *engine) isGone(ctx context.Context, id string) bool {
+	c, err := e.ContainerInspect(ctx, id)
+	return cerrdefs.IsNotFound(err) || err == nil && (c.State.Dead || c.State.Status == container.StateRemoving)
 }
 
 func (e *engine) takeRealName(ctx context.Context, c container.InspectResponse) error {
@@ -105,11 +107,14 @@ func (d *driver) Stop(ctx context.Context, inst runtime.Instance) error {
 		if err := unlessGone(e.stopForGood(ctx, c.ID)); err != nil {
 			return fmt.Errorf("stop container: %w", err)
 		}
-		// A job that exits 0 when it is told to stop has not completed.
-		if c.State.Running && c.HostConfig.RestartPolicy.IsNone() && e.owns(c.Name, c.Config.Labels) {
-			return unlessGone(e.ContainerRename(ctx, c.ID, temporaryName(c.Config.Labels[labelContainer], markCutShort)))
+		if !c.State.Running || keepsRunning(c.HostConfig.RestartPolicy) || !e.owns(c.Name, c.Config.Labels) {
+			return nil
 		}
-		return nil
+		// A job that exits 0 when it is told to stop has not completed.
+		if c, err = e.ContainerInspect(ctx, c.ID); err == nil && state(c) == runtime.Exited {
+			err = e.ContainerRename(ctx, c.ID, temporaryName(c.Config.Labels[labelContainer], markCutShort))
+		}
+		return unlessGone(err)
 	})
 }
 
@@ -135,22 +140,28 @@ func (e *engine) stopForGood(ctx context.Context, id string) error {
 // disableRestart changes a policy under which a starting engine would revive the stopped container,
 // perhaps beside its successor.
 func (e *engine) disableRestart(ctx context.Context, c container.InspectResponse) {
-	if policy := c.HostConfig.RestartPolicy; policy.IsAlways() || policy.IsOnFailure() && c.State.Running {
+	policy, disabled := c.HostConfig.RestartPolicy, container.RestartPolicyUnlessStopped
+	revives := policy.IsAlways() || policy.IsOnFailure() && c.State.Running
+	if e.podman != nil { // which does not count a stop of a container that is down already
+		revives, disabled = keepsRunning(policy), container.RestartPolicyDisabled
+	}
+	if revives {
 		// This fails on a container that crashes just now, which must not block its replacement.
-		_, _ = e.ContainerUpdate(ctx, c.ID, container.UpdateConfig{
-			RestartPolicy: container.RestartPolicy{Name: container.RestartPolicyUnlessStopped},
-		})
+		_, _ = e.ContainerUpdate(ctx, c.ID, container.UpdateConfig{RestartPolicy: container.RestartPolicy{Name: disabled}})
 	}
 }
 
-// takeDown calls use for a stop or a removal, and blames a timeout on Docker. Docker ends both by force, so
-// only Docker can make them late.
+// takeDown calls use for a stop or a removal, and blames a timeout on the engine. It ends both by force, so
+// only it can make them late.
 func (d *driver) takeDown(ctx context.Context, do func(*engine) error) error {
 	err := d.use(ctx, do)
-	if errors.Is(err, context.DeadlineExceeded) {
-		return errors.New("no answer from Docker in time; if `docker stop` hangs too, restart dockerd and try again")
+	if !errors.Is(err, context.DeadlineExceeded) {
+		return err
 	}
-	return err
+	if e := d.connected.Load(); e != nil && e.podman != nil {
+		return errors.New("no answer from Podman in time; if `podman stop` hangs too, end the podman process that holds the container and try again")
+	}
+	return errors.New("no answer from Docker in time; if `docker stop` hangs too, restart dockerd and try again")
 }
 
 func (d *driver) Remove(ctx context.Context, inst runtime.Instance) error {
@@ -165,6 +176,11 @@ func (d *driver) Remove(ctx context.Context, inst runtime.Instance) error {
 		if operation := e.operationOn(ctx, c); operation != "" {
 			return fmt.Errorf("%s of container %s is under way; it is removed afterwards", operation, c.Name[1:])
 		}
+		if e.podman != nil {
+			if err := e.removeSharers(ctx, c.ID); err != nil {
+				return err
+			}
+		}
 		scratch := isScratch(c.Name, c.Config.Labels)
 		if scratch {
 			defer e.dropLayers(ctx, c.Name[1:])
@@ -174,6 +190,25 @@ func (d *driver) Remove(ctx context.Context, inst runtime.Instance) error {
 		}
 		return e.dropBridgeNetworks(ctx)
 	})
+}
+
+// removeSharers takes down the site's containers that are in a namespace of the owner, which Podman does not remove
+// before them. They would be replaced for that anyway.
+func (e *engine) removeSharers(ctx context.Context, owner string) error {
+	sharers, err := e.sharers(ctx)
+	for _, listed := range sharers {
+		c, err := e.inspectOurs(ctx, listed.ID)
+		if err != nil || !slices.Contains(ownersOf(c.HostConfig), owner) {
+			continue // if it is in the way, the removal says so
+		}
+		if err = unlessGone(e.ContainerStop(ctx, c.ID, container.StopOptions{})); err == nil {
+			err = errors.Join(e.removeSharers(ctx, c.ID), e.remove(ctx, c.ID, container.RemoveOptions{}))
+		}
+		if err != nil {
+			return fmt.Errorf("container %s shares a namespace with it: %w", c.Name[1:], err)
+		}
+	}
+	return err
 }
 
 func (e *engine) remove(ctx context.Context, id string, opts container.RemoveOptions) error {

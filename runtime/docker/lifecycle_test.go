@@ -21,7 +21,7 @@ func TestAnEngineThatHangsInAStopOrRemovalIsNamed(t *testing.T) {
 	}))
 	defer engine.Close()
 	t.Setenv("DOCKER_HOST", "tcp://"+engine.Listener.Addr().String())
-	d := &driver{site: runtime.Site{Name: "lab"}}
+	d := New(runtime.Site{Name: "lab"}).(*driver)
 	if _, err := d.connect(t.Context()); err != nil {
 		t.Fatal(err)
 	}

@@ -41,6 +41,9 @@ func (e *engine) list(ctx context.Context, name string) ([]runtime.Instance, err
 		return nil, fmt.Errorf("list containers: %w", err)
 	}
 	listed = e.ours(listed)
+	if name == "" && len(listed) > 0 && e.watched.Load() {
+		e.noteEngine()
+	}
 	instances := make([]runtime.Instance, len(listed))
 	var inspections errgroup.Group
 	inspections.SetLimit(parallelInspects)
@@ -111,14 +114,13 @@ func settled(c container.Summary) bool {
 
 // fromSummary makes an instance from a list entry. That is enough for a settled container.
 func fromSummary(c container.Summary) runtime.Instance {
-	mode := container.NetworkMode(c.HostConfig.NetworkMode)
 	inst := runtime.Instance{
 		Tag:           readTag(c.Labels),
 		Kind:          spec.KindContainer,
 		ID:            c.ID,
 		State:         runtime.Running,
 		Scratch:       isListedScratch(c),
-		SharesNetwork: mode.IsHost() || mode.IsContainer(),
+		SharesNetwork: sharesNetwork(container.NetworkMode(c.HostConfig.NetworkMode)),
 	}
 	for _, health := range []runtime.Health{runtime.HealthStarting, runtime.Healthy, runtime.Unhealthy} {
 		if strings.HasSuffix(c.Status, string(health)+")") {
@@ -163,13 +165,14 @@ func (e *engine) inspect(ctx context.Context, inst *runtime.Instance, settled bo
 }
 
 func (e *engine) addDetails(ctx context.Context, inst *runtime.Instance, c container.InspectResponse) error {
-	if inst.State = state(c); inst.State == runtime.Exited && foreign.StoppedFromOutside(ctx, e.Client, c) {
+	if inst.State = state(c); inst.State == runtime.Exited && e.stoppedFromOutside(ctx, c) {
 		inst.State = runtime.Stopped
 	}
 	inst.StartedAt = parseTime(c.State.StartedAt)
 	inst.Restarts = c.RestartCount
 	inst.ExitCode = c.State.ExitCode
 	inst.PID = c.State.Pid
+	inst.SharesNetwork = sharesNetwork(c.HostConfig.NetworkMode)
 	inst.Addresses = addresses(c.NetworkSettings.Networks)
 	inst.Operation = e.operationOn(ctx, c)
 	addHealth(inst, c)
@@ -188,8 +191,24 @@ func (e *engine) addDetails(ctx context.Context, inst *runtime.Instance, c conta
 	return e.inspectOwners(ctx, inst, c.HostConfig)
 }
 
+func sharesNetwork(mode container.NetworkMode) bool { return mode.IsHost() || mode.IsContainer() }
+
+func (e *engine) stoppedFromOutside(ctx context.Context, c container.InspectResponse) bool {
+	if e.podman != nil {
+		return e.podman.stoppedFromOutside(ctx, c)
+	}
+	return foreign.StoppedFromOutside(ctx, e.plain, c)
+}
+
+func keepsRunning(policy container.RestartPolicy) bool {
+	return policy.IsAlways() || policy.IsUnlessStopped()
+}
+
 func state(c container.InspectResponse) runtime.State {
 	policy := c.HostConfig.RestartPolicy
+	if text, ours := c.Config.Labels[labelRestart]; ours && policy.IsNone() { // as Stop leaves it on Podman
+		policy, _ = restartPolicy(text)
+	}
 	switch {
 	case c.State.Restarting:
 		return runtime.Restarting
@@ -201,7 +220,7 @@ func state(c container.InspectResponse) runtime.State {
 		return runtime.Created
 	case strings.Contains(c.Name, markCutShort):
 		return runtime.Stopped
-	case policy.IsAlways() || policy.IsUnlessStopped():
+	case keepsRunning(policy):
 		return runtime.Stopped // had it ended by itself, the engine would be restarting it
 	}
 	return runtime.Exited
@@ -213,7 +232,7 @@ func (e *engine) inspectOwners(ctx context.Context, inst *runtime.Instance, host
 	if inst.State == runtime.Exited {
 		return nil // a finished job needs no namespace
 	}
-	for _, id := range namespaceOwners(string(host.NetworkMode), string(host.PidMode), string(host.IpcMode)) {
+	for _, id := range ownersOf(host) {
 		owner, err := e.inspectUnlessCopying(ctx, id)
 		switch {
 		case cerrdefs.IsNotFound(err):
@@ -227,6 +246,10 @@ func (e *engine) inspectOwners(ctx context.Context, inst *runtime.Instance, host
 		}
 	}
 	return nil
+}
+
+func ownersOf(host *container.HostConfig) []string {
+	return namespaceOwners(string(host.NetworkMode), string(host.PidMode), string(host.IpcMode))
 }
 
 func namespaceOwners(modes ...string) []string {

@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"time"
 
-	cerrdefs "github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/pkg/stdcopy"
 
@@ -29,10 +28,12 @@ func (d *driver) Logs(ctx context.Context, inst runtime.Instance, opts runtime.L
 		}
 		out := &logWriter{to: w}
 		if opts.ThisStart {
-			out.latest = justBefore(inst.StartedAt, c)
+			out.since = justBefore(inst.StartedAt, c)
 		}
 		for {
-			if err := e.copyLogs(ctx, c, opts, out); err != nil || !opts.Follow {
+			if err := e.copyLogs(ctx, c, opts, out); err != nil && opts.Follow && e.isGone(ctx, c.ID) {
+				return nil
+			} else if err != nil || !opts.Follow {
 				return err
 			}
 			// The engine ends the stream whenever the container stops.
@@ -68,13 +69,10 @@ func (e *engine) copyLogs(ctx context.Context, c container.InspectResponse, opts
 	if opts.Tail > 0 {
 		options.Tail = strconv.Itoa(opts.Tail)
 	}
-	if !out.latest.IsZero() {
-		options.Since = out.latest.Add(time.Nanosecond).Format(time.RFC3339Nano)
+	if since := out.resume(); !since.IsZero() {
+		options.Since = since.Format(time.RFC3339Nano)
 	}
 	stream, err := e.ContainerLogs(ctx, c.ID, options)
-	if opts.Follow && (cerrdefs.IsNotFound(err) || cerrdefs.IsConflict(err)) {
-		return nil // it is being removed
-	}
 	if err != nil {
 		return fmt.Errorf("read logs: %w", err)
 	}
@@ -116,17 +114,36 @@ func copyLines(w io.Writer, r io.Reader) error {
 
 // logWriter takes the timestamp off each message and remembers it, as the place to resume from.
 type logWriter struct {
-	to     io.Writer
-	latest time.Time
+	to            io.Writer
+	since, latest time.Time
+	// written counts the messages that have the latest stamp, as Podman before 5.8 stamps whole seconds.
+	// repeated is how many of them a resumed stream has yet to send again.
+	written, repeated int
+}
+
+// resume returns the time from which to ask for messages.
+func (w *logWriter) resume() time.Time {
+	if from := w.latest.Add(-time.Microsecond); from.After(w.since) {
+		w.since = from
+	}
+	w.repeated = w.written
+	return w.since
 }
 
 func (w *logWriter) Write(message []byte) (int, error) {
 	stamp, text, _ := bytes.Cut(message, []byte(" "))
-	at := parseTime(string(stamp))
-	if at.IsZero() {
+	switch at := parseTime(string(stamp)); {
+	case at.IsZero():
 		text = message
-	} else if at.After(w.latest) {
-		w.latest = at
+	case at.After(w.latest):
+		w.latest, w.written, w.repeated = at, 1, 0
+	case w.repeated > 0:
+		if at.Equal(w.latest) {
+			w.repeated--
+		}
+		return len(message), nil
+	case at.Equal(w.latest):
+		w.written++
 	}
 	_, err := w.to.Write(text)
 	return len(message), err

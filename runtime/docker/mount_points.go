@@ -35,6 +35,7 @@ func (e *engine) checkMountPoints(ctx context.Context, s *resolvedSpec) error {
 			folder, name := e.hostFolder(ctx, m), strings.TrimPrefix(target, outer+"/")
 			switch {
 			case folder == "" || !lacks(folder, name):
+			case e.podman != nil && m.Type == typeVolume && !m.NoCopy && isEmpty(folder): // it fills a volume only at the start
 			case m.Target == "":
 				return fmt.Errorf("cannot mount %s inside %s, which comes from `files` and is read-only; add %s to that folder in the directory", target, outer, name)
 			default:
@@ -80,4 +81,9 @@ func lacks(folder, name string) bool {
 		}
 	}
 	return false
+}
+
+func isEmpty(folder string) bool {
+	entries, err := os.ReadDir(folder)
+	return err == nil && len(entries) == 0
 }

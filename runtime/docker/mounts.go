@@ -117,7 +117,7 @@ func volumeSettings(v spec.Resource) string {
 	return digest(toJSON(v))
 }
 
-func (e *engine) addMounts(host *container.HostConfig, s *resolvedSpec) {
+func (e *engine) addMounts(host *container.HostConfig, s *resolvedSpec, selinux bool) {
 	for _, m := range s.Mounts {
 		// Only the older Binds can relabel a source, or make a missing one on every engine.
 		if m.Type == typeBind && (m.SELinux != "" || m.CreateHostPath && isMissing(m.Source)) {
@@ -127,8 +127,13 @@ func (e *engine) addMounts(host *container.HostConfig, s *resolvedSpec) {
 		}
 	}
 	for _, f := range s.mountedFiles() {
-		host.Mounts = append(host.Mounts,
-			mount.Mount{Type: mount.TypeBind, Source: filepath.Join(s.rev.Dir, f.Path), Target: f.Path, ReadOnly: true})
+		// The label is the shared one, as a check and a successor mount the same files. Binds cannot hold a colon.
+		m := spec.Mount{Type: typeBind, Source: filepath.Join(s.rev.Dir, f.Path), Target: f.Path, ReadOnly: true, SELinux: "z"}
+		if selinux && !strings.Contains(m.Source, ":") {
+			host.Binds = append(host.Binds, bindString(m))
+		} else {
+			host.Mounts = append(host.Mounts, e.mount(m))
+		}
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -79,13 +78,16 @@ func isMounted(c container.InspectResponse) bool {
 // serving names the first of the operations that dockerd is serving for any container.
 // It returns "" if there is none, or if the engine does not tell.
 func (e *engine) serving(ctx context.Context, operations ...operation) string {
+	if e.podman != nil {
+		return ""
+	}
 	ctx, cancel := context.WithTimeout(ctx, profileTimeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://docker/debug/pprof/goroutine?debug=1", nil)
 	if err != nil {
 		return ""
 	}
-	response, err := e.plainHTTP().Do(request)
+	response, err := plainHTTP(e.plain).Do(request)
 	if err != nil {
 		return ""
 	}
@@ -96,13 +98,4 @@ func (e *engine) serving(ctx context.Context, operations ...operation) string {
 		return ""
 	}
 	return operations[i].name
-}
-
-// plainHTTP reaches the engine for a request that the client has no method for.
-func (e *engine) plainHTTP() *http.Client {
-	dial := e.Dialer()
-	return &http.Client{Transport: &http.Transport{
-		DisableKeepAlives: true,
-		DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
-	}}
 }

@@ -86,7 +86,7 @@ func digestFor(name string, digests []string) string {
 		return ""
 	}
 	for _, digest := range digests {
-		if strings.HasPrefix(digest, reference.FamiliarName(named)+"@") {
+		if strings.HasPrefix(digest, reference.FamiliarName(named)+"@") || strings.HasPrefix(digest, named.Name()+"@") { // Docker's form, or Podman's
 			return digest
 		}
 	}

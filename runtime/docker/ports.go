@@ -12,6 +12,7 @@ import (
 	"github.com/docker/docker/api/types/container"
 
 	"refit/runtime"
+	"refit/runtime/internal/engineerr"
 )
 
 var portClash = regexp.MustCompile(`Bind for \S*:(\d+) failed: port is already allocated`)
@@ -39,7 +40,7 @@ func (e *engine) explainPortClash(ctx context.Context, refused container.Inspect
 	if e.predecessorDoesWithout(ctx, refused, match[1]) {
 		return errors.New(leak + ", and deploy again")
 	}
-	return transient(leak)
+	return engineerr.Transient(errors.New(leak))
 }
 
 // predecessorDoesWithout reports whether the workload has another container that does not need the port,

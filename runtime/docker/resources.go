@@ -68,6 +68,7 @@ func (e *engine) purge(ctx context.Context, data bool) ([]string, error) {
 			note("volume "+v.Name, e.VolumeRemove(ctx, v.Name, false))
 		}
 	}
+	failures = append(failures, e.forgetEngine())
 	slices.Sort(removed)
 	return removed, errors.Join(failures...)
 }

@@ -29,6 +29,7 @@ func (e *engine) stage(ctx context.Context, rev runtime.Revision) (runtime.Insta
 		return runtime.Instance{}, err
 	}
 	e.noteOrigin(s)
+	e.noteEngine()
 	name := e.realName(rev.Name, &s.Container)
 	holder, err := e.holder(ctx, name)
 	if err != nil {
@@ -59,10 +60,9 @@ func (e *engine) stage(ctx context.Context, rev runtime.Revision) (runtime.Insta
 		}
 		return runtime.Instance{}, err
 	}
-	mode := container.NetworkMode(s.NetworkMode)
 	return runtime.Instance{
 		Tag: rev.Tag, Kind: spec.KindContainer, ID: id, State: runtime.Created,
-		SharesNetwork: mode.IsHost() || mode.IsContainer(),
+		SharesNetwork: sharesNetwork(container.NetworkMode(s.NetworkMode)),
 	}, nil
 }
 
@@ -118,7 +118,14 @@ func (e *engine) create(ctx context.Context, s *resolvedSpec, name string) (stri
 	if err != nil {
 		return "", err
 	}
-	e.addMounts(host, s)
+	var confined confinement
+	if len(s.mountedFiles()) > 0 {
+		confined = e.confinement(ctx)
+	}
+	if err := confined.checkOwners(s); err != nil {
+		return "", err
+	}
+	e.addMounts(host, s, confined.selinux)
 	// Before API 1.44 a container is created with one network only.
 	config, networking, endpoints := s.config(e.labels(s)), &network.NetworkingConfig{}, s.endpoints()
 	if len(endpoints) > 0 {
@@ -135,6 +142,8 @@ func (e *engine) create(ctx context.Context, s *resolvedSpec, name string) (stri
 	created, err := e.ContainerCreate(detached, config, host, networking, parsePlatform(s.Platform), name)
 	if cerrdefs.IsInvalidArgument(err) && len(s.mountedFiles()) > 0 && dockerclient.MayBeRemote(e.DaemonHost()) {
 		return "", fmt.Errorf("create container: %w; Docker is at %s, and %s", err, e.DaemonHost(), remoteAdvice)
+	} else if cause, fix := confined.hides(string(e.name), s.rev.Dir); err != nil && cause != "" {
+		return "", fmt.Errorf("create container: %w; %s; %s", err, cause, fix)
 	} else if err != nil {
 		return "", fmt.Errorf("create container: %w", err)
 	}

@@ -38,12 +38,19 @@ func (d *driver) Watch(ctx context.Context, changed func(name string)) error {
 		e.inspected.Clear() // changes may have been missed
 		e.watched.Store(true)
 		changed("")
+		checked := make(chan string)
+		if e.podman != nil {
+			go e.runOverdueChecks(ctx, checked)
+		}
 		announcer := announcer{engine: e, changed: changed, sharing: true}
 		for {
 			var err error
 			select {
 			case event := <-containers:
 				announcer.announce(ctx, event)
+				continue
+			case name := <-checked:
+				changed(name)
 				continue
 			case event := <-networks:
 				if last, ours := e.lastSeen(event.Actor.Attributes["container"]); ours && !last.Scratch {
@@ -63,7 +70,7 @@ func (d *driver) Watch(ctx context.Context, changed func(name string)) error {
 				return ctx.Err()
 			}
 			d.connected.CompareAndSwap(e, nil)
-			return fmt.Errorf("%w: Docker at %s stopped sending events: %w", runtime.ErrUnavailable, e.DaemonHost(), err)
+			return fmt.Errorf("%w: %s at %s stopped sending events: %w", runtime.ErrUnavailable, e.name, e.DaemonHost(), err)
 		}
 	})
 }
@@ -71,6 +78,9 @@ func (d *driver) Watch(ctx context.Context, changed func(name string)) error {
 // lastExitCode reads the latest exit code from the engine's events, as a container that is up again has
 // forgotten it. It is 0 once the engine has dropped the event.
 func (e *engine) lastExitCode(ctx context.Context, c container.InspectResponse) (code int) {
+	if e.podman != nil {
+		return e.podman.lastExitCode(ctx, c)
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	deaths, ended := e.Events(ctx, events.ListOptions{
@@ -120,10 +130,7 @@ func (a *announcer) announce(ctx context.Context, event events.Message) {
 // announceSharers reports the workloads that share a namespace. The owner's start or end may have made them
 // stale, with no event of their own.
 func (a *announcer) announceSharers(ctx context.Context) {
-	filter := a.siteFilter()
-	filter.Add("label", labelShares+"=true")
-	// With All, as the engine may announce a start before it lists the container as running.
-	sharers, err := a.ContainerList(ctx, container.ListOptions{All: true, Filters: filter})
+	sharers, err := a.sharers(ctx)
 	if a.sharing = err != nil || len(sharers) > 0; err != nil {
 		a.changed("")
 	}
@@ -132,4 +139,12 @@ func (a *announcer) announceSharers(ctx context.Context) {
 			a.changed(c.Labels[labelName])
 		}
 	}
+}
+
+// sharers lists the site's containers that share a namespace, in any state, as the engine may announce a start
+// before it lists the container as running.
+func (e *engine) sharers(ctx context.Context) ([]container.Summary, error) {
+	filter := e.siteFilter()
+	filter.Add("label", labelShares+"=true")
+	return e.ContainerList(ctx, container.ListOptions{All: true, Filters: filter})
 }

@@ -1,0 +1,137 @@
+package podman
+
+import (
+	"strings"
+	"testing"
+
+	"refit/internal/lab"
+	"refit/test/internal/rig"
+)
+
+const (
+	idle  = "exec sleep 3600"
+	brief = "ready: {stable: 0s}"
+)
+
+// story is a test that shares its host with others, as a host is costly.
+type story struct {
+	name string
+	run  func(*site)
+}
+
+func tell(t *testing.T, stories ...story) {
+	host := newHost(t)
+	for _, story := range stories {
+		t.Run(story.name, func(t *testing.T) {
+			t.Parallel()
+			story.run(newSite(t, host))
+		})
+	}
+}
+
+func TestContainersOnPodman(t *testing.T) {
+	tell(t,
+		story{"a crash loop is replaced, and a revision that crash-loops is rolled back", crashLoops},
+		story{"a stop by hand is no crash, and the agent repairs a removal", stopsAndRemovals},
+		story{"a port is probed on the host's network", portOnTheHostsNetwork},
+		story{"health checks run without systemd", healthWithoutSystemd},
+	)
+}
+
+func TestMoreContainersOnPodman_Long(t *testing.T) {
+	tell(t,
+		story{"a container is replaced with those in its namespaces", sharedNamespaces},
+		story{"a check sees the data and leaves it alone", checks},
+		story{"what Podman would ignore or make up is refused", refusals},
+		story{"a container is adopted", adoption},
+	)
+}
+
+func crashLoops(s *site) {
+	s.web("exit 3", "ready: {log: up}")
+	s.prints(1, "deploy", "crash-looping")
+	s.AwaitState("web", "crash-looping")
+
+	s.web("echo up; "+idle, "ready: {log: up}")
+	s.OK("deploy")
+	good := s.Status()["web"].Running
+
+	s.web("echo broken; exit 4", "ready: {log: up}")
+	s.prints(1, "deploy", "crash-looping, exit code 4", "broken", "rolled back")
+	s.expect("the revision", s.Status()["web"].Running, good)
+	s.expect("the containers", s.containers(), "web running")
+}
+
+func stopsAndRemovals(s *site) {
+	s.web(idle, brief)
+	s.OK("deploy")
+	s.podman("stop")
+	s.expect("the state", s.Status()["web"].State, "stopped")
+
+	s.Agent("--rescan=1h")
+	s.AwaitState("web", "ready")
+	before := s.podman("inspect", "--format={{.Id}}")
+	s.podman("rm", "--force")
+	lab.Eventually(s.t, "a new container", func() bool { return s.containers() == "web running" })
+	if s.podman("inspect", "--format={{.Id}}") == before {
+		s.t.Error("it was not removed")
+	}
+}
+
+func portOnTheHostsNetwork(s *site) {
+	s.web("exec httpd -f -p 8080", "network_mode: host\nready: {port: 8080}")
+	s.OK("deploy")
+}
+
+func healthWithoutSystemd(s *site) {
+	s.web("touch '/all is well'; "+idle, "healthcheck: {test: [CMD, cat, /all is well], interval: 1s, retries: 1}")
+	s.OK("deploy")
+	s.Agent("--rescan=1h")
+	s.inWeb("rm '/all is well'")
+	s.AwaitStatus("web", "unready", func(w rig.Workload) bool { return strings.Contains(w.Reason, "its health check fails") })
+	s.inWeb("touch '/all is well'")
+	s.AwaitState("web", "ready")
+}
+
+func sharedNamespaces(s *site) {
+	const sidecar = "\ncontainers:\n  side: {image: 'busybox:lab', command: [sleep, '3600'], stop_signal: SIGKILL, network_mode: 'service:web', " + brief + "}\n"
+	for _, page := range []string{"one", "two"} {
+		s.web("echo "+page+" >/index.html; exec httpd -f -h /", "ready: {port: 80}")
+		s.Edit("refit.yaml", "\ncontainers:\n", sidecar)
+		s.OK("deploy")
+		s.expect("the page", s.Host.Run("podman", "exec", s.Name+"-side", "wget", "-qO-", "127.0.0.1"), page)
+		s.expect("the containers", s.containers(), "side running\nweb running")
+	}
+}
+
+func checks(s *site) {
+	const volume = "volumes: [/data]\nready: {log: up}\n"
+	s.web("echo old >/data/log; echo up; "+idle, volume)
+	s.OK("deploy")
+
+	s.web("echo up; "+idle, volume+"check: [absent]")
+	s.prints(1, "deploy", "127", "absent")
+	s.web("echo up; "+idle, volume+"check: [sh, -ec, 'grep old /data/log; echo new >>/data/log']")
+	s.OK("deploy")
+	s.expect("the data", s.inWeb("cat /data/log"), "old")
+}
+
+func refusals(s *site) {
+	s.web(idle, "runtime: runsc")
+	s.prints(1, "deploy", "`runtime` has no effect on Podman")
+	s.web(idle, "volumes: [{type: bind, source: /srv/absent, target: /data}]")
+	s.prints(1, "deploy", "does not exist: /srv/absent")
+	s.Host.Sh("test ! -e /srv/absent")
+}
+
+func adoption(s *site) {
+	s.Host.Run("podman", "run", "--detach", "--restart=always", "--stop-signal=KILL", "--name", s.Name+"-web", "busybox:lab", "sleep", "3600")
+	original := s.podman("inspect", "--format={{.Id}} {{.State.Status}} {{.HostConfig.RestartPolicy.Name}}")
+	s.web("exit 3", "ready: {log: up}")
+	s.prints(1, "deploy --adopt", "crash-looping")
+	s.expect("the original", s.podman("inspect", "--format={{.Id}} {{.State.Status}} {{.HostConfig.RestartPolicy.Name}}"), original)
+
+	s.web(idle, brief)
+	s.OK("deploy", "--adopt")
+	s.expect("the containers", s.containers(), "web running")
+}
