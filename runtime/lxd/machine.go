@@ -3,7 +3,6 @@ package lxd
 import (
 	"maps"
 	"strconv"
-	"strings"
 
 	"refit/runtime"
 	"refit/spec"
@@ -31,11 +30,10 @@ func (m machine) profiles() []string {
 func (m machine) label(id string) label {
 	l := label{ID: id, Facts: m.rev.Facts, Claims: m.rev.Claims, Grace: m.GracePeriod(), Profiles: m.profiles(), Learns: len(m.links) == 0}
 	for _, link := range m.links {
-		if address, _, fixed := strings.Cut(link.Address, "/"); fixed {
-			l.Addresses = append(l.Addresses, address)
-		} else {
-			l.Learns = true
+		for _, address := range link.FixedAddresses() {
+			l.Addresses = append(l.Addresses, address.Addr().String())
 		}
+		l.Learns = l.Learns || link.Address == ""
 	}
 	return l
 }

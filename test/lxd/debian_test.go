@@ -1,6 +1,7 @@
 package lxd
 
 import (
+	"strings"
 	"testing"
 
 	"refit/internal/lab"
@@ -28,10 +29,12 @@ func TestDebiansCloudInitSetsUpTheNetworkAndRunsUserDataOnceForEachChange_Long(t
 	expect(t, "runs of runcmd after a file changed", s.inGuest(setUps), "1")
 
 	s.Edit("templates/cloud-config.j2", "was set up", "was set up again")
-	s.Edit("refit.yaml", "address: auto", "address: 10.61.0.7/24")
+	s.Edit("refit.yaml", "address: auto", `address: [10.61.0.7/32, "2001:db8::7/64"], gateway: [10.61.0.1, "2001:db8:1::1"]`)
 	s.prints(0, "plan", "all of its user_data again")
 	s.OK("deploy")
-	expect(t, "its address", s.address("web"), "10.61.0.7")
+	expect(t, "its addresses", strings.Join(s.Status()["web"].Addresses, " "), "10.61.0.7 2001:db8::7")
+	expect(t, "its routes by gateways outside its subnets",
+		s.inGuest(`for family in 4 6; do ip -$family route show default | cut -d" " -f3; done`), "10.61.0.1\n2001:db8:1::1")
 	expect(t, "runs of runcmd after user_data changed", s.inGuest(setUps), "2")
 
 	s.OK("rollback", "web")
