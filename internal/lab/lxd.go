@@ -7,8 +7,8 @@ import (
 	"testing"
 )
 
-// lxdImage is made by lab/lxd-image.
-const lxdImage = "busybox-lab"
+// LXDImage is made by lab/lxd-image.
+const LXDImage = "busybox-lab"
 
 var startLXD = sync.OnceValues(func() ([]byte, error) {
 	return exec.Command(script(), "inside_engine", "lxd", "start").CombinedOutput()
@@ -21,7 +21,7 @@ func LXD(t testing.TB) string {
 	if said, err := startLXD(); err != nil {
 		t.Fatalf("starting LXD: %v\n%s", err, said)
 	}
-	return lxdImage
+	return LXDImage
 }
 
 // StartLXD starts it in the host, now and at each Boot, and returns the name of its image.
@@ -31,7 +31,15 @@ func (h *Host) StartLXD() string {
 	if !slices.Contains(h.engines, "lxd") {
 		h.engines = append(h.engines, "lxd")
 	}
-	return lxdImage
+	return LXDImage
+}
+
+// StartIncus starts Debian 13's in the host, with the same image as LXD, and returns its socket.
+func (h *Host) StartIncus() string {
+	h.t.Helper()
+	guestFolder(h.t, "incus")
+	h.control("start", "incus")
+	return "/var/lib/incus/unix.socket"
 }
 
 // KillLXD ends the daemon at once. Its instances live on.

@@ -26,12 +26,12 @@ type fixture struct {
 }
 
 func newFixture(t *testing.T) *fixture {
-	image := lab.LXD(t)
+	image := daemon(t)
 	t.Parallel()
 	site := runtime.Site{Name: lab.Site(t), StateDir: filepath.Join(t.TempDir(), "state"), RunDir: t.TempDir()}
 	config := map[string]string{"environment.JOB": "while :; do sleep 9; done", "raw.lxc": "lxc.init.cmd = /bin/job\nlxc.signal.halt = SIGCONT"}
 	f := &fixture{t, site, lxd.New(site), &spec.LXD{Image: image, Config: config, StopGracePeriod: new(time.Duration(0))}, site.Name + "-web"}
-	t.Cleanup(func() { _ = exec.Command("lxc", "delete", "--force", f.name).Run() }) // a test may have done so
+	t.Cleanup(func() { _ = exec.Command(client, "delete", "--force", f.name).Run() }) // a test may have done so
 	return f
 }
 
@@ -56,13 +56,13 @@ func (f *fixture) start() runtime.Instance {
 
 func (f *fixture) lxc(args ...string) string {
 	f.Helper()
-	return lab.Run(f.T, append([]string{"lxc", "--quiet"}, args...)...)
+	return lab.Run(f.T, append([]string{client, "--quiet"}, args...)...)
 }
 
 // begin runs lxc in the background. The channel gets how it ended.
 func (f *fixture) begin(args ...string) chan error {
 	ended := make(chan error, 1)
-	go func() { ended <- exec.CommandContext(f.Context(), "lxc", args...).Run() }()
+	go func() { ended <- exec.CommandContext(f.Context(), client, args...).Run() }()
 	return ended
 }
 
@@ -112,8 +112,12 @@ func TestAnotherClientsOperationIsToldListedAndWaitedFor(t *testing.T) {
 func TestNoCommandOfLXDsLeavesAnInstanceLookingBroken_Long(t *testing.T) {
 	f := newFixture(t)
 	f.start()
+	snapshot, restore := "snapshot", "restore"
+	if client == "incus" {
+		snapshot, restore = "snapshot create", "snapshot restore"
+	}
 	for _, command := range []string{
-		"snapshot NAME one", "export NAME " + filepath.Join(t.TempDir(), "export"), "copy NAME NAME-copy", "restore NAME one",
+		snapshot + " NAME one", "export NAME " + filepath.Join(t.TempDir(), "export"), "copy NAME NAME-copy", restore + " NAME one",
 		"restart NAME --force", "publish NAME --force --alias NAME",
 	} {
 		ended := f.begin(strings.Fields(strings.ReplaceAll(command, "NAME", f.name))...)
