@@ -14,6 +14,7 @@ import (
 	"github.com/docker/docker/api/types/system"
 	imagespec "github.com/moby/docker-image-spec/specs-go/v1"
 
+	"refit/internal/dockerclient"
 	"refit/internal/foreign"
 	"refit/runtime"
 	"refit/spec"
@@ -214,8 +215,8 @@ func settingsOf(config *container.Config, host *container.HostConfig, info syste
 		{"tty", unlessDefault(config.Tty), false},
 		{"read_only", unlessDefault(host.ReadonlyRootfs), false},
 		{"privileged", unlessDefault(host.Privileged), false},
-		{"cap_add", sortedText(capabilities(host.CapAdd)), false},
-		{"cap_drop", sortedText(capabilities(host.CapDrop)), false},
+		{"cap_add", sortedText(dockerclient.Capabilities(host.CapAdd)), false},
+		{"cap_drop", sortedText(dockerclient.Capabilities(host.CapDrop)), false},
 		{"security_opt", securitySpelling.Replace(sortedText(security)), true},
 		{"devices", sortedText(devices), false},
 		{"device_cgroup_rules", sortedText(host.DeviceCgroupRules), false},
@@ -272,13 +273,6 @@ func pointee[T any](pointer *T) T { return *cmp.Or(pointer, new(T)) }
 // sortedText is for items whose order has no effect.
 func sortedText(items []string) string {
 	return strings.Join(slices.Compact(slices.Sorted(slices.Values(items))), ", ")
-}
-
-func capabilities(names []string) (plain []string) {
-	for _, name := range names {
-		plain = append(plain, strings.TrimPrefix(strings.ToUpper(name), "CAP_"))
-	}
-	return plain
 }
 
 // chosenHostname is empty for the one that the engine gave.

@@ -39,6 +39,9 @@ func (e *engine) holdBridgeNetworks(ctx context.Context, links []spec.Interface)
 	if len(links) == 0 {
 		return func() error { return nil }, nil
 	}
+	if e.confinement(ctx).rootless {
+		return nil, fmt.Errorf("rootless %[1]s cannot reach the host's bridges; drop `interfaces`, or use a %[1]s that runs as root", e.name)
+	}
 	lock, err := lockIn(ctx, runtime.HostRunDir)
 	if err != nil {
 		return nil, err
@@ -73,8 +76,8 @@ func (e *engine) ensureBridgeNetwork(ctx context.Context, link spec.Interface) e
 		if users, err := e.dropIfUnused(ctx, found); err != nil {
 			return err
 		} else if users != nil {
-			return fmt.Errorf("the containers on %s are in %s, and Docker cannot put this one in %s; give all the same, "+
-				"and to change it for all, run `docker rm --force %s` and deploy", link.Bridge, found.Labels[labelSettings], settings, strings.Join(users, " "))
+			return fmt.Errorf("the containers on %s are in %s, and %s cannot put this one in %s; give all the same, "+
+				"and to change it for all, run `%s rm --force %s` and deploy", link.Bridge, found.Labels[labelSettings], e.name, settings, e.command(), strings.Join(users, " "))
 		}
 	}
 

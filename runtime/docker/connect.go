@@ -18,7 +18,7 @@ import (
 	"refit/runtime"
 )
 
-const oldestAPI = "1.41" // Docker 20.10 and Podman 4
+const oldestAPI = "1.41" // Docker 20.10 and Podman 4.3
 
 // connect returns the shared client, and makes it at first use.
 func (d *driver) connect(ctx context.Context) (*engine, error) {
@@ -58,7 +58,7 @@ func (e *engine) greet(ctx context.Context) error {
 		e.APIClient, e.name = e.podman, dockerclient.Podman
 	}
 	if e.NegotiateAPIVersionPing(ping); versions.LessThan(e.ClientVersion(), oldestAPI) {
-		return fmt.Errorf("this %s speaks API %s; refit needs %s (Docker 20.10 or Podman 4) or later", e.name, e.ClientVersion(), oldestAPI)
+		return fmt.Errorf("this %s speaks API %s; refit needs %s (Docker 20.10 or Podman 4.3) or later", e.name, e.ClientVersion(), oldestAPI)
 	}
 	return nil
 }

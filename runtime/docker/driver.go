@@ -1,4 +1,4 @@
-// Package docker runs a site's containers on Docker 20.10 or later, or on Podman 4 or later.
+// Package docker runs a site's containers on Docker 20.10 or later, or on Podman 4.3 or later.
 package docker
 
 import (
@@ -37,12 +37,14 @@ type driver struct {
 
 // engine is a client whose API version is settled, and the site that it acts for.
 type engine struct {
-	client.APIClient // plain, or on Podman podman
-	plain            *client.Client
-	podman           *podman // nil on Docker
-	name             dockerclient.Engine
-	confined         atomic.Pointer[confinement]
-	site             runtime.Site
+	// APIClient is plain on Docker, and podman on Podman.
+	client.APIClient
+	plain    *client.Client
+	podman   *podman // nil on Docker
+	name     dockerclient.Engine
+	site     runtime.Site
+	confined atomic.Pointer[confinement]
+	noted    sync.Once
 	*memory
 }
 

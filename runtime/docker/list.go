@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -41,8 +42,8 @@ func (e *engine) list(ctx context.Context, name string) ([]runtime.Instance, err
 		return nil, fmt.Errorf("list containers: %w", err)
 	}
 	listed = e.ours(listed)
-	if name == "" && len(listed) > 0 && e.watched.Load() {
-		e.noteEngine()
+	if len(listed) > 0 && e.watched.Load() {
+		e.noted.Do(e.noteEngine) // an agent notes it for containers that it has not made, too
 	}
 	instances := make([]runtime.Instance, len(listed))
 	var inspections errgroup.Group
@@ -57,6 +58,12 @@ func (e *engine) list(ctx context.Context, name string) ([]runtime.Instance, err
 		return nil, err
 	}
 	e.forgetOthers(name, listed)
+	for i, inst := range instances {
+		// A rootless engine's networks are out of the host's reach. Root seldom uses one, and is spared the question.
+		if len(inst.Addresses) > 0 && os.Geteuid() != 0 && e.confinement(ctx).rootless {
+			instances[i].Addresses = nil
+		}
+	}
 	return slices.DeleteFunc(instances, func(inst runtime.Instance) bool { return inst.ID == "" }), nil
 }
 

@@ -92,7 +92,7 @@ func (e *engine) verifyVolume(ctx context.Context, m spec.Mount) error {
 	found, err := e.VolumeInspect(ctx, m.Source)
 	switch {
 	case m.Volume.External && cerrdefs.IsNotFound(err):
-		return missingExternal("volume", m.Source)
+		return e.missingExternal("volume", m.Source)
 	case m.Volume.External || m.Volume.Adopt || err != nil:
 		return err
 	}

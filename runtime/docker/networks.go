@@ -87,7 +87,7 @@ func (e *engine) verifyNetwork(ctx context.Context, n spec.Network) error {
 	found, err := e.NetworkInspect(ctx, n.Name, network.InspectOptions{})
 	switch {
 	case n.External && cerrdefs.IsNotFound(err):
-		return missingExternal("network", n.Name)
+		return e.missingExternal("network", n.Name)
 	case n.External || n.Adopt || err != nil:
 		return err
 	}

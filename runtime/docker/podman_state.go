@@ -9,6 +9,7 @@ import (
 	cerrdefs "github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
 
+	"refit/internal/dockerclient"
 	"refit/internal/wait"
 )
 
@@ -78,6 +79,7 @@ func (p *podman) ContainerInspect(ctx context.Context, id string) (container.Ins
 	if err != nil {
 		return c, err
 	}
+	dockerclient.DropPodmanDefaults(c)
 	state := c.State
 	switch {
 	case state.Running, state.Status == stateStopping, state.Status == container.StateRunning:

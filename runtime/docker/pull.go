@@ -92,7 +92,7 @@ func (e *engine) pull(ctx context.Context, ref imageRef, progress func(string)) 
 		err = followPull(stream, func(status string) { progress("pulling " + ref.name + ": " + status) })
 	}
 	if err != nil {
-		return fmt.Errorf("pull %s: %w%s", ref, err, loginHint(server, err))
+		return fmt.Errorf("pull %s: %w%s", ref, err, e.loginHint(server, err))
 	}
 	found, err := e.findImage(ctx, ref)
 	if err == nil && found.ID == "" {
@@ -128,10 +128,10 @@ func credentials(server string) (string, error) {
 	})
 }
 
-func loginHint(server string, err error) string {
+func (e *engine) loginHint(server string, err error) string {
 	for _, sign := range []string{"unauthorized", "no basic auth credentials", "access denied"} {
 		if strings.Contains(strings.ToLower(err.Error()), sign) {
-			return fmt.Sprintf("; if the image is private, run `docker login %s` as the user that runs refit", server)
+			return fmt.Sprintf("; if the image is private, run `%s login %s` as the user that runs refit", e.command(), server)
 		}
 	}
 	return ""

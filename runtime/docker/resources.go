@@ -23,14 +23,14 @@ func (e *engine) verifyResource(kind, name string, labels map[string]string, set
 		return fmt.Errorf("%s %s exists and %s; to use it, declare it with `external: true`, or else give yours another name",
 			kind, name, e.belongsTo(labels))
 	case labels[labelSettings] != settings:
-		return fmt.Errorf("%[1]s %[2]s was made with other settings, which Docker cannot change; restore them, "+
-			"give the %[1]s a new name, or remove its containers and run `docker %[1]s rm %[2]s`", kind, name)
+		return fmt.Errorf("%[1]s %[2]s was made with other settings, which %[3]s cannot change; restore them, "+
+			"give the %[1]s a new name, or remove its containers and run `%[4]s %[1]s rm %[2]s`", kind, name, e.name, e.command())
 	}
 	return nil
 }
 
-func missingExternal(kind, name string) error {
-	return fmt.Errorf("external %[1]s %[2]s does not exist; run `docker %[1]s create %[2]s`, or drop `external: true`", kind, name)
+func (e *engine) missingExternal(kind, name string) error {
+	return fmt.Errorf("external %[1]s %[2]s does not exist; run `%[3]s %[1]s create %[2]s`, or drop `external: true`", kind, name, e.command())
 }
 
 func (d *driver) Purge(ctx context.Context, data bool) ([]string, error) {

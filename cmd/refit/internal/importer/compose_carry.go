@@ -12,6 +12,8 @@ import (
 	"github.com/compose-spec/compose-go/v2/types"
 	"github.com/docker/docker/api/types/container"
 	"github.com/mattn/go-shellwords"
+
+	"refit/internal/dockerclient"
 )
 
 // carrier corrects a service of the files by its container, which is what the operator relies on.
@@ -255,7 +257,7 @@ func (c *carrier) carrySettings() {
 	carrySet(c, "dns_search", &s.DNSSearch, r.DNSSearch)
 	carrySet(c, "dns_opt", &s.DNSOpts, r.DNSOpts)
 	carrySet(c, "group_add", &s.GroupAdd, r.GroupAdd)
-	if !c.sameSet(capabilities(s.CapAdd), capabilities(r.CapAdd)) || !c.sameSet(capabilities(s.CapDrop), capabilities(r.CapDrop)) {
+	if !c.sameSet(dockerclient.Capabilities(s.CapAdd), dockerclient.Capabilities(r.CapAdd)) || !c.sameSet(dockerclient.Capabilities(s.CapDrop), dockerclient.Capabilities(r.CapDrop)) {
 		s.CapAdd, s.CapDrop, c.carried = r.CapAdd, r.CapDrop, append(c.carried, "capabilities")
 	}
 	carryValue(c, "privileged", &s.Privileged, r.Privileged)
@@ -310,11 +312,4 @@ func portTexts(ports []types.ServicePortConfig) (texts []string) {
 		texts = append(texts, portText(port))
 	}
 	return texts
-}
-
-func capabilities(names []string) (plain []string) {
-	for _, name := range names {
-		plain = append(plain, strings.TrimPrefix(strings.ToUpper(name), "CAP_"))
-	}
-	return plain
 }
