@@ -34,6 +34,8 @@ type WantedBridges struct {
 	// Retry names bridges whose change is tried again, if it was undone before RetryBefore.
 	Retry       []string
 	RetryBefore time.Time
+	// Refresh names bridges that take up edits of their ports' config in the host's network manager.
+	Refresh []string
 	// Gate, if set, holds every action that follows an edit and has no other obstacle.
 	Gate string
 	// Verify are TCP endpoints that every change must leave in reach.

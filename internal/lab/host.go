@@ -28,6 +28,9 @@ func NewHost(t testing.TB) *Host { t.Helper(); return newHost(t, "docker") }
 // NewBareHost is NewHost without an engine.
 func NewBareHost(t testing.TB) *Host { t.Helper(); return newHost(t) }
 
+// NewSystemdHost is NewHost with systemd in place of Docker. There, `booted COMMAND` runs a command beside systemd.
+func NewSystemdHost(t testing.TB) *Host { t.Helper(); return newHost(t, "systemd") }
+
 func newHost(t testing.TB, engines ...string) *Host {
 	t.Helper()
 	Docker(t)

@@ -15,21 +15,35 @@ type LAN struct{ Host, Router *Host }
 // NewLAN gives the host its router.
 func NewLAN(t testing.TB, host *Host) LAN {
 	t.Helper()
+	l := NewRouter(t, host)
+	l.Plug()
+	return l
+}
+
+// NewRouter is NewLAN for a host that has a network config of its own. The host is not cabled yet.
+func NewRouter(t testing.TB, host *Host) LAN {
+	t.Helper()
 	l := LAN{host, NewBareHost(t)}
 	l.Router.Sh(`ip link add lan address 02:00:00:00:00:01 up type bridge
 		ip address add 10.0.0.1/24 dev lan; ip address add fd00::1/64 dev lan nodad; ip address add 192.0.2.1/32 dev lo
 		setsid -f busybox httpd -p 22 -h /run >/dev/null 2>&1`)
-	l.Plug()
 	return l
+}
+
+// Cable gives the host its eth0, which is down and has no address.
+func (l LAN) Cable() {
+	l.Host.t.Helper()
+	l.Router.Sh("ip link delete to-host 2>/dev/null || true")
+	l.Host.Cable("new0", l.Router, "to-host")
+	l.Router.Sh("ip link set to-host master lan up")
+	l.Host.Sh("ip link set new0 down; ip link set new0 address 02:00:00:00:00:05 name eth0")
 }
 
 // Plug does what the host's own network config would at boot.
 func (l LAN) Plug() {
 	l.Host.t.Helper()
-	l.Router.Sh("ip link delete to-host 2>/dev/null || true")
-	l.Host.Cable("eth0", l.Router, "to-host")
-	l.Router.Sh("ip link set to-host master lan up")
-	l.Host.Sh(`ip link set eth0 address 02:00:00:00:00:05 up
+	l.Cable()
+	l.Host.Sh(`ip link set eth0 up
 		ip address add 10.0.0.5/24 dev eth0; ip address add fd00::5/64 dev eth0 nodad
 		ip route add default via 10.0.0.1; ip route add default via fd00::1`)
 	Eventually(l.Host.t, "the router to answer", func() bool { return l.Host.Reaches("10.0.0.1") })

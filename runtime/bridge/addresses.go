@@ -24,6 +24,8 @@ type address struct {
 	// Valid and Preferred are lifetimes in seconds, or 0 for an address that is permanent.
 	Valid     int `json:"valid,omitempty"`
 	Preferred int `json:"preferred,omitempty"`
+
+	temporary bool
 }
 
 func (all links) readAddresses() error {
@@ -36,7 +38,7 @@ func (all links) readAddresses() error {
 	for _, f := range found {
 		a := address{
 			CIDR: prefixOf(f.IPNet), Peer: prefixOf(f.Peer), Broadcast: addrOf(f.Broadcast),
-			Label: f.Label, Scope: f.Scope, Flags: f.Flags & settable,
+			Label: f.Label, Scope: f.Scope, Flags: f.Flags & settable, temporary: f.Flags&unix.IFA_F_TEMPORARY != 0,
 		}
 		if f.Flags&unix.IFA_F_PERMANENT == 0 {
 			a.Valid, a.Preferred = f.ValidLft, f.PreferedLft
@@ -61,6 +63,16 @@ func (a address) netlink() *netlink.Addr {
 
 // automatic reports whether this is the address that the kernel gives every link by itself.
 func (a address) automatic() bool { return a.CIDR.Addr().Is6() && a.CIDR.Addr().IsLinkLocalUnicast() }
+
+// token is the host's part of a lasting address from a router advertisement, and otherwise the zero value.
+func (a address) token() netip.Addr {
+	if !a.CIDR.Addr().Is6() || a.CIDR.Bits() != 64 || a.Valid == 0 || a.temporary {
+		return netip.Addr{}
+	}
+	whole := a.CIDR.Addr().As16()
+	clear(whole[:8])
+	return netip.AddrFrom16(whole)
+}
 
 func (a address) covers(other netip.Addr) bool {
 	return a.CIDR.Contains(other) || a.Peer.Contains(other)

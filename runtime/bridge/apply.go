@@ -83,11 +83,20 @@ func ignore(err error, harmless ...unix.Errno) error {
 
 func (w walk) make(name string) error {
 	l := w.to[name]
-	if _, err := netlink.LinkByName(name); l == nil || w.from[name] != nil || !isGone(err) {
+	if l == nil || w.from[name] != nil {
+		return nil
+	}
+	if made, err := netlink.LinkByName(name); err == nil && l.Managed {
+		return netlink.LinkSetAlias(made, l.Alias)
+	} else if !isGone(err) {
 		return nil
 	}
 	attrs := netlink.NewLinkAttrs()
 	attrs.Name = name
+	// udev gives a new link a MAC of its own choice, unless it is made with one. A VLAN link follows its parent.
+	if l.Kind != kindVLAN {
+		attrs.HardwareAddr, _ = net.ParseMAC(l.MAC) // some need none
+	}
 	var made netlink.Link
 	switch l.Kind {
 	case kindVLAN:
@@ -98,8 +107,9 @@ func (w walk) make(name string) error {
 		attrs.ParentIndex = parent.Attrs().Index
 		made = &netlink.Vlan{LinkAttrs: attrs, VlanId: l.VLAN}
 	case kindVeth:
-		made = netlink.NewVeth(attrs)
-		made.(*netlink.Veth).PeerName = l.Parent
+		pair := netlink.NewVeth(attrs)
+		made, pair.PeerName = pair, l.Parent
+		pair.PeerHardwareAddr, _ = net.ParseMAC(cmp.Or(w.to[l.Parent], &link{}).MAC)
 	default:
 		made = &netlink.Bridge{LinkAttrs: attrs}
 	}
@@ -155,12 +165,14 @@ func setMTU(handle netlink.Link, mtu int) error {
 	return netlink.LinkSetMTU(handle, mtu)
 }
 
-// setSTP turns STP on or off. It uses the shortest forward delay, 2 s. With the default, a port is deaf for 30 s.
+// forwardDelay is STP's shortest, in seconds. With the default, a port is deaf for 30 s.
+const forwardDelay = 2
+
 func setSTP(bridge string, on bool) error {
 	if !on {
 		return writeSetting(bridgeSetting(bridge, "stp_state"), "0")
 	}
-	return cmp.Or(writeSetting(bridgeSetting(bridge, "forward_delay"), "200"), writeSetting(bridgeSetting(bridge, "stp_state"), "1"))
+	return cmp.Or(writeSetting(bridgeSetting(bridge, "forward_delay"), fmt.Sprint(forwardDelay*100)), writeSetting(bridgeSetting(bridge, "stp_state"), "1"))
 }
 
 func silence(handle netlink.Link) error {
@@ -172,7 +184,7 @@ func writeSetting(path, value string) error { return os.WriteFile(path, []byte(v
 
 func (w walk) enslave(name string) error {
 	return w.with(name, func(handle netlink.Link, from, to *link) error {
-		if to.Master == "" || to.Master == from.Master {
+		if to.Master == "" || to.Master == from.Master && !cmp.Or(w.to[to.Master], to).Managed {
 			return nil
 		}
 		master, err := netlink.LinkByName(to.Master)
@@ -220,9 +232,9 @@ func (w walk) addAddresses(name string) error {
 		for _, a := range to.Addresses {
 			i := slices.IndexFunc(present, func(p netlink.Addr) bool { return prefixOf(p.IPNet) == a.CIDR })
 			gained := indexOf(from.Addresses, a.CIDR) < 0
-			if tentative := i >= 0 && present[i].Flags&unix.IFA_F_TENTATIVE != 0; tentative && gained {
+			if tentative := i >= 0 && present[i].Flags&unix.IFA_F_TENTATIVE != 0; tentative && gained && !to.Managed {
 				_ = netlink.AddrDel(handle, &present[i]) // the kernel's own copy, which would be deaf for 2 s
-			} else if i >= 0 || a.CIDR.Addr().Is6() && (from.Silent || to.Silent) {
+			} else if i >= 0 || a.CIDR.Addr().Is6() && (from.Silent || to.Silent) || a.automatic() && to.Managed {
 				continue
 			}
 			if a.CIDR.Addr().Is6() {
@@ -274,7 +286,7 @@ func (w walk) addRoutes(name string) error {
 	return w.with(name, func(handle netlink.Link, _, to *link) error {
 		for _, direct := range []bool{true, false} { // a gateway must be in reach first
 			for _, r := range to.Routes {
-				if r.Via.IsValid() == direct || r.immovable {
+				if r.Via.IsValid() == direct || r.Immovable || to.Managed && r.Protocol == unix.RTPROT_RA {
 					continue
 				}
 				add := netlink.RouteAddEcmp // which puts it first

@@ -3,6 +3,7 @@
 package bridge
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -25,10 +26,12 @@ type draft struct {
 	// reasons say what changes about each bridge. The risky ones could cut the host off.
 	reasons map[string][]string
 	risky   map[string]bool
+	// renumbered are the bridges whose addresses and routes only their manager can know.
+	renumbered map[string]bool
 }
 
 func (s *survey) newDraft() *draft {
-	return &draft{survey: s, links: s.links.clone(), ledger: s.ledger.clone(), reasons: map[string][]string{}, risky: map[string]bool{}}
+	return &draft{survey: s, links: s.links.clone(), ledger: s.ledger.clone(), reasons: map[string][]string{}, risky: map[string]bool{}, renumbered: map[string]bool{}}
 }
 
 func (d *draft) note(bridge, format string, args ...any) {
@@ -60,6 +63,9 @@ func (d *draft) open(name string) error {
 	}
 	bridge.Up = true
 	for portName, lent := range e.Ports {
+		if e.Delegation.has(portName) {
+			continue
+		}
 		if port := d.links[portName]; port != nil && len(shown(port.Addresses)) > 0 { // which replace the old ones
 			lent.Addresses, lent.Routes = nil, nil
 			e.Ports[portName] = lent
@@ -89,14 +95,18 @@ func (d *draft) entry(name string) entry {
 	e = entry{Site: d.site.Name, Ports: map[string]loan{}}
 	if d.owns(name) {
 		e.Config = d.record.Good[name]
-		for _, port := range d.portsOf(e.Config) {
-			if l := d.links[port]; l != nil {
-				e.Ports[port] = loan{MTU: l.MTU, Up: true}
-			}
-		}
 	}
 	d.ledger.Bridges[name] = e
-	return e
+	for _, port := range d.portsOf(e.Config) {
+		if l := d.links[port]; l != nil {
+			e.Ports[port] = loan{MTU: l.MTU, Up: true}
+		}
+		if manager, config, _ := d.claim(port); config != nil { // what stands in the way of a port is found when it joins
+			d.addDelegated(name, manager, port, *config, false)
+			d.ledger.Bridges[name].Delegation.follow(e.Config, d.survey.links)
+		}
+	}
+	return d.ledger.Bridges[name]
 }
 
 // shed is the first half of a change: it sets the bridge's addresses, and releases the ports that it loses.
@@ -158,10 +168,11 @@ func (d *draft) take(b spec.Bridge) error {
 		d.note(b.Name, "verify: [%s] -> [%s]", strings.Join(known.Verify, ", "), strings.Join(b.Verify, ", "))
 	}
 	d.reattach(b.Name)
+	d.refresh(b.Name)
 	e := d.entry(b.Name)
 	e.Config = b
 	d.ledger.Bridges[b.Name] = e
-	return nil
+	return d.tell(b)
 }
 
 // reattach puts back the guests that lost the bridge, and lets all of refit's follow its MTU.
@@ -188,7 +199,7 @@ func (d *draft) reattach(name string) {
 
 // remove gives the ports back what they lent, also if the bridge has been deleted by hand.
 func (d *draft) remove(name string) error {
-	if err := d.shed(spec.Bridge{Name: name}); err != nil {
+	if err := cmp.Or(d.checkManager(name, d.entry(name).Delegation), d.shed(spec.Bridge{Name: name})); err != nil {
 		return err
 	}
 	delete(d.links, name)

@@ -89,7 +89,11 @@ func (j *journal) end() error {
 
 // run carries out the transaction. It returns what was verified, or else why the change was undone.
 func (j *journal) run() (string, error) {
-	outcome, err := j.attempt()
+	forward := transition{walk: walk{j.Before.Links, j.After.Links}, before: j.Before.Ledger, after: j.After.Ledger}
+	if err := forward.checkOffers(); err != nil {
+		return "", cmp.Or(j.end(), err)
+	}
+	outcome, err := j.attempt(forward)
 	if err == nil {
 		err = j.save(j.After)
 	}
@@ -101,10 +105,9 @@ func (j *journal) run() (string, error) {
 	return outcome, j.end()
 }
 
-func (j *journal) attempt() (string, error) {
-	w := walk{j.Before.Links, j.After.Links}
+func (j *journal) attempt(w transition) (string, error) {
 	if !j.Risky {
-		return "", w.apply(false)
+		return "", w.apply()
 	}
 	all, err := checks(j.Verify)
 	if err != nil {
@@ -114,7 +117,7 @@ func (j *journal) attempt() (string, error) {
 	if err := w.checkPortsUnchanged(); err != nil {
 		return "", err
 	}
-	if err := w.apply(false); err != nil {
+	if err := w.apply(); err != nil {
 		return "", err
 	}
 	w.awaitForwarding()
@@ -141,7 +144,7 @@ func (j *journal) save(s snapshot) error {
 // undo puts the links back as they were. It always returns an error, which says what happened.
 func (j *journal) undo(blamed []failure, cause string) error {
 	reason := "undone, as " + cause
-	if err := (walk{j.After.Links, j.Before.Links}).apply(true); err != nil {
+	if err := (transition{walk{j.After.Links, j.Before.Links}, j.After.Ledger, j.Before.Ledger, true}).apply(); err != nil {
 		reason = fmt.Sprintf("%s, and undoing that failed: %v", cause, err)
 	}
 	return errors.Join(errors.New(reason), j.abandon(blamed, reason))
@@ -176,6 +179,6 @@ func recoverPending() (undone, err error) {
 func (j *journal) overtaken() bool {
 	now, _ := readLinks() // the undo meets the same error
 	return slices.ContainsFunc(j.After.Links.names(), func(name string) bool {
-		return j.Before.Links[name] == nil && now[name] != nil && now[name].Up && now[name].Alias != j.After.Links[name].Alias
+		return j.Before.Links[name] == nil && !j.After.Links[name].Managed && now[name] != nil && now[name].Up && now[name].Alias != j.After.Links[name].Alias
 	})
 }

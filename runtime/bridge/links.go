@@ -36,7 +36,9 @@ type link struct {
 	// Silent has neither ARP nor IPv6, so that it never answers for the host.
 	Silent bool `json:"silent,omitempty"`
 	// Guest may go away at any moment.
-	Guest     bool      `json:"guest,omitempty"`
+	Guest bool `json:"guest,omitempty"`
+	// Managed is configured by a network manager.
+	Managed   bool      `json:"managed,omitempty"`
 	Addresses []address `json:"addresses,omitempty"`
 	Routes    []route   `json:"routes,omitempty"`
 

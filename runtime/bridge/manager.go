@@ -175,7 +175,7 @@ func (m *manager) rememberBefore(p plan) error {
 	if err := statefile.Write(m.recordPath, p.record); err != nil {
 		return err
 	}
-	return os.Remove(path)
+	return cmp.Or(os.Remove(path), statefile.SyncDir(filepath.Dir(path)))
 }
 
 func sameJSON[T any](a, b T) bool {

@@ -3,6 +3,7 @@
 package bridge
 
 import (
+	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -114,6 +115,7 @@ func (p plan) walk() walk {
 			delete(w.to, name)
 		}
 	}
+	p.markDelegated(w)
 	return w
 }
 
@@ -125,7 +127,7 @@ func (l link) equal(other link) bool {
 
 // recordAfter is the site's record once the plan has been carried out.
 func (p plan) recordAfter() record {
-	after := record{Good: map[string]spec.Bridge{}, Failures: slices.Clone(p.record.Failures)}
+	after := record{Good: map[string]spec.Bridge{}, Failures: slices.Clone(p.record.Failures), Identities: map[string]identity{}}
 	maps.Copy(after.Good, p.record.Good)
 	for _, c := range p.active() {
 		aim, declared := c.aims[0], p.declared(c.Name)
@@ -140,6 +142,12 @@ func (p plan) recordAfter() record {
 		after.Failures = slices.DeleteFunc(after.Failures, func(f failure) bool { return f.Bridge == c.Name && f.Hash == aim.hash() })
 	}
 	after.Failures = slices.DeleteFunc(after.Failures, func(f failure) bool { return !p.stands(f) })
+	maps.Copy(after.Identities, p.record.Identities)
+	for _, e := range p.ledger.Bridges {
+		if told := e.Delegation; e.Site == p.site.Name && told != nil && p.links[told.Lender] != nil {
+			after.Identities[p.links[told.Lender].MAC] = told.Ports[told.Lender].Identity
+		}
+	}
 	return after
 }
 
@@ -171,6 +179,11 @@ func (p plan) notesOn(bridge string) string {
 	for _, name := range slices.Sorted(maps.Keys(p.survey.ledger.Bridges[bridge].Ports)) {
 		if port := p.survey.links[name]; port != nil && port.Up && !port.carrier {
 			notes = append(notes, name+" has no carrier")
+		}
+	}
+	if told := p.survey.ledger.Bridges[bridge].Delegation; told != nil {
+		for _, name := range slices.Sorted(maps.Keys(p.edited(told))) {
+			notes = append(notes, fmt.Sprintf("the config of %s in %s has changed; `refit deploy %s` or a reboot applies it", name, told.Manager, bridge))
 		}
 	}
 	if slices.ContainsFunc(p.containersOn(bridge), func(name string) bool { return p.links[name].MTU > p.survey.links[bridge].MTU }) {

@@ -54,7 +54,7 @@ func (d *draft) join(b spec.Bridge, declared string) (string, error) {
 	}
 	// A port can get its address late, as when ifupdown runs after refit.
 	if port.Master != b.Name || len(shown(port.Addresses)) > 0 {
-		if err := d.checkPort(b.Name, name); err != nil {
+		if err := d.admit(b, name); err != nil {
 			return "", err
 		}
 		d.change(b.Name, "it takes the port %s%s", name, describe(port.Addresses, port.Routes))
@@ -89,18 +89,22 @@ func (d *draft) release(b spec.Bridge, name string) error {
 	e, bridge, port := d.entry(b.Name), d.links[b.Name], d.links[name]
 	lent := e.Ports[name]
 	delete(e.Ports, name)
+	managed, lender := e.Delegation.has(name), e.undelegate(name)
+	if lender { // the bridge's leases are newer than the loan's
+		lent.Addresses = nil
+	}
 	if port == nil || port.Master != b.Name && port.Master != "" {
 		d.note(b.Name, "its port %s has gone", name)
 		return nil
 	}
 	addresses := lacking(lent.Addresses, lacking(lent.Addresses, bridge.Addresses))
-	if !e.hasLender() && (len(shown(lent.Addresses)) > 0 || len(e.Ports) == 0) {
+	if lender || !e.hasLender() && (len(shown(lent.Addresses)) > 0 || len(e.Ports) == 0) {
 		addresses = append(addresses, slices.DeleteFunc(lacking(bridge.Addresses, addresses), func(a address) bool {
 			return a.automatic() || slices.Contains(b.Addresses, a.CIDR)
 		})...)
 	}
 	routes := bridge.lose(addresses, lent.Routes)
-	if err := checkRoutes(b.Name, routes); err != nil {
+	if err := checkRoutes(b.Name, routes, managed); err != nil {
 		return err
 	}
 	if port.owner() == d.site.Name && len(shown(addresses)) == 0 {

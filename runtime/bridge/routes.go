@@ -34,8 +34,8 @@ type route struct {
 	InitRwnd int          `json:"initrwnd,omitempty"`
 	// Behind is set if another link's route to the same place, with the same metric, comes first.
 	Behind bool `json:"behind,omitempty"`
-	// immovable has more to it than the fields above can describe.
-	immovable bool
+	// Immovable has more to it than the fields above can describe.
+	Immovable bool `json:"Immovable,omitempty"`
 }
 
 // listRoutes lists one table, or all for RT_TABLE_UNSPEC.
@@ -92,7 +92,7 @@ func markUnparsed(indexed map[int]*link) error {
 		if out := attrs[unix.RTA_OIF].Value; (viaObject || header.Src_len > 0) && len(out) == 4 {
 			to, _ := netip.AddrFromSlice(attrs[unix.RTA_DST].Value)
 			if l := indexed[int(binary.NativeEndian.Uint32(out))]; l != nil {
-				l.Routes = append(l.Routes, route{To: netip.PrefixFrom(cmp.Or(to, netip.IPv4Unspecified()), int(header.Dst_len)), immovable: true})
+				l.Routes = append(l.Routes, route{To: netip.PrefixFrom(cmp.Or(to, netip.IPv4Unspecified()), int(header.Dst_len)), Protocol: int(header.Protocol), Immovable: true})
 			}
 		}
 	}
@@ -111,7 +111,7 @@ func (l *link) noteRoute(r route) {
 	case r.Protocol != unix.RTPROT_KERNEL || standsIn:
 		l.Routes = append(l.Routes, r)
 	case r.Metric != 0 && r.Metric != ipv6Metric: // from its address, which the library reads without
-		r.immovable = true
+		r.Immovable = true
 		l.Routes = append(l.Routes, r)
 	}
 }
@@ -121,7 +121,7 @@ func routeOf(f netlink.Route) route {
 		To: prefixOf(f.Dst), Via: addrOf(f.Gw), Source: addrOf(f.Src), Table: f.Table, Metric: f.Priority,
 		Protocol: int(f.Protocol), Scope: int(f.Scope), Type: f.Type, TOS: f.Tos, OnLink: f.Flags&unix.RTNH_F_ONLINK != 0,
 		MTU: f.MTU, MTULock: f.MTULock, AdvMSS: f.AdvMSS, HopLimit: f.Hoplimit, InitCwnd: f.InitCwnd, InitRwnd: f.InitRwnd,
-		immovable: f.MultiPath != nil || f.Via != nil || f.Encap != nil || f.Congctl != "" ||
+		Immovable: f.MultiPath != nil || f.Via != nil || f.Encap != nil || f.Congctl != "" ||
 			max(f.Window, f.Rtt, f.RttVar, f.Ssthresh, f.Cwnd, f.Reordering, f.Features, f.RtoMin, f.QuickACK, f.Realm) > 0,
 	}
 }

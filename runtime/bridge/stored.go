@@ -32,6 +32,8 @@ type entry struct {
 	Config spec.Bridge `json:"config"`
 	// Ports are by the name of the link that is in the bridge.
 	Ports map[string]loan `json:"ports,omitempty"`
+	// Delegation is set if a network manager makes the bridge.
+	Delegation *delegation `json:"delegation,omitempty"`
 }
 
 // loan is what a port had before it joined, and gets back when it leaves.
@@ -48,7 +50,7 @@ func (l ledger) clone() ledger {
 	for name, e := range l.Bridges {
 		ports := map[string]loan{}
 		maps.Copy(ports, e.Ports)
-		e.Ports = ports
+		e.Ports, e.Delegation = ports, e.Delegation.clone()
 		copied.Bridges[name] = e
 	}
 	return copied
@@ -59,6 +61,8 @@ type record struct {
 	// Good has each bridge's last config that was not undone.
 	Good     map[string]spec.Bridge `json:"good,omitempty"`
 	Failures []failure              `json:"failures,omitempty"`
+	// Identities are by the MAC of a port. They serve at a boot in which it is bridged before it has its lease.
+	Identities map[string]identity `json:"identities,omitempty"`
 }
 
 // failure is a change that was undone.

@@ -19,10 +19,11 @@ type survey struct {
 	ledger   ledger
 	record   record
 	firewall firewall
+	makers   []maker
 }
 
 func (m *manager) survey(want runtime.WantedBridges) (s *survey, err error) {
-	s = &survey{site: m.site, want: want}
+	s = &survey{site: m.site, want: want, makers: makers}
 	if s.record, err = m.readRecord(); err != nil {
 		return nil, err
 	}
@@ -34,6 +35,11 @@ func (m *manager) survey(want runtime.WantedBridges) (s *survey, err error) {
 	}
 	if err := s.links.readRoutes(); err != nil {
 		return nil, err
+	}
+	for name, e := range s.ledger.Bridges {
+		if l := s.links[name]; l != nil && l.Alias == "" && e.Delegation != nil { // its manager has made it again
+			l.Alias = tagPrefix + e.Site
+		}
 	}
 	s.firewall, err = readFirewall(m.site.Name)
 	return s, err

@@ -20,7 +20,7 @@ import (
 const (
 	watchdogName = "refit-bridge-watchdog"
 	// watchdogTimeout bounds a transaction, and is far beyond what one takes.
-	watchdogTimeout = time.Minute
+	watchdogTimeout = 2 * time.Minute
 )
 
 // Watchdog carries out a transaction and exits, if this process was started for that. Otherwise it returns at

@@ -31,10 +31,15 @@ func newDockerSite(t *testing.T) *site { t.Helper(); return siteOn(t, lab.NewHos
 
 func siteOn(t *testing.T, newHost func(testing.TB) *lab.Host) *site {
 	t.Helper()
+	return siteWith(t, newHost, lab.NewLAN)
+}
+
+func siteWith(t *testing.T, newHost func(testing.TB) *lab.Host, newLAN func(testing.TB, *lab.Host) lab.LAN) *site {
+	t.Helper()
 	lab.Docker(t)
 	t.Parallel()
 	host := newHost(t)
-	return &site{rig.NewOn(t, host), lab.NewLAN(t, host), t}
+	return &site{rig.NewOn(t, host), newLAN(t, host), t}
 }
 
 // neighbour is another site on the same host, with a state folder of its own.

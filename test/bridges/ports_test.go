@@ -106,7 +106,7 @@ func TestWhatCannotBeBridgedSafelyIsRefusedUntouched(t *testing.T) {
 	const state = "ip -o link | sed 's/ mode.*//' | grep -v theirs:; ip -4 -brief address | grep -o '10.*'; ip route | sed 's/linkdown//'"
 	before := s.sh(state)
 	for bridges, refusal := range map[string]string{
-		"br0: {ports: [leased]}":              "has 10.3.0.5/24 from DHCP, which would not be renewed on the bridge; give it a fixed address",
+		"br0: {ports: [leased]}":              "has 10.3.0.5/24 from DHCP, which would not be renewed on the bridge; in the host's network config",
 		"br0: {ports: [eth9]}":                `this host has no link eth9; did you mean "eth0"`,
 		"br0: {ports: [inside]}":              "inside is in theirs already",
 		"br0: {ports: [multi]}":               "multipath",
@@ -131,19 +131,12 @@ func TestWhatCannotBeBridgedSafelyIsRefusedUntouched(t *testing.T) {
 	expect(t, "the network", s.sh(state), before)
 }
 
-func TestAPortThatNetworkdOrADHCPClientKeepsIsRefused(t *testing.T) {
+func TestAPortThatADHCPClientOfItsOwnKeepsIsRefused(t *testing.T) {
 	s := newSite(t)
 	s.Spec(uplink)
 	client := s.sh("cp /bin/busybox /run/udhcpc; /run/udhcpc -f -i eth0 -s /bin/true >/dev/null 2>&1 & echo $!")
 	s.awaitOutput("cat /proc/"+client+"/comm", "udhcpc")
-	s.prints(1, "deploy", "eth0 is configured by DHCP")
-	s.sh("kill -KILL " + client)
-
-	// With /sys read-only, networkd does not wait for udev.
-	s.sh(`mkdir -p /run/systemd/network; printf '[Match]\nName=eth0\n[Network]\nKeepConfiguration=yes\n' >/run/systemd/network/eth0.network
-		setsid -f unshare --mount sh -c 'mount -o remount,bind,ro /sys; exec /lib/systemd/systemd-networkd' >/dev/null 2>&1`)
-	s.awaitOutput("cat /run/systemd/netif/links/* | grep -c ^NETWORK_FILE=", "1")
-	s.prints(1, "deploy", "eth0 is managed by systemd-networkd, which would take it back", "`external: true`")
+	s.prints(1, "deploy", "eth0 is configured by DHCP", "and then reboot", "`external: true`")
 	s.expectOutput(master("eth0"), "none")
 }
 

@@ -86,7 +86,7 @@ func (b *Bridges) Next(d Desired, now time.Time) *Pass {
 	p := &Pass{first: b.last.inputs == nil, owner: b, desired: d, gate: d.Policy.BridgeGate(d.Fleet)}
 	p.want = runtime.WantedBridges{
 		Bridges: d.Bridges, Invalid: d.Invalid, Users: d.Users, Gate: p.gate.Text, Verify: b.Verify, Guest: b.Leases.HolderOf,
-		Prune: d.Policy.Prune && !d.Policy.Destroy, Retry: d.Policy.Names, RetryBefore: d.Policy.Began,
+		Prune: d.Policy.Prune && !d.Policy.Destroy, Retry: d.Policy.Names, RetryBefore: d.Policy.Began, Refresh: d.Policy.Names,
 		Hold: func(name, action string, repair bool) string {
 			needed := slices.ContainsFunc(d.Users[name], func(u runtime.BridgeUser) bool { return d.Policy.Covers(u.Name) })
 			return d.Policy.BridgeHold(name, plan.Action(action), repair, needed, d.Paused).Text
