@@ -3,6 +3,7 @@
 package bridge
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,10 +26,10 @@ type examination struct {
 	// iptables has each protocol's filter table, and nftables all other tables.
 	iptables map[iptables.Protocol]netfilter.Table
 	nftables []netfilter.Table
-	// defaultZone is firewalld's, if that runs.
-	defaultZone string
-	findings    []runtime.Finding
-	err         error
+	// zones is nil unless firewalld runs.
+	zones    *zones
+	findings []runtime.Finding
+	err      error
 }
 
 // Examine finds what would drop guests' traffic in spite of refit's own rules, and rules for a port that
@@ -49,7 +50,7 @@ func (m *manager) Examine(ctx context.Context, exam runtime.Exam) ([]runtime.Fin
 	for _, b := range bridges {
 		e.examineOwnRules(b)
 		e.examinePorts(ctx, b)
-		e.examineFlows(ctx, b)
+		e.examineFlows(b)
 	}
 	if len(e.findings) == 0 && e.err == nil {
 		e.found(runtime.Fine, "", "no firewall shuts out guests on the site's bridges")
@@ -88,12 +89,12 @@ func (e *examination) readTables(ctx context.Context) {
 			e.iptables[protocol] = netfilter.ParseIptables(listing)
 		}
 	}
-	e.defaultZone = askFirewalld(ctx, "--get-default-zone")
+	e.zones, e.err = readZones(ctx)
 	tables, err := listNftables(ctx, "list", "ruleset")
-	if errors.Is(err, os.ErrNotExist) && e.defaultZone != "" {
+	if errors.Is(err, os.ErrNotExist) && e.zones != nil {
 		e.found(runtime.Warning, "install nftables", "firewalld runs, and without the program nft, refit can neither read its rules nor let guests through")
 	} else if !errors.Is(err, os.ErrNotExist) {
-		e.err = err
+		e.err = cmp.Or(e.err, err)
 	}
 	e.nftables = slices.DeleteFunc(tables, func(t netfilter.Table) bool {
 		return isIptables(t) && e.iptables[nftFamilies[t.Family]].Chains != nil
@@ -110,7 +111,7 @@ func isIptables(t netfilter.Table) bool {
 
 func (e *examination) examineOwnRules(b spec.Bridge) {
 	running, usable := e.running(b.Name, e.links, e.ledger)
-	if !usable {
+	if !usable || e.want.Hold == nil { // without a pass, it is not known which guests need rules
 		return
 	}
 	if change := e.firewall.towards(b.Name, e.rulesFor(running), running.NAT); !change.empty() {

@@ -3,9 +3,9 @@
 package bridge
 
 import (
-	"cmp"
 	"context"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -20,19 +20,6 @@ func isFirewallds(t netfilter.Table) bool {
 	return found
 }
 
-// askFirewalld returns firewall-cmd's answer, or "" for a no.
-func askFirewalld(ctx context.Context, args ...string) string {
-	if answer, err := firewallOutput(ctx, "firewall-cmd", args...); err == nil {
-		return answer
-	}
-	return ""
-}
-
-// zoneOf returns "" for a link that is in no zone, to which the default zone then applies.
-func zoneOf(ctx context.Context, link string) string {
-	return askFirewalld(ctx, "--get-zone-of-interface="+link)
-}
-
 // nowAndPermanently needs no reload, which would drop what others have set at run time.
 func nowAndPermanently(zone, option string) []string {
 	return []string{fmt.Sprintf("firewall-cmd --zone=%s %s", zone, option), fmt.Sprintf("firewall-cmd --permanent --zone=%s %s", zone, option)}
@@ -40,14 +27,14 @@ func nowAndPermanently(zone, option string) []string {
 
 // examineZones finds a port whose zone would give way to the default one.
 func (e *examination) examineZones(ctx context.Context, b spec.Bridge, ports []string) {
-	if cmp.Or(zoneOf(ctx, b.Name), e.defaultZone) != e.defaultZone {
+	if e.zones == nil || e.zones.applyingTo(b.Name) != e.zones.defaultZone {
 		return
 	}
 	for _, port := range ports {
-		zone := cmp.Or(zoneOf(ctx, port), e.defaultZone)
-		if zone != e.defaultZone && (e.links[b.Name] != nil || zone != networkManagersZone(ctx, port)) {
+		zone := e.zones.applyingTo(port)
+		if zone != e.zones.defaultZone && (e.links[b.Name] != nil || zone != networkManagersZone(ctx, port)) {
 			e.found(e.portVerdict(b, port), toRun(nowAndPermanently(zone, "--change-interface="+b.Name)),
-				"firewalld has %s in the zone %s, but its bridge %s in %s, and only the bridge's counts", port, zone, b.Name, e.defaultZone)
+				"firewalld has %s in the zone %s, but its bridge %s in %s, and only the bridge's counts", port, zone, b.Name, e.zones.defaultZone)
 			return
 		}
 	}
@@ -63,32 +50,30 @@ func networkManagersZone(ctx context.Context, port string) string {
 	return zone
 }
 
-func (e *examination) reportFirewalld(ctx context.Context, b spec.Bridge, blocked blockage) {
-	blocked.flows = slices.DeleteFunc(blocked.flows, func(f flow) bool { return e.mayGetZone(ctx, b, f.link) })
-	if len(blocked.flows) == 0 {
+func (e *examination) reportFirewalld(b spec.Bridge, blocked blockage) {
+	if e.zones == nil {
 		return
 	}
-	fix := zoneFix{defaultZone: e.defaultZone, zones: map[string]string{}}
+	blocked.flows = slices.DeleteFunc(blocked.flows, func(f flow) bool { return e.mayGetZone(b, f.link) })
+	fix := zoneFix{zones: e.zones}
 	for _, f := range blocked.flows {
-		fix.allow(ctx, b, f)
+		fix.allow(b, f)
 	}
 	e.report(b, blocked, "firewalld", fix.String())
 }
 
-// mayGetZone reports whether a link is in no zone only because it is too early: Docker puts a side bridge in
-// its own with the first container, and a new bridge follows its port.
-func (e *examination) mayGetZone(ctx context.Context, b spec.Bridge, link string) bool {
+// mayGetZone reports whether it is too early to tell a link's zone: Docker puts a side bridge in its own
+// with the first container, and a new bridge follows its port.
+func (e *examination) mayGetZone(b spec.Bridge, link string) bool {
 	if link != b.Name {
 		return len(e.newDraft().containersOn(b.Name)) == 0
 	}
-	return e.links[link] == nil && slices.ContainsFunc(e.newDraft().portsOf(b), func(port string) bool { return zoneOf(ctx, port) != "" })
+	return e.links[link] == nil && slices.ContainsFunc(e.newDraft().portsOf(b), func(port string) bool { return e.zones.of[port] != "" })
 }
 
 // zoneFix collects the commands that let one bridge's flows through.
 type zoneFix struct {
-	defaultZone string
-	// zones has each link's, once the commands have run.
-	zones    map[string]string
+	*zones
 	commands []string
 	// shared are the zones in which the commands also let others forward.
 	shared []string
@@ -110,41 +95,53 @@ func (z *zoneFix) String() string {
 	return text
 }
 
-func (z *zoneFix) permanently(format string, args ...any) {
-	z.commands, z.reload = append(z.commands, "firewall-cmd --permanent "+fmt.Sprintf(format, args...)), true
+func (z *zoneFix) add(commands ...string) {
+	for _, command := range commands {
+		if !slices.Contains(z.commands, command) {
+			z.commands = append(z.commands, command)
+		}
+	}
 }
 
-func (z *zoneFix) allow(ctx context.Context, b spec.Bridge, f flow) {
-	// A zone's name has room for neither every bridge's nor its dots.
+func (z *zoneFix) permanently(format string, args ...any) {
+	z.add("firewall-cmd --permanent " + fmt.Sprintf(format, args...))
+	z.reload = true
+}
+
+func (z *zoneFix) allow(b spec.Bridge, f flow) {
+	// The names of zones and policies have room for neither every bridge's name nor its dots.
 	own := "refit-" + strings.TrimPrefix(runtime.SideBridge(b.Name), "rd")
-	zone := cmp.Or(z.zones[f.link], zoneOf(ctx, f.link))
-	switch {
-	case zone == "" && b.NAT && f.link == b.Name: // a new zone closes the host, and a policy can name it
+	zone := z.of[f.link]
+	if zone == "" && b.NAT && f.link == b.Name { // a new zone keeps the host closed, and a policy can name it
 		zone = own
 		z.permanently("--new-zone=%s", zone)
 		z.permanently("--zone=%s --add-interface=%s", zone, f.link)
 		z.permanently("--zone=%s --add-forward", zone)
-	case f.kind == bridged:
-		if zone == "" { // the zone that applies to it already, so that the host stays as closed as it is
-			zone = z.defaultZone
-			z.commands, z.shared = append(z.commands, nowAndPermanently(zone, "--add-interface="+f.link)...), append(z.shared, zone)
-		}
-		if !slices.Contains(z.commands, nowAndPermanently(zone, "--add-forward")[0]) && askFirewalld(ctx, "--zone="+zone, "--query-forward") == "" {
-			z.commands, z.shared = append(z.commands, nowAndPermanently(zone, "--add-forward")...), append(z.shared, zone)
-		}
+	} else if f.kind == bridged {
+		z.allowBridged(f.link)
 	}
-	z.zones[f.link] = zone
 	if f.kind == outbound {
-		z.allowOutbound(ctx, own+"-out", zone, f)
+		z.allowOutbound(own+"-out", zone, f.subnet)
 	}
 }
 
-func (z *zoneFix) allowOutbound(ctx context.Context, policy, zone string, f flow) {
-	create := "firewall-cmd --permanent --new-policy=" + policy
-	if !slices.Contains(z.commands, create) && askFirewalld(ctx, "--permanent", "--info-policy="+policy) == "" {
-		z.commands = append(z.commands, create)
+// allowBridged puts the link in the zone that applies to it already, so that the host stays as closed as it is.
+func (z *zoneFix) allowBridged(link string) {
+	zone := z.applyingTo(link)
+	if z.of[link] == "" {
+		z.add(nowAndPermanently(zone, "--add-interface="+link)...)
+	}
+	if !z.forwards[zone] {
+		z.add(nowAndPermanently(zone, "--add-forward")...)
+	}
+	z.shared = append(z.shared, zone)
+}
+
+func (z *zoneFix) allowOutbound(policy, zone string, subnet netip.Prefix) {
+	if !slices.Contains(z.policies, policy) {
+		z.permanently("--new-policy=%s", policy)
 	}
 	z.permanently("--policy=%s --add-ingress-zone=%s", policy, zone)
 	z.permanently("--policy=%s --add-egress-zone=ANY", policy)
-	z.permanently("--policy=%s --add-rich-rule='rule family=ipv4 source address=%s accept'", policy, f.subnet)
+	z.permanently("--policy=%s --add-rich-rule='rule family=ipv4 source address=%s accept'", policy, subnet)
 }

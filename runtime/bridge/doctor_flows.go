@@ -3,7 +3,6 @@
 package bridge
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -33,7 +32,7 @@ func (k *blockage) add(whole bool, flows ...flow) {
 }
 
 // examineFlows follows a packet of each flow through each table, with the rules that refit is still to add.
-func (e *examination) examineFlows(ctx context.Context, b spec.Bridge) {
+func (e *examination) examineFlows(b spec.Bridge) {
 	missing := e.firewall.towards(b.Name, e.rulesFor(b), false).add
 	var byFirewalld, byUFW blockage
 	for _, protocol := range slices.Sorted(maps.Keys(e.iptables)) {
@@ -64,7 +63,7 @@ func (e *examination) examineFlows(ctx context.Context, b spec.Bridge) {
 		}
 	}
 	e.report(b, byUFW, "ufw", ufwFix(byUFW))
-	e.reportFirewalld(ctx, b, byFirewalld)
+	e.reportFirewalld(b, byFirewalld)
 }
 
 // withRules returns a filter table as it will be once refit has added the rules.

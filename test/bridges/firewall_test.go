@@ -285,7 +285,7 @@ func TestContainersPassFirewalldAndTheirSideBridgeDoesNotOpenTheHost_Long(t *tes
 
 // With its nftables backend, Docker has no DOCKER-USER and sets no policy, but its iptables backend may have left one.
 // The table is as Docker 29 makes it for a side bridge.
-func TestContainersPassATableLikeThatOfDockersNftablesBackend(t *testing.T) {
+func TestContainersPassATableLikeThatOfDockersNftablesBackend_Long(t *testing.T) {
 	s := newFilteringSite(t)
 	side := runtime.SideBridge("br0")
 	s.sh(`iptables -P FORWARD DROP; nft -f - <<END
