@@ -34,9 +34,9 @@ func NewRouter(t testing.TB, host *Host) LAN {
 func (l LAN) Cable() {
 	l.Host.t.Helper()
 	l.Router.Sh("ip link delete to-host 2>/dev/null || true")
-	l.Host.Cable("new0", l.Router, "to-host")
+	l.Host.Cable("eth0", l.Router, "to-host")
 	l.Router.Sh("ip link set to-host master lan up")
-	l.Host.Sh("ip link set new0 down; ip link set new0 address 02:00:00:00:00:05 name eth0")
+	l.Host.Sh("ip link set eth0 address 02:00:00:00:00:05")
 }
 
 // Plug does what the host's own network config would at boot.

@@ -64,16 +64,6 @@ func (a address) netlink() *netlink.Addr {
 // automatic reports whether this is the address that the kernel gives every link by itself.
 func (a address) automatic() bool { return a.CIDR.Addr().Is6() && a.CIDR.Addr().IsLinkLocalUnicast() }
 
-// token is the host's part of a lasting address from a router advertisement, and otherwise the zero value.
-func (a address) token() netip.Addr {
-	if !a.CIDR.Addr().Is6() || a.CIDR.Bits() != 64 || a.Valid == 0 || a.temporary {
-		return netip.Addr{}
-	}
-	whole := a.CIDR.Addr().As16()
-	clear(whole[:8])
-	return netip.AddrFrom16(whole)
-}
-
 func (a address) covers(other netip.Addr) bool {
 	return a.CIDR.Contains(other) || a.Peer.Contains(other)
 }

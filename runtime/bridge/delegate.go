@@ -145,6 +145,7 @@ func (s *survey) checkManager(bridge string, told *delegation) error {
 // markDelegated adds to the walk the bridges that a manager is to change, with all that is in them,
 // as a manager may take that out.
 func (p plan) markDelegated(w walk) {
+	changed := w.order()
 	for bridge, risky := range p.risky {
 		before, after := p.survey.ledger.Bridges[bridge], p.ledger.Bridges[bridge]
 		if !risky || before.Delegation == nil && after.Delegation == nil {
@@ -153,13 +154,12 @@ func (p plan) markDelegated(w walk) {
 		for _, name := range slices.Concat([]string{bridge}, p.survey.links.members(bridge), p.links.members(bridge)) {
 			_, isPort := after.Ports[name]
 			managed := name == bridge || before.Delegation.has(name) || after.Delegation.has(name)
-			unchanged := w.from[name] == nil && w.to[name] == nil
 			mark := func(side, all links) {
 				if all[name] == nil {
 					return
 				}
 				l := *all[name]
-				if l.Managed = managed; unchanged && !managed || p.renumbered[name] {
+				if l.Managed = managed; !managed && !slices.Contains(changed, name) || p.renumbered[name] {
 					l.Guest, l.Addresses, l.Routes = !managed && !isPort, nil, nil
 				}
 				side[name] = &l

@@ -72,6 +72,10 @@ func (t transition) of(m maker) (before, after map[string]*delegation) {
 // await waits until the manager has configured the links, and they have their leases. Only a missing
 // lease is an error, as a link that had none may well wait for one for ever.
 func (t transition) await(ctx context.Context, names []string, configured func(name string, index int) bool) error {
+	names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { // a port that leaves with no address
+		to := t.to[name]
+		return to == nil || to.Kind != kindBridge && to.Master == "" && len(shown(to.Addresses)) == 0
+	})
 	for {
 		var lost error
 		settled := true
@@ -81,7 +85,7 @@ func (t transition) await(ctx context.Context, names []string, configured func(n
 			if err == nil {
 				present, err = dump(func() ([]netlink.Addr, error) { return netlink.AddrList(handle, netlink.FAMILY_ALL) })
 			}
-			for _, lease := range cmp.Or(t.to[name], &link{}).leases() {
+			for _, lease := range t.to[name].leases() {
 				if !slices.ContainsFunc(present, func(a netlink.Addr) bool { return prefixOf(a.IPNet) == lease.CIDR }) {
 					lost = fmt.Errorf("%s did not get the lease of %s from the DHCP server", name, lease.CIDR.Addr())
 				}

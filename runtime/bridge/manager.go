@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/vishvananda/netlink"
+
 	"refit/internal/statefile"
 	"refit/runtime"
 )
@@ -88,6 +90,10 @@ func (m *manager) Set(ctx context.Context, want runtime.WantedBridges, report fu
 		p, err := m.plan(want)
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
+		}
+		for _, name := range p.remade {
+			made := p.survey.links[name]
+			_ = netlink.LinkSetAlias(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: made.index}}, made.Alias) // the ledger serves without it
 		}
 		changes := p.changes()
 		if len(changes) == 0 && len(p.walk().order()) == 0 {

@@ -75,15 +75,25 @@ func (n networkd) apply(ctx context.Context, t transition) error {
 		return err
 	}
 	dropLeases(t.from)
-	if said, err := exec.CommandContext(ctx, "networkctl", "reload").CombinedOutput(); err != nil {
-		return fmt.Errorf("networkctl reload: %w: %s", err, bytes.TrimSpace(said))
+	reload := exec.CommandContext(ctx, "networkctl", "reload")
+	// Some versions pass over a link that has failed, as a port does whose bridge is deleted by hand.
+	if slices.ContainsFunc(awaited, failedInNetworkd) {
+		reload = exec.CommandContext(ctx, "systemctl", "try-restart", "systemd-networkd.service")
+	}
+	if said, err := reload.CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w: %s", reload, err, bytes.TrimSpace(said))
 	}
 	return t.await(ctx, awaited, func(name string, index int) bool {
 		state := networkdSays("links", index)
 		file := state["NETWORK_FILE"]
 		current := file == paths[name] || paths[name] == "" && !strings.HasPrefix(file, networkdPrefix)
-		return current && slices.Contains([]string{"configured", "unmanaged"}, state["ADMIN_STATE"])
+		return current && slices.Contains([]string{"configured", "unmanaged", "failed"}, state["ADMIN_STATE"])
 	})
+}
+
+func failedInNetworkd(name string) bool {
+	handle, err := netlink.LinkByName(name)
+	return err == nil && networkdSays("links", handle.Attrs().Index)["ADMIN_STATE"] == "failed"
 }
 
 // writeNetworkdFiles replaces the files of the bridges, and returns each link's. Their names are new each time, so

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/netip"
 	"os"
 	"slices"
 	"strings"
@@ -67,8 +68,11 @@ func (nm nmClient) identity(device nmDevice, port *link) identity {
 			found.Metric4 = port.Routes[i].Metric
 		default:
 			found.Metric6 = port.Routes[i].Metric
+			if token := a.CIDR.Addr().As16(); port.Routes[i].Protocol == unix.RTPROT_RA && !a.temporary {
+				clear(token[:8])
+				found.Token = netip.AddrFrom16(token)
+			}
 		}
-		found.Token = cmp.Or(found.Token, a.token())
 	}
 	return found
 }

@@ -20,6 +20,8 @@ type survey struct {
 	record   record
 	firewall firewall
 	makers   []maker
+	// remade are bridges that their manager has made again by itself, and so without the alias that links gives them.
+	remade []string
 }
 
 func (m *manager) survey(want runtime.WantedBridges) (s *survey, err error) {
@@ -37,8 +39,8 @@ func (m *manager) survey(want runtime.WantedBridges) (s *survey, err error) {
 		return nil, err
 	}
 	for name, e := range s.ledger.Bridges {
-		if l := s.links[name]; l != nil && l.Alias == "" && e.Delegation != nil { // its manager has made it again
-			l.Alias = tagPrefix + e.Site
+		if l := s.links[name]; l != nil && l.Alias == "" && e.Delegation != nil {
+			l.Alias, s.remade = tagPrefix+e.Site, append(s.remade, name)
 		}
 	}
 	s.firewall, err = readFirewall(m.site.Name)

@@ -66,7 +66,7 @@ func underEachManager(t *testing.T, choose func(manager) string, test func(manag
 	for _, m := range managers {
 		t.Run(m.name, func(t *testing.T) {
 			s := managedSite{siteWith(t, lab.NewSystemdHost, lab.NewRouter), m}
-			s.Env = append(s.Env, "booted") // NetworkManager answers only a process that it can see
+			s.Env = append(s.Env, "booted", "--pid") // which env then runs
 			t.Cleanup(func() {
 				if t.Failed() {
 					t.Log(s.sh("ip -brief address; ip route; booted journalctl --no-hostname -n 30 -o short-precise || true"), s.lan.Router.Sh("tail -n 20 /run/dhcp.log"))
@@ -128,5 +128,5 @@ func (s managedSite) routes() string {
 // addGuest puts another program's link in br0.
 func (s managedSite) addGuest() {
 	s.t.Helper()
-	s.sh("ip link add guest master br0 up type veth peer name inside; ip link set inside up")
+	s.sh("ip link add guest master br0 up type veth peer name inside; ip link set inside arp off up")
 }

@@ -41,6 +41,7 @@ func TestAManagersDHCPPortIsBridgedAndGivenBack(t *testing.T) {
 func TestAManagersBridgeIsChangedInPlaceAndRepaired_Long(t *testing.T) {
 	underEachManager(t, byFixedAddress, func(s managedSite) {
 		s.sh("ip address add 10.0.0.77/32 dev eth0; ip route add 10.71.0.0/24 via 10.0.0.3") // which no manager knows of
+		s.awaitOutput("ip -6 -o address show tentative", "")
 		routes, ends := s.routes(), []func(){}
 		for _, address := range []string{"10.0.0.5", "fd00::5", "10.0.0.77"} {
 			end := s.lan.Converse(address)
@@ -52,7 +53,7 @@ func TestAManagersBridgeIsChangedInPlaceAndRepaired_Long(t *testing.T) {
 		expect(s.t, "routes", s.routes(), routes)
 
 		s.addGuest()
-		s.sh("ip link add eth1 type veth peer name far; ip link set far up")
+		s.sh("ip link add eth1 type veth peer name far; ip link set far arp off up")
 		for _, keys := range []string{"ports: [eth0], mtu: 1400", "ports: [eth0, eth1], mtu: 1400, addresses: [10.9.0.1/24]", "ports: [eth0], stp: true, addresses: [10.9.0.1/24]"} {
 			s.Spec("bridges: {br0: {" + keys + "}}")
 			s.prints(0, "deploy", "1 updated (br0)")
@@ -62,6 +63,7 @@ func TestAManagersBridgeIsChangedInPlaceAndRepaired_Long(t *testing.T) {
 		for _, end := range ends {
 			end()
 		}
+		s.sh("ip link delete eth1")
 		for _, upset := range s.upsets {
 			s.sh(upset)
 			s.awaitUplink("br0")
