@@ -1,6 +1,7 @@
 package libvirt
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"refit/internal/statefile"
 	"refit/runtime/internal/engineerr"
 	"refit/runtime/internal/ownership"
 	"refit/spec"
@@ -120,5 +122,5 @@ func (e *engine) storeImage(ctx context.Context, path, digest string, open func(
 	if err != nil {
 		return errors.Join(err, os.Remove(part.Name()))
 	}
-	return os.Rename(part.Name(), path)
+	return cmp.Or(os.Rename(part.Name(), path), statefile.Sync(path))
 }

@@ -12,6 +12,7 @@ import (
 	virt "github.com/digitalocean/go-libvirt"
 	"github.com/google/uuid"
 
+	"refit/internal/statefile"
 	"refit/runtime"
 	"refit/runtime/internal/engineerr"
 	"refit/runtime/internal/ownership"
@@ -67,11 +68,15 @@ func (e *engine) stage(ctx context.Context, m machine) (err error) {
 		}
 	}
 	// QEMU's user must pass through it, whatever the umask.
-	if err := errors.Join(os.MkdirAll(instanceFolder, 0o711), os.Chmod(instanceFolder, 0o711)); err != nil {
+	if err := errors.Join(statefile.MkdirAll(instanceFolder, 0o711), os.Chmod(instanceFolder, 0o711)); err != nil {
 		return fmt.Errorf("VMs need refit to run as root, on libvirt's own host: %w", err)
 	}
 	if err := m.guest().WriteImage(seedFile(m.id)); err != nil {
 		return fmt.Errorf("writing its seed: %w", err)
+	}
+	// A power cut must not leave a domain without its files.
+	if err := statefile.Sync(append(made, seedFile(m.id))...); err != nil {
+		return err
 	}
 	return e.defineSpare(m)
 }
