@@ -110,7 +110,9 @@ func (e *engine) examineKVM(ctx context.Context) ([]runtime.Finding, error) {
 	if obstacle != "" {
 		finding.Verdict, finding.Text = runtime.Warning, "VMs are emulated, which is slow, as "+obstacle
 		finding.Fix = "enable virtualisation in the firmware, or nested virtualisation in the hypervisor above, and load kvm_intel or kvm_amd"
-	} else if err := e.tryGuest(ctx, kvm, 0, trialTimeout); err != nil {
+	} else if err := e.tryGuest(ctx, kvm, 0, trialTimeout); err != nil && ctx.Err() != nil {
+		return nil, err // a slow libvirt says nothing against KVM
+	} else if err != nil {
 		finding.Verdict, finding.Text = runtime.Failure, "libvirt offers KVM, but a trial guest failed: "+err.Error()
 		finding.Fix = "write `virt_type: qemu`, as `auto` would choose kvm; see `dmesg`, and the nested virtualisation of any hypervisor above"
 	}
