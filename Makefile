@@ -56,6 +56,7 @@ test:
 
 test-long:
 	lab/labhost guest debian
+	lab/labhost guest incus
 	LONG=true lab/test $(PACKAGES)
 
 test-dist: modules dist

@@ -19,18 +19,18 @@ const (
 	// netplan and networkManager each give the host's port its address by DHCP.
 	netplan service = `printf 'network: {version: 2, ethernets: {` + lab.QEMUPort + `: {dhcp4: true}}}\n' |
 			install -m 600 /dev/stdin /etc/netplan/50-installer.yaml
-		systemctl enable --now systemd-resolved systemd-networkd; netplan apply
+		turn_on systemd-resolved systemd-networkd; netplan apply
 		/usr/lib/systemd/systemd-networkd-wait-online --timeout 600 --ipv4 --interface ` + lab.QEMUPort + `:routable`
 	networkManager service = `printf '[connection]\nid=wired\ntype=ethernet\ninterface-name=` + lab.QEMUPort + `\n' |
 			install -m 600 /dev/stdin /etc/NetworkManager/system-connections/wired.nmconnection
-		systemctl enable --now systemd-resolved NetworkManager; nm-online --quiet --timeout 600`
+		turn_on systemd-resolved NetworkManager; nm-online --quiet --timeout 600`
 
-	firewalld service = "systemctl enable --now firewalld"
-	ufw       service = "systemctl enable ufw; ufw allow 22/tcp; ufw --force enable"
-	docker    service = "systemctl enable --now containerd docker.socket docker"
-	podman    service = "rm -f /usr/sbin/dockerd /usr/bin/docker; systemctl enable --now podman.socket" // in place of Docker
-	incus     service = "systemctl enable --now lxcfs incus.socket incus-startup"
-	libvirt   service = "systemctl enable --now virtlogd libvirtd libvirt-guests"
+	firewalld service = "turn_on firewalld"
+	ufw       service = "turn_on ufw; ufw allow 22/tcp; ufw --force enable"
+	docker    service = "turn_on containerd docker.socket docker"
+	podman    service = "rm -f /usr/sbin/dockerd /usr/bin/docker; turn_on podman.socket" // in place of Docker
+	incus     service = "turn_on lxcfs incus.socket incus-startup"
+	libvirt   service = "turn_on virtlogd libvirtd libvirt-guests"
 )
 
 type host struct {
@@ -60,7 +60,8 @@ func newHost(t *testing.T, services ...service) host {
 func (h host) enable(services ...service) {
 	h.t.Helper()
 	for _, script := range services {
-		h.Sh(string(script))
+		// Each reload of systemd takes seconds, and a plain enable makes several.
+		h.Sh(`turn_on() { SYSTEMCTL_SKIP_SYSV=1 systemctl enable --now --no-reload "$@"; }; ` + string(script))
 	}
 }
 
