@@ -51,24 +51,15 @@ func networkManagersZone(ctx context.Context, port string) string {
 }
 
 func (e *examination) reportFirewalld(b spec.Bridge, blocked blockage) {
-	if e.zones == nil {
+	// A new bridge follows its port into a zone, so it is too early to tell.
+	if e.zones == nil || e.links[b.Name] == nil && slices.ContainsFunc(e.newDraft().portsOf(b), func(port string) bool { return e.zones.of[port] != "" }) {
 		return
 	}
-	blocked.flows = slices.DeleteFunc(blocked.flows, func(f flow) bool { return e.mayGetZone(b, f.link) })
 	fix := zoneFix{zones: e.zones}
 	for _, f := range blocked.flows {
 		fix.allow(b, f)
 	}
 	e.report(b, blocked, "firewalld", fix.String())
-}
-
-// mayGetZone reports whether it is too early to tell a link's zone: Docker puts a side bridge in its own
-// with the first container, and a new bridge follows its port.
-func (e *examination) mayGetZone(b spec.Bridge, link string) bool {
-	if link != b.Name {
-		return len(e.newDraft().containersOn(b.Name)) == 0
-	}
-	return e.links[link] == nil && slices.ContainsFunc(e.newDraft().portsOf(b), func(port string) bool { return e.zones.of[port] != "" })
 }
 
 // zoneFix collects the commands that let one bridge's flows through.

@@ -142,6 +142,10 @@ func (e *examination) uplink() string {
 
 func (e *examination) blocked(b spec.Bridge, t netfilter.Table, h netfilter.Hook, packets packetMaker) (result blockage) {
 	for _, f := range e.flowsOf(b) {
+		// Docker sets up the side bridge's firewall with its first container, and Podman's are no ports of it.
+		if f.link != b.Name && len(e.newDraft().containersOn(b.Name)) == 0 {
+			continue
+		}
 		for _, p := range packets(f, e.packet(b, f)) {
 			if dropped, partly := t.Drops(h, p); dropped {
 				result.add(!partly, f)

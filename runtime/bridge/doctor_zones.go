@@ -53,7 +53,7 @@ func readZones(ctx context.Context) (*zones, error) {
 		if err = cmp.Or(err, call("", "zone.getZoneSettings2", zone).Store(&settings)); err != nil {
 			return nil, fmt.Errorf("asking firewalld: %w", err)
 		}
-		z.forwards[zone], _ = settings["forward"].Value().(bool)
+		z.forwards[zone] = valueOf[bool](settings["forward"])
 		for _, link := range active[zone]["interfaces"] {
 			z.of[link] = zone
 		}

@@ -15,7 +15,9 @@ import (
 )
 
 const (
-	lanAndNAT = "bridges: {br0: {ports: [eth0]}, br1: {nat: true, pool: {subnet: 10.99.0.0/24}}}\n"
+	lanAndNAT     = "bridges: {br0: {ports: [eth0]}, br1: {nat: true, pool: {subnet: 10.99.0.0/24}}}\n"
+	twoContainers = "bridges: {br0: {ports: [eth0], " + pool + "}, br1: {nat: true, pool: {subnet: 10.99.0.0/24}}}\n" + guest +
+		"containers: {lan: {extends: guest}, nat: {extends: guest, interfaces: [{bridge: br1}]}}"
 	// unusedVM makes refit set the rules for guests on br0, with no engine to run any.
 	unusedVM   = "vms: {vm: {disk: {base: /nonexistent}, interfaces: [{bridge: br0}]}}\n"
 	bridgeCall = "/proc/sys/net/bridge/bridge-nf-call-"
@@ -67,12 +69,17 @@ func (s *site) awaitGuests() {
 	}
 }
 
-// expectClosed checks that neither the host nor the private bridge has been opened.
-func (s *site) expectClosed() {
+func (s *site) expectHostClosed() {
 	s.t.Helper()
 	s.sh("setsid -f busybox httpd -p 8080 -h /run >/dev/null 2>&1")
 	lab.Eventually(s.t, "the host to listen", func() bool { return connects(s.Host, "", "127.0.0.1 8080") })
 	expect(s.t, "the LAN reaches the host's port", connects(s.lan.Router, "", "10.0.0.5 8080"), false)
+}
+
+// expectClosed checks that neither the host nor the private bridge of deployGuests has been opened.
+func (s *site) expectClosed() {
+	s.t.Helper()
+	s.expectHostClosed()
 	expect(s.t, "a guest reaches the host's port", connects(s.Host, "ip netns exec nat", "10.99.0.1 8080"), false)
 	expect(s.t, "the LAN reaches the private guest", connects(s.lan.Router, "", "10.99.0.7 22"), false)
 }
@@ -255,8 +262,7 @@ func TestContainersPassFirewalldAndTheirSideBridgeDoesNotOpenTheHost_Long(t *tes
 	s := newFilteringSite(t)
 	s.Host.StartFirewalld()
 	s.Host.StartDocker()
-	s.Spec("bridges: {br0: {ports: [eth0], " + pool + "}, br1: {nat: true, pool: {subnet: 10.99.0.0/24}}}\n" + guest +
-		"containers: {lan: {extends: guest}, nat: {extends: guest, interfaces: [{bridge: br1}]}}")
+	s.Spec(twoContainers)
 	s.OK("deploy")
 	s.inContainer("lan", "nc -w 30 10.0.0.1 22")
 	s.inContainer("nat", "nc -w 30 192.0.2.1 22")
@@ -305,4 +311,22 @@ END`)
 
 	s.sh("nft insert rule ip docker-bridges to-side drop") // as with icc=false
 	s.prints(1, "doctor", "ip docker-bridges filter-FORWARD drops the traffic of guests on br0")
+}
+
+func TestContainersOnPodmanPassFirewalldAndUFW_Long(t *testing.T) {
+	for name, start := range map[string]func(*site){
+		"firewalld": func(s *site) { s.Host.StartFirewalld() },
+		"ufw":       func(s *site) { s.sh("ufw --force enable") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := siteOn(t, lab.NewPodmanHost)
+			start(s)
+			s.Env = []string{"DOCKER_HOST=unix:///run/podman/podman.sock"}
+			s.Spec(strings.Replace(twoContainers, "init: true", "stop_signal: SIGKILL", 1))
+			s.OK("deploy")
+			s.sh("podman exec " + s.Name + "-lan nc -w 30 10.0.0.1 22; podman exec " + s.Name + "-nat nc -w 30 192.0.2.1 22")
+			expect(t, "findings", s.firewallFindings(), "")
+			s.expectHostClosed()
+		})
+	}
 }
