@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -15,7 +16,7 @@ import (
 
 const (
 	defaultInterval = 30 * time.Second
-	// timerSlack is how late a check may be before refit takes it that no timer of systemd runs it.
+	// timerSlack is how late a check may be before refit runs it, in case something else does.
 	timerSlack = 2 * time.Second
 )
 
@@ -57,8 +58,12 @@ func hasChecks(inst runtime.Instance) bool {
 	return inst.State == runtime.Running && inst.HealthCommand != nil
 }
 
+// keepChecking returns at once if the container has a timer.
 func (p *podman) keepChecking(ctx context.Context, inst runtime.Instance, checked chan<- string) {
 	for pause := time.Duration(0); wait.Sleep(ctx, pause); pause = max(pause, timerSlack) {
+		if timers, _ := filepath.Glob("/run/systemd/transient/" + inst.ID + "*.timer"); timers != nil {
+			return
+		}
 		c, err := p.Client.ContainerInspect(ctx, inst.ID)
 		if err != nil || !c.State.Running {
 			continue
