@@ -87,8 +87,8 @@ func TestAManagerIsToldNothingWhileItsBridgeIsCorrect(t *testing.T) {
 	s, manager := managedHost()
 	s = s.planWith("leased").carriedOut()
 	s.want.Bridges[0].MTU, manager.stopped = 1500, true
-	if touched := s.plan().walk().order(); touched != nil {
-		t.Errorf("it touches %v", touched)
+	if p := s.plan(); p.walk().order() != nil || p.steps()[0].Fault != "" {
+		t.Errorf("it touches %v, and the plan is %+v", p.walk().order(), p.steps())
 	}
 	s.want.Bridges[0].MTU = 1400
 	if p := s.plan(); p.steps()[0].Fault != "first makes br0, and is not running; start it" || p.walk().order() != nil {

@@ -3,7 +3,6 @@
 package bridge
 
 import (
-	"context"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -26,13 +25,13 @@ func nowAndPermanently(zone, option string) []string {
 }
 
 // examineZones finds a port whose zone would give way to the default one.
-func (e *examination) examineZones(ctx context.Context, b spec.Bridge, ports []string) {
+func (e *examination) examineZones(b spec.Bridge, ports []string) {
 	if e.zones == nil || e.zones.applyingTo(b.Name) != e.zones.defaultZone {
 		return
 	}
 	for _, port := range ports {
 		zone := e.zones.applyingTo(port)
-		if zone != e.zones.defaultZone && (e.links[b.Name] != nil || zone != networkManagersZone(ctx, port)) {
+		if zone != e.zones.defaultZone && (e.links[b.Name] != nil || zone != e.networkManagersZone(port)) {
 			e.found(e.portVerdict(b, port), toRun(nowAndPermanently(zone, "--change-interface="+b.Name)),
 				"firewalld has %s in the zone %s, but its bridge %s in %s, and only the bridge's counts", port, zone, b.Name, e.zones.defaultZone)
 			return
@@ -41,13 +40,11 @@ func (e *examination) examineZones(ctx context.Context, b spec.Bridge, ports []s
 }
 
 // networkManagersZone returns the zone in the port's profile, which the bridge's takes over.
-func networkManagersZone(ctx context.Context, port string) string {
-	profile, err := firewallOutput(ctx, "nmcli", "--get-values", "GENERAL.CON-PATH", "device", "show", port)
-	if err != nil || profile == "" {
-		return ""
+func (s *survey) networkManagersZone(port string) string {
+	if manager, config, _ := s.claim(port); config != nil && manager == (networkManager{}).name() { // the plan reports an error
+		return profileOf(config.Sections).text("connection", "zone")
 	}
-	zone, _ := firewallOutput(ctx, "nmcli", "--get-values", "connection.zone", "connection", "show", "apath", profile) // else it has none
-	return zone
+	return ""
 }
 
 func (e *examination) reportFirewalld(b spec.Bridge, blocked blockage) {

@@ -16,7 +16,7 @@ import (
 // examinePorts finds rules that name a port. The firewall sees the host's traffic on the bridge in its place.
 func (e *examination) examinePorts(ctx context.Context, b spec.Bridge) {
 	ports := e.newDraft().portsOf(b)
-	e.examineZones(ctx, b, ports)
+	e.examineZones(b, ports)
 	for _, port := range ports {
 		if isUFWs(e.iptables[ip4]) {
 			e.examineUFWRules(ctx, b, port)
