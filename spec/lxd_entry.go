@@ -27,7 +27,7 @@ func (e *lxdEntry) define(w *draft) Definition {
 	case l.Image == "" && len(w.problems) == 0: // what seems to be missing may only be misspelt
 		w.fail(w.Pos, "%s has no image; add one, such as `image: debian-12`", w)
 	case isRemote:
-		w.fail(e.Image.Pos, "refit uses only the host's own images; copy %q there with `lxc image copy %s:%[1]s local: --alias NAME`, and write that name", alias, remote)
+		w.fail(e.Image.Pos, "refit uses only the host's own images; copy %q there with `lxc image copy %s:%[1]s local: --alias NAME`, and write that name (with Incus, the command is `incus`)", alias, remote)
 	}
 	if e.Profiles.Valid && !slices.Equal(e.Profiles.Value, []string{DefaultProfile}) {
 		l.Profiles = new(append([]string{}, e.Profiles.Value...))

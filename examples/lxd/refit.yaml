@@ -1,6 +1,7 @@
 # A system container on a private bridge. Give LXD an image with cloud-init, then run `refit deploy` as root:
 #
 #   lxc image copy ubuntu:24.04 local: --alias ubuntu-24.04
+#   incus image copy images:ubuntu/24.04/cloud local: --alias ubuntu-24.04    # with Incus
 #
 # An edit of the greeting restarts the guest with the new file, and keeps its root disk and address.
 site: boxes

@@ -14,6 +14,8 @@ import (
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/client"
+
+	"refit/internal/dockerclient"
 )
 
 const (
@@ -59,6 +61,7 @@ func (c *conversion) matchContainers(ctx context.Context, engine *client.Client,
 			if err != nil {
 				return err
 			}
+			dockerclient.DropPodmanDefaults(existing)
 			s.found, s.workloads[existing.ID], c.originals[name] = append(s.found, existing), name, ownName(listed)
 		}
 	}

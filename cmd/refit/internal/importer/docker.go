@@ -21,6 +21,8 @@ import (
 	"github.com/docker/docker/api/types/system"
 	"github.com/docker/docker/client"
 	imagespec "github.com/moby/docker-image-spec/specs-go/v1"
+
+	"refit/internal/dockerclient"
 )
 
 // DockerOptions choose containers, and name their site.
@@ -97,6 +99,7 @@ func (s *survey) find(ctx context.Context, names []string) error {
 		if err != nil {
 			return err
 		}
+		dockerclient.DropPodmanDefaults(existing)
 		if site := owner(nameOf(existing), existing.Config.Labels); site != "" {
 			return fmt.Errorf("%s belongs to refit's site %s already; leave it out", name, site)
 		}
