@@ -3,6 +3,8 @@ package docker
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -79,6 +81,14 @@ func ask[T any](ctx context.Context, d *driver, do func(*engine) (T, error)) (re
 		return err
 	})
 	return result, err
+}
+
+// tooLate names the question that was open when the deadline passed. It is nil until then.
+func (e *engine) tooLate(ctx context.Context, question string) error {
+	if !errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return nil
+	}
+	return fmt.Errorf("%s did not answer in time when asked %s", e.name, question)
 }
 
 // command is the engine's own program, for advice.

@@ -47,7 +47,7 @@ func (e *engine) facts(ctx context.Context, revs []runtime.Revision) ([]runtime.
 			found, err := e.findImage(ctx, ref)
 			// One malformed name must not stop the other workloads; Fetch reports it.
 			if err != nil && !cerrdefs.IsInvalidArgument(err) {
-				return nil, err
+				return nil, cmp.Or(e.tooLate(ctx, "about the image "+ref.name), err)
 			}
 			ids[ref] = found.ID
 		}

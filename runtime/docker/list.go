@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,7 +40,7 @@ func (e *engine) list(ctx context.Context, name string) ([]runtime.Instance, err
 	}
 	listed, err := e.ContainerList(ctx, container.ListOptions{All: true, Filters: filter})
 	if err != nil {
-		return nil, fmt.Errorf("list containers: %w", err)
+		return nil, cmp.Or(e.tooLate(ctx, "for its containers"), fmt.Errorf("list containers: %w", err))
 	}
 	listed = e.ours(listed)
 	if len(listed) > 0 && e.watched.Load() {
@@ -150,7 +151,7 @@ func (e *engine) inspect(ctx context.Context, inst *runtime.Instance, settled bo
 	}
 	switch {
 	case ctx.Err() != nil:
-		return ctx.Err()
+		return cmp.Or(e.tooLate(ctx, "about the container of "+inst.Name), ctx.Err())
 	case client.IsErrConnectionFailed(err):
 		return err
 	case cerrdefs.IsNotFound(err):
