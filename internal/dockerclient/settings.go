@@ -19,12 +19,20 @@ func Capabilities(names []string) (plain []string) {
 	return plain
 }
 
+// OnPodman reports whether an inspection is Podman's, which calls every runtime "oci". DropPodmanDefaults takes that sign away.
+func OnPodman(c container.InspectResponse) bool {
+	return c.HostConfig != nil && c.HostConfig.Runtime == "oci"
+}
+
 // DropPodmanDefaults takes out of an inspection what Podman adds by itself, where Docker says nothing.
 // It leaves Docker's containers alone.
 func DropPodmanDefaults(c container.InspectResponse) {
-	host := c.HostConfig
-	if host == nil || host.Runtime != "oci" { // which Podman says of every runtime
+	if !OnPodman(c) {
 		return
+	}
+	host := c.HostConfig
+	if host.NanoCPUs != 0 { // the same limit, said twice
+		host.CPUPeriod, host.CPUQuota = 0, 0
 	}
 	host.Runtime, host.Annotations, host.MemorySwappiness = "", nil, nil
 	if host.PidMode == "private" {

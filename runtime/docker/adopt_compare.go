@@ -294,6 +294,9 @@ func (c *comparison) compareNetworks(hostsName string) {
 		gets[mode] = &network.EndpointSettings{}
 	}
 	had, hostname := c.had.NetworkSettings.Networks, c.chosenHostname(hostsName)
+	if mode := c.had.HostConfig.NetworkMode; len(had) == 0 && (mode.IsHost() || mode.IsNone()) { // Podman lists neither as a network
+		had = map[string]*network.EndpointSettings{string(mode): {}}
+	}
 	c.compareSettings(
 		[]setting{{key: "hostname", value: hostname}, {key: "networks", value: sortedText(slices.Collect(maps.Keys(had)))}},
 		[]setting{{value: unlessDefault(c.gets.Hostname, hostsName)}, {value: sortedText(slices.Collect(maps.Keys(gets)))}})

@@ -44,6 +44,9 @@ func TestMoreContainersOnPodman_Long(t *testing.T) {
 		story{"a check sees the data and leaves it alone", checks},
 		story{"what Podman would ignore or make up is refused", refusals},
 		story{"a container is adopted", adoption},
+		story{"an import leaves out Podman's own defaults, and deploys with its data", importing},
+		story{"an import keeps a fixed address, or warns of it", importingFixedAddresses},
+		story{"an import finds no change in a container without a network", importingWithoutANetwork},
 	)
 }
 
@@ -134,4 +137,46 @@ func adoption(s *site) {
 	s.web(idle, brief)
 	s.OK("deploy", "--adopt")
 	s.expect("the containers", s.containers(), "web running")
+}
+
+func importing(s *site) {
+	s.Host.Run("podman", "run", "--detach", "--stop-signal=KILL", "--cpus=0.5", "--env=A=1", "--volume=/data", "--name", s.Name+"-web", "busybox:lab", "sleep", "3600")
+	s.inWeb("echo kept >/data/file")
+	s.Remove("refit.yaml")
+	imported := s.OK("import", "docker", s.Name+"-web", "--out", s.Dir, "--site", s.Name).Output()
+	written := s.Host.Run("cat", s.Path("refit.yaml"))
+	for _, unwanted := range []string{"runtime:", "pid:", "ipc:", "container: podman", "HOSTNAME", "RLIMIT", "is left out", " changes"} {
+		if strings.Contains(imported+written, unwanted) {
+			s.t.Fatalf("there is %q in:\n%s\n%s", unwanted, imported, written)
+		}
+	}
+	s.OK("deploy", "--adopt")
+	s.expect("the site", s.podman("inspect", `--format={{index .Config.Labels "refit.site"}}`), s.Name)
+	s.expect("its data and settings", s.inWeb("echo $(cat /data/file) $A"), "kept 1")
+}
+
+func importingFixedAddresses(s *site) {
+	network, name := s.Name+"_default", s.Name+"-web"
+	s.Host.Run("podman", "network", "create", "--subnet=10.77.0.0/24", network)
+	s.Host.Run("podman", "run", "--detach", "--network", network, "--ip=10.77.0.9", "--name", name,
+		"--label=com.docker.compose.project="+s.Name, "--label=com.docker.compose.service=web", "busybox:lab", "sleep", "3600")
+	if result := s.OK("import", "docker", name, "--out", s.Path("alone")); !strings.Contains(result.Output(), "whether its address 10.77.0.9 on "+network+" is fixed") {
+		s.t.Error(result)
+	}
+
+	s.Write("compose.yaml", "name: "+s.Name+`
+services: {web: {image: 'busybox:lab', command: [sleep, '3600'], networks: {default: {ipv4_address: 10.77.0.9}}}}
+networks: {default: {ipam: {config: [{subnet: 10.77.0.0/24}]}}}
+`)
+	s.OK("import", "compose", s.Path("compose.yaml"), "--out", s.Path("project"))
+	if written := s.Host.Run("cat", s.Path("project/refit.yaml")); !strings.Contains(written, "10.77.0.9") {
+		s.t.Errorf("the address is lost:\n%s", written)
+	}
+}
+
+func importingWithoutANetwork(s *site) {
+	s.Host.Run("podman", "run", "--detach", "--network=none", "--name", s.Name+"-web", "busybox:lab", "sleep", "3600")
+	if result := s.OK("import", "docker", s.Name+"-web", "--out", s.Path("imported")); strings.Contains(result.Output(), "networks changes") {
+		s.t.Error(result)
+	}
 }

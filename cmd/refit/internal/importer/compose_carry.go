@@ -200,6 +200,9 @@ func (c *carrier) carryNetworks(declared types.Networks) {
 	for _, name := range sortedKeys(c.running.Networks) {
 		actual, key := c.running.Networks[name], c.networkKey(name, declared[name])
 		written := cmp.Or(s.Networks[key], &types.ServiceNetworkConfig{})
+		if c.podman { // which does not tell a fixed address from another
+			actual.Ipv4Address, actual.Ipv6Address = written.Ipv4Address, written.Ipv6Address
+		}
 		changed = changed || !has(s.Networks)(key) || written.Ipv4Address != actual.Ipv4Address || written.Ipv6Address != actual.Ipv6Address
 		written.Ipv4Address, written.Ipv6Address = actual.Ipv4Address, actual.Ipv6Address
 		for _, alias := range actual.Aliases {

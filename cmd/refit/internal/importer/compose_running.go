@@ -14,8 +14,6 @@ import (
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/client"
-
-	"refit/internal/dockerclient"
 )
 
 const (
@@ -57,11 +55,10 @@ func (c *conversion) matchContainers(ctx context.Context, engine *client.Client,
 		case c.originals[name] != "":
 			c.notes.add(name, "the container %s is not adopted: a workload is one container", ownName(listed))
 		default:
-			existing, err := engine.ContainerInspect(ctx, listed.ID)
+			existing, err := s.inspect(ctx, listed.ID)
 			if err != nil {
 				return err
 			}
-			dockerclient.DropPodmanDefaults(existing)
 			s.found, s.workloads[existing.ID], c.originals[name] = append(s.found, existing), name, ownName(listed)
 		}
 	}

@@ -41,6 +41,16 @@ type survey struct {
 	found  []container.InspectResponse
 	// workloads has the name of each container's workload, by ID.
 	workloads map[string]string
+	podman    bool
+}
+
+func (s *survey) inspect(ctx context.Context, name string) (container.InspectResponse, error) {
+	existing, err := s.engine.ContainerInspect(ctx, name)
+	if err == nil {
+		s.podman = dockerclient.OnPodman(existing)
+		dockerclient.DropPodmanDefaults(existing)
+	}
+	return existing, err
 }
 
 // Docker imports existing containers.
@@ -76,7 +86,11 @@ func Docker(ctx context.Context, engine *client.Client, options DockerOptions) (
 	if err := s.convert(); err != nil {
 		return nil, err
 	}
-	return s.directory("Docker's containers on "+s.info.Name, func() {})
+	product := dockerclient.Docker
+	if s.podman {
+		product = dockerclient.Podman
+	}
+	return s.directory(string(product)+"'s containers on "+s.info.Name, func() {})
 }
 
 func (s *survey) find(ctx context.Context, names []string) error {
@@ -95,11 +109,10 @@ func (s *survey) find(ctx context.Context, names []string) error {
 		return errors.New("no container is running that is not refit's already; name a stopped one to import it")
 	}
 	for _, name := range names {
-		existing, err := s.engine.ContainerInspect(ctx, name)
+		existing, err := s.inspect(ctx, name)
 		if err != nil {
 			return err
 		}
-		dockerclient.DropPodmanDefaults(existing)
 		if site := owner(nameOf(existing), existing.Config.Labels); site != "" {
 			return fmt.Errorf("%s belongs to refit's site %s already; leave it out", name, site)
 		}
@@ -373,6 +386,9 @@ func (s *survey) readMountOptions(workload string, v *types.ServiceVolumeConfig,
 	}
 }
 
+// podmansNetwork is the one that Podman gives a container by default.
+const podmansNetwork = "podman"
+
 func (s *survey) readNetworks(ctx context.Context, service *types.ServiceConfig, existing container.InspectResponse) error {
 	mode, joined := existing.HostConfig.NetworkMode, existing.NetworkSettings.Networks
 	switch {
@@ -397,6 +413,8 @@ func (s *survey) readNetworks(ctx context.Context, service *types.ServiceConfig,
 		}
 		if fixed := endpoint.IPAMConfig; fixed != nil {
 			attachment.Ipv4Address, attachment.Ipv6Address, attachment.LinkLocalIPs = fixed.IPv4Address, fixed.IPv6Address, fixed.LinkLocalIPs
+		} else if s.podman && name != podmansNetwork && endpoint.IPAddress != "" {
+			s.notes.add(service.Name, "Podman does not tell whether its address %s on %s is fixed; if it is, add it as ipv4_address", endpoint.IPAddress, name)
 		}
 		s.readLinks(service, endpoint.Links)
 		key, err := s.declareNetwork(ctx, name, attachment.Ipv4Address+attachment.Ipv6Address != "")
@@ -433,6 +451,9 @@ func (s *survey) declareNetwork(ctx context.Context, name string, fixedAddress b
 	key := unique(validName(strings.TrimPrefix(name, s.site+"_")), "-", func(key string) bool {
 		return has(s.project.Networks)(key) && s.project.Networks[key].Name != name
 	})
+	if s.podman && found.IPAM.Options["driver"] == "host-local" { // its default
+		delete(found.IPAM.Options, "driver")
+	}
 	declared := types.NetworkConfig{
 		Name: name, External: name == network.NetworkBridge || found.Scope == "swarm", Driver: found.Driver, DriverOpts: found.Options,
 		Labels: found.Labels, Internal: found.Internal, Attachable: found.Attachable, EnableIPv6: &found.EnableIPv6,
