@@ -326,6 +326,9 @@ func (w walk) dropRoutes(name string) error {
 
 func (w walk) dropAddresses(name string) error {
 	return w.losing(name, func(handle netlink.Link, from, to *link) error {
+		if to.Renumbered {
+			return nil
+		}
 		for _, a := range slices.Backward(lacking(from.Addresses, to.Addresses)) {
 			if err := ignore(netlink.AddrDel(handle, a.netlink()), unix.EADDRNOTAVAIL); err != nil {
 				return fmt.Errorf("deleting %s: %w", a.CIDR, err)

@@ -166,6 +166,9 @@ func (p plan) markDelegated(w walk) {
 			}
 			mark(w.from, p.survey.links)
 			mark(w.to, p.links)
+			if p.renumbered[name] && w.from[name] != nil { // its leases are at risk all the same
+				w.from[name].Addresses, w.to[name].Renumbered = p.survey.links[name].leases(), true
+			}
 		}
 	}
 }

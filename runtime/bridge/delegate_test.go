@@ -123,3 +123,11 @@ func TestAPortWithoutALeaseYetKeepsItsIdentityFromAnEarlierBoot(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestABridgeGetsTheMACOfThePortThatStillWaitsForItsLease(t *testing.T) {
+	s, _ := managedHost()
+	s.links["asking"].MAC = "02:00:00:00:00:06"
+	if got := s.planWith("bare", "asking").links["br0"].MAC; got != s.links["asking"].MAC {
+		t.Errorf("got %s", got)
+	}
+}

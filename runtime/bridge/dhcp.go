@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/hex"
 	"fmt"
+	"net"
 	"net/netip"
 	"slices"
 	"time"
@@ -30,10 +31,22 @@ func (t transition) checkOffers() error {
 		}
 		bridge := cmp.Or(cmp.Or(t.to[name], holder).Master, name)
 		told := cmp.Or(t.before.Bridges[bridge].Delegation, t.after.Bridges[bridge].Delegation, &delegation{})
+		if port := t.from[told.Lender]; name == bridge && port != nil && (port.Master != name || !port.Up || !holder.Up) {
+			continue // it reaches no server until it is repaired
+		}
+		clientID := told.Ports[told.Lender].Identity.ClientID
 		for _, lease := range holder.leases() {
-			if err := askOffer(name, lease.CIDR.Addr(), told.Ports[told.Lender].Identity.ClientID); err != nil {
+			if err := askOffer(name, holder.MAC, lease.CIDR.Addr(), clientID); err != nil {
 				return fmt.Errorf("not begun, as no DHCP server offers %s to %s now, so the host could lose that address (%w); "+
 					"try again once the server answers", lease.CIDR.Addr(), name, err)
+			}
+			next := t.to[bridge]
+			if next == nil || next.MAC == holder.MAC || indexOf(next.Addresses, lease.CIDR) < 0 {
+				continue
+			}
+			if askOffer(name, next.MAC, lease.CIDR.Addr(), clientID) != nil {
+				return fmt.Errorf("not begun, as the DHCP server does not offer %s to the MAC %s, so the host would lose that address; "+
+					"reserve it for that MAC too, or leave the bridge's `mac` as it was", lease.CIDR.Addr(), next.MAC)
 			}
 		}
 	}
@@ -41,9 +54,10 @@ func (t transition) checkOffers() error {
 }
 
 // askOffer goes no further than the offer, so the lease stays as it is.
-func askOffer(name string, leased netip.Addr, clientID string) error {
+func askOffer(name, mac string, leased netip.Addr, clientID string) error {
 	const firstWait, tries = time.Second, 3 // the wait doubles
-	client, err := nclient4.New(name, nclient4.WithTimeout(firstWait), nclient4.WithRetry(tries))
+	asker, _ := net.ParseMAC(mac)           // the kernel's, or a validated one
+	client, err := nclient4.New(name, nclient4.WithHWAddr(asker), nclient4.WithTimeout(firstWait), nclient4.WithRetry(tries))
 	if err != nil {
 		return err
 	}

@@ -38,9 +38,11 @@ type link struct {
 	// Guest may go away at any moment.
 	Guest bool `json:"guest,omitempty"`
 	// Managed is configured by a network manager.
-	Managed   bool      `json:"managed,omitempty"`
-	Addresses []address `json:"addresses,omitempty"`
-	Routes    []route   `json:"routes,omitempty"`
+	Managed bool `json:"managed,omitempty"`
+	// Renumbered gets addresses that only its manager can know.
+	Renumbered bool      `json:"renumbered,omitempty"`
+	Addresses  []address `json:"addresses,omitempty"`
+	Routes     []route   `json:"routes,omitempty"`
 
 	index   int
 	carrier bool

@@ -52,7 +52,9 @@ func (d *draft) setMTU(b spec.Bridge, ports []string) int {
 func (d *draft) chooseMAC(b spec.Bridge, ports []string) string {
 	var ofLenders, ofOthers []string
 	for _, name := range ports {
-		if len(shown(d.entry(b.Name).Ports[name].Addresses)) > 0 {
+		e := d.entry(b.Name)
+		waits := e.Delegation.has(name) && e.Delegation.Lender == name && e.Delegation.Ports[name].WantsAddress
+		if waits || len(shown(e.Ports[name].Addresses)) > 0 {
 			ofLenders = append(ofLenders, d.links[name].MAC)
 		} else {
 			ofOthers = append(ofOthers, d.links[name].MAC)

@@ -19,8 +19,8 @@ type manager struct {
 	dns string
 	// traces prints what refit has given the manager, and stored what a reboot keeps.
 	traces, stored string
-	// edit changes the name server in the port's own config to 10.0.0.54.
-	edit string
+	// edit changes the name server in the port's own config to 10.0.0.54, and editDHCP the name that it tells the DHCP server.
+	edit, editDHCP string
 }
 
 const nmProfile = "/etc/NetworkManager/system-connections/wired.nmconnection"
@@ -31,12 +31,13 @@ var managers = []manager{{
 	dhcp:    "echo 'network: {version: 2, ethernets: {eth0: {dhcp4: true}}}' >/etc/netplan/50-host.yaml",
 	fixed: `echo 'network: {version: 2, ethernets: {eth0: {addresses: [10.0.0.5/24, "fd00::5/64"], nameservers: {addresses: [10.0.0.53]},
 		routes: [{to: default, via: 10.0.0.1}, {to: 10.70.0.0/24, via: 10.0.0.2, metric: 7}]}}}' >/etc/netplan/50-host.yaml`,
-	start:  "booted netplan generate; booted systemctl start dbus systemd-networkd",
-	upsets: []string{"booted netplan apply", "booted systemctl restart systemd-networkd"},
-	dns:    `sed -n 's/^DNS=//p' /run/systemd/netif/links/$(cat /sys/class/net/$1/ifindex)`,
-	traces: "ls /run/systemd/network | grep refit || true",
-	stored: "grep -r . /etc/netplan /etc/systemd/network",
-	edit:   "sed -i s/10.0.0.53/10.0.0.54/ /etc/netplan/50-host.yaml; booted netplan apply",
+	start:    "booted netplan generate; booted systemctl start dbus systemd-networkd",
+	upsets:   []string{"booted netplan apply", "booted systemctl restart systemd-networkd"},
+	dns:      `sed -n 's/^DNS=//p' /run/systemd/netif/links/$(cat /sys/class/net/$1/ifindex)`,
+	traces:   "ls /run/systemd/network | grep refit || true",
+	stored:   "grep -r . /etc/netplan /etc/systemd/network",
+	edit:     "sed -i s/10.0.0.53/10.0.0.54/ /etc/netplan/50-host.yaml; booted netplan apply",
+	editDHCP: "sed -i 's/true/true, dhcp4-overrides: {hostname: other}/' /etc/netplan/50-host.yaml; booted netplan generate",
 }, {
 	name: "NetworkManager",
 	// Without udev, it would take every veth.
@@ -45,12 +46,13 @@ var managers = []manager{{
 	dhcp: `printf '[ipv4]\ndhcp-client-id=stable\nmethod=auto\n' >>` + nmProfile,
 	fixed: `printf '[ipv4]\nmethod=manual\naddress1=10.0.0.5/24,10.0.0.1\nroute1=10.70.0.0/24,10.0.0.2,7\ndns=10.0.0.53\n' >>` + nmProfile + `
 		printf '[ipv6]\nmethod=manual\naddress1=fd00::5/64\n' >>` + nmProfile,
-	start:  "booted systemctl start dbus NetworkManager",
-	upsets: []string{"booted nmcli connection reload; booted nmcli device reapply br0", "booted systemctl restart NetworkManager; booted nm-online -sq"},
-	dns:    `booted nmcli -g IP4.DNS device show $1`,
-	traces: "booted nmcli -g NAME connection | grep refit || true",
-	stored: "grep -r . /etc/NetworkManager/system-connections",
-	edit:   "booted nmcli connection modify wired ipv4.dns 10.0.0.54",
+	start:    "booted systemctl start dbus NetworkManager",
+	upsets:   []string{"booted nmcli connection reload; booted nmcli device reapply br0", "booted systemctl restart NetworkManager; booted nm-online -sq"},
+	dns:      `booted nmcli -g IP4.DNS device show $1`,
+	traces:   "booted nmcli -g NAME connection | grep refit || true",
+	stored:   "grep -r . /etc/NetworkManager/system-connections",
+	edit:     "booted nmcli connection modify wired ipv4.dns 10.0.0.54",
+	editDHCP: "booted nmcli connection modify wired ipv4.dhcp-hostname other",
 }}
 
 // managedSite is on a host whose eth0 is a network manager's.

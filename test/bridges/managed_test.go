@@ -169,3 +169,33 @@ func TestAnAddressFromARouterAdvertisementStaysTheSameOnAManagersBridge_Long(t *
 		s.awaitOutput("ip -6 route show default | cut -d' ' -f5", "br0")
 	})
 }
+
+func TestABridgeWithALeaseGetsItsPortBack_Long(t *testing.T) {
+	underEachManager(t, byDHCP, func(s managedSite) {
+		s.Spec(uplink)
+		s.OK("deploy")
+		s.addGuest()
+		for _, damage := range []string{"ip link set eth0 nomaster", "ip link set eth0 down"} {
+			s.sh(damage)
+			s.OK("deploy")
+			s.awaitUplink("br0")
+			s.sh("busybox " + ping("10.0.0.1"))
+		}
+	})
+}
+
+func TestNoChangeOfABridgePutsItsLeaseAtRisk_Long(t *testing.T) {
+	underEachManager(t, byDHCP, func(s managedSite) {
+		s.Spec(uplink)
+		s.OK("deploy")
+		s.stopDHCP()
+		s.sh(s.editDHCP)
+		s.prints(1, "deploy br0", "not begun, as no DHCP server offers 10.0.0.5 to br0 now")
+		s.startDHCP("10.0.0.5", "--dhcp-ignore-clid")
+		s.prints(0, "deploy br0", "1 updated (br0)")
+		s.awaitUplink("br0")
+
+		s.Spec("bridges: {br0: {ports: [eth0], mac: '02:00:00:00:00:77'}}")
+		s.prints(1, "deploy", "not begun, as the DHCP server does not offer 10.0.0.5 to the MAC 02:00:00:00:00:77")
+	})
+}
