@@ -116,7 +116,6 @@ func (s *survey) find(ctx context.Context, names []string) error {
 		if site := owner(nameOf(existing), existing.Config.Labels); site != "" {
 			return fmt.Errorf("%s belongs to refit's site %s already; leave it out", name, site)
 		}
-		dockerclient.DropPodmanDefaults(existing)
 		s.found = append(s.found, existing)
 	}
 	slices.SortFunc(s.found, func(a, b container.InspectResponse) int { return cmp.Compare(a.Name, b.Name) })
