@@ -61,7 +61,7 @@ func (s *Site) stopProcesses(ctx context.Context, driver runtime.Driver) error {
 			}
 		}
 	})
-	return errors.Join(append(errs, ctx.Err())...)
+	return errors.Join(errors.Join(errs...), ctx.Err())
 }
 
 // dependents maps each workload to those whose target depends on it. What cannot be read only costs the order.
