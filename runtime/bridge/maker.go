@@ -45,11 +45,25 @@ type transition struct {
 }
 
 func (t transition) apply() (failure error) {
+	if failure = t.setMACs(); failure != nil && !t.undo {
+		return failure
+	}
 	for _, m := range makers {
 		ctx, cancel := context.WithTimeout(context.Background(), managerTimeout)
 		failure = cmp.Or(failure, m.apply(ctx, t))
 		if cancel(); failure != nil && !t.undo {
 			break
+		}
+	}
+	return failure
+}
+
+// setMACs comes first, as a manager sets a bridge's MAC only when it makes the link, and asks for a lease with it.
+func (t transition) setMACs() (failure error) {
+	for name, to := range t.to {
+		handle, err := netlink.LinkByName(name)
+		if err == nil && to.Managed && to.Kind == kindBridge && handle.Attrs().HardwareAddr.String() != to.MAC {
+			failure = cmp.Or(failure, setMAC(handle, to.MAC))
 		}
 	}
 	return failure
@@ -71,6 +85,7 @@ func (t transition) of(m maker) (before, after map[string]*delegation) {
 
 // await waits until the manager has configured the links, and they have their leases. Only a missing
 // lease is an error, as a link that had none may well wait for one for ever.
+// It calls configured for every link in each round, so that can prompt the manager.
 func (t transition) await(ctx context.Context, names []string, configured func(name string, index int) bool) error {
 	names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { // a port that leaves with no address
 		to := t.to[name]
@@ -90,7 +105,7 @@ func (t transition) await(ctx context.Context, names []string, configured func(n
 					lost = fmt.Errorf("%s did not get the lease of %s from the DHCP server", name, lease.CIDR.Addr())
 				}
 			}
-			settled = settled && err == nil && configured(name, handle.Attrs().Index)
+			settled = err == nil && configured(name, handle.Attrs().Index) && settled
 		}
 		if settled && lost == nil || !wait.Sleep(ctx, 20*time.Millisecond) {
 			return lost

@@ -85,6 +85,10 @@ func (n networkd) apply(ctx context.Context, t transition) error {
 	}
 	return t.await(ctx, awaited, func(name string, index int) bool {
 		state := networkdSays("links", index)
+		// Some versions put no port in a bridge that they did not make until the kernel next tells of that bridge.
+		if bridge := t.to[name].Master; state["ADMIN_STATE"] != "configured" && after[bridge] != nil && before[bridge] == nil && t.from[bridge] != nil {
+			_ = netlink.LinkSetAlias(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: bridge}}, t.to[bridge].Alias) // the wait finds out if it failed
+		}
 		file := state["NETWORK_FILE"]
 		current := file == paths[name] || paths[name] == "" && !strings.HasPrefix(file, networkdPrefix)
 		return current && slices.Contains([]string{"configured", "unmanaged", "failed"}, state["ADMIN_STATE"])

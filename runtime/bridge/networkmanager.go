@@ -92,8 +92,13 @@ func (n networkManager) apply(ctx context.Context, t transition) error {
 	if err != nil {
 		return err
 	}
+	asked := time.Now()
 	return t.await(ctx, awaited, func(name string, _ int) bool {
 		device, err := nm.device(name)
+		// A port falls back to its own profile if its bridge was being activated just then.
+		if p := wanted[name]; err == nil && p != nil && after[name] == nil && device.active != p.uuid() && time.Since(asked) > time.Second {
+			_, asked = nm.put(name, p), time.Now() // the wait finds out if it failed
+		}
 		return err == nil && (wanted[name] == nil || device.active == wanted[name].uuid() && device.activated)
 	})
 }

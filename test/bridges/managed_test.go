@@ -199,3 +199,22 @@ func TestNoChangeOfABridgePutsItsLeaseAtRisk_Long(t *testing.T) {
 		s.prints(1, "deploy", "not begun, as the DHCP server does not offer 10.0.0.5 to the MAC 02:00:00:00:00:77")
 	})
 }
+
+func TestADHCPPortMovesBetweenBridgesThatExist_Long(t *testing.T) {
+	underEachManager(t, byDHCP, func(s managedSite) {
+		s.Spec("bridges: {br0: {}, br1: {}}")
+		s.OK("deploy")
+		s.addGuest()
+		end := s.lan.Converse("10.0.0.5")
+		for _, move := range [][2]string{{"br1", "br0"}, {"br0", "br1"}, {"br1", "br0"}} {
+			from, to := move[0], move[1]
+			s.Spec("bridges: {" + from + ": {}, " + to + ": {ports: [eth0]}}")
+			s.OK("deploy")
+			s.awaitUplink(to)
+			s.expectOutput(master("eth0")+"; "+master("guest"), to+"\nbr0")
+			s.prints(0, "deploy", "nothing to do")
+		}
+		s.awaitRenewal()
+		end()
+	})
+}
