@@ -67,6 +67,11 @@ func (t *iptablesTool) add(r rule) (err error) {
 	if r.chain == dockerUser(r.protocol) {
 		_ = t.NewChain(r.table, r.name) // it usually exists
 	}
+	// It could add the rule all the same, but would never find it, and so add it again in every pass.
+	if _, err := t.List(r.table, r.name); err != nil {
+		return fmt.Errorf("%s; if that chain has rules that were written for nftables, move them to a table with another name; "+
+			"otherwise see that the kernel has the table %s (%s)", strings.Join(strings.Fields(err.Error()), " "), r.table, rhelPackages)
+	}
 	if r.first() {
 		err = t.Insert(r.table, r.name, 1, words...)
 	} else {

@@ -330,3 +330,12 @@ func TestContainersOnPodmanPassFirewalldAndUFW_Long(t *testing.T) {
 		})
 	}
 }
+
+func TestNoRuleIsAddedToAChainThatIptablesCannotList(t *testing.T) {
+	s := newSite(t)
+	s.sh(`nft 'add table ip filter; add chain ip filter FORWARD { type filter hook forward priority 0; }
+		add rule ip filter FORWARD ct state vmap { established : accept, invalid : drop }'`)
+	s.Spec("bridges: {br1: {nat: true, pool: {subnet: 10.99.0.0/24}}}")
+	s.prints(1, "deploy", "move them to a table with another name")
+	s.expectOutput("nft list chain ip filter FORWARD | grep -c br1 || true", "0")
+}
