@@ -28,7 +28,7 @@ processes:
     files:
       greeting.txt: {template: templates/greeting.txt.j2}
 
-# A container needs Docker.
+# A container needs Docker or Podman.
 # containers:
 #   web:
 #     image: nginx:1.27

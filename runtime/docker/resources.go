@@ -61,14 +61,16 @@ func (e *engine) purge(ctx context.Context, data bool) ([]string, error) {
 			note("image tag "+tag, err)
 		}
 	}
+	listed, err := e.VolumeList(ctx, volume.ListOptions{Filters: e.siteFilter()})
+	failures = append(failures, err)
 	if data {
-		listed, err := e.VolumeList(ctx, volume.ListOptions{Filters: e.siteFilter()})
-		failures = append(failures, err)
 		for _, v := range listed.Volumes {
 			note("volume "+v.Name, e.VolumeRemove(ctx, v.Name, false))
 		}
 	}
-	failures = append(failures, e.forgetEngine())
+	if err == nil && (data || len(listed.Volumes) == 0) { // a site stays on the engine that has its data
+		failures = append(failures, e.forgetEngine())
+	}
 	slices.Sort(removed)
 	return removed, errors.Join(failures...)
 }

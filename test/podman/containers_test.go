@@ -44,6 +44,7 @@ func TestMoreContainersOnPodman_Long(t *testing.T) {
 		story{"a check sees the data and leaves it alone", checks},
 		story{"what Podman would ignore or make up is refused", refusals},
 		story{"a container is adopted", adoption},
+		story{"a site stays on Podman for as long as its volumes do", destroyed},
 		story{"an import leaves out Podman's own defaults, and deploys with its data", importing},
 		story{"an import keeps a fixed address, or warns of it", importingFixedAddresses},
 		story{"an import finds no change in a container without a network", importingWithoutANetwork},
@@ -179,4 +180,14 @@ func importingWithoutANetwork(s *site) {
 	if result := s.OK("import", "docker", s.Name+"-web", "--out", s.Path("imported")); strings.Contains(result.Output(), "networks changes") {
 		s.t.Error(result)
 	}
+}
+
+func destroyed(s *site) {
+	notes := func() string { return s.Host.Sh("find " + s.State + " -name engine.json | wc -l") }
+	s.web(idle, "volumes: [/data]\n"+brief)
+	s.OK("deploy")
+	s.OK("destroy", "--yes")
+	s.expect("notes of the engine", notes(), "1")
+	s.OK("destroy", "--yes", "--data")
+	s.expect("notes of the engine", notes(), "0")
 }
