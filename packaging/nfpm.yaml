@@ -10,7 +10,7 @@ description: |
   refit renders the files of containers, VMs and processes, and replaces each
   workload whose config changed, even one that is crash-looping. It checks a
   new config first, and rolls back one that does not become ready.
-suggests: [git, iptables]
+suggests: [git, iptables, nftables]
 rpm: {buildhost: localhost}
 
 contents:
