@@ -65,7 +65,7 @@ test-dist: modules dist
 test-hosts: modules
 	@$(MAKE) --no-print-directory dist ARCHS=amd64
 	lab/labhost guest host
-	lab/labhost with go test -v -count=1 -timeout 3h -tags long -run '$(RUN)' ./test/hosts
+	lab/labhost with go test -v -count=1 -timeout 3h -parallel 2 -tags long -run '$(RUN)' ./test/hosts
 
 test-podman: modules $(PODMAN)/bin/podman
 	LAB_PODMAN='$(CURDIR)/$(PODMAN)' lab/labhost with go test -count=1 -run Podman ./runtime/docker ./test/podman

@@ -5,6 +5,7 @@ package hosts
 
 import (
 	"context"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -38,9 +39,13 @@ type host struct {
 	t *testing.T
 }
 
-// newHost boots a host with these services and the .deb. If the test fails, it shows the end of the journal.
+// newHost boots a host with these services and the .deb, beside other tests' hosts.
+// If the test fails, it shows the end of the journal.
 func newHost(t *testing.T, services ...service) host {
 	t.Helper()
+	if os.Getenv("LAB_KEEP") == "" { // there is only one kept host
+		t.Parallel()
+	}
 	h := host{lab.NewQEMUHost(t), t}
 	t.Cleanup(func() {
 		if t.Failed() {
