@@ -17,8 +17,9 @@ import (
 type service string
 
 const (
-	// netplan and networkManager each give the host's port its address by DHCP.
-	netplan service = `printf 'network: {version: 2, ethernets: {` + lab.QEMUPort + `: {dhcp4: true}}}\n' |
+	// netplan and networkManager each give the host's port its address by DHCP. netplan's file is as cloud-init writes it.
+	netplan service = `printf 'network: {version: 2, ethernets: {` + lab.QEMUPort + `: {dhcp4: true,
+			match: {macaddress: "02:00:00:00:00:05"}, set-name: ` + lab.QEMUPort + `}}}\n' |
 			install -m 600 /dev/stdin /etc/netplan/50-installer.yaml
 		turn_on systemd-resolved systemd-networkd; netplan apply
 		/usr/lib/systemd/systemd-networkd-wait-online --timeout 600 --ipv4 --interface ` + lab.QEMUPort + `:routable`
