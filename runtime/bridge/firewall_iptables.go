@@ -17,7 +17,7 @@ const rhelPackages = "on RHEL, the packages iptables-nft and kernel-modules-extr
 // iptablesTool is one protocol's iptables.
 type iptablesTool struct {
 	*iptables.IPTables
-	// drops is set if the policy of FORWARD is to drop, and docker if FORWARD leads to DOCKER-USER.
+	// drops is set if the policy of FORWARD is to drop, and docker if FORWARD leads to Docker's chains.
 	drops, docker bool
 }
 
@@ -47,7 +47,9 @@ func (f *firewall) readIptables(prefix string) {
 		}
 		lines, _ := tool.List(c.table, c.name) // a missing chain is made, and that reports any other fault
 		if c == forward(c.protocol) {
-			tool.drops, tool.docker = slices.Contains(lines, "-P FORWARD DROP"), slices.Contains(lines, "-A FORWARD -j DOCKER-USER")
+			tool.drops = slices.Contains(lines, "-P FORWARD DROP")
+			// Any of Docker's chains counts, as it takes the jump to DOCKER-USER out for a moment with each new network.
+			tool.docker = slices.ContainsFunc(lines, func(line string) bool { return strings.Contains(line, " -j DOCKER") })
 		}
 		for _, line := range lines {
 			words := strings.Fields(strings.ReplaceAll(line, `"`, ""))

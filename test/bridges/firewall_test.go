@@ -339,3 +339,12 @@ func TestNoRuleIsAddedToAChainThatIptablesCannotList(t *testing.T) {
 	s.prints(1, "deploy", "move them to a table with another name")
 	s.expectOutput("nft list chain ip filter FORWARD | grep -c br1 || true", "0")
 }
+
+func TestDockerPuttingItsRulesInOrderIsNoChange(t *testing.T) {
+	s := newSite(t)
+	s.sh(`iptables -P FORWARD DROP; for chain in DOCKER-FORWARD DOCKER-USER; do iptables -N $chain; iptables -I FORWARD -j $chain; done`)
+	s.Spec("bridges: {br0: {}}")
+	s.OK("deploy")
+	s.sh("iptables -D FORWARD -j DOCKER-USER")
+	s.prints(0, "deploy", "nothing to do")
+}
