@@ -29,7 +29,7 @@ type Bridges struct {
 	// List has the bridges after the last pass. If that failed with Err, it has that for each declared one.
 	List []Bridge
 	Err  error
-	// Done has the first change that this run of refit made to each.
+	// Done has the first change that this run of refit made to each, or its removal.
 	Done map[string]runtime.BridgeChange
 
 	// last is the latest pass that has ended, and running the one under way.
@@ -178,7 +178,7 @@ func (b *Bridges) Accept(p *Pass, now time.Time) {
 		b.Done = map[string]runtime.BridgeChange{}
 	}
 	for _, change := range p.changes {
-		if _, earlier := b.Done[change.Name]; change.Outcome != "" && !earlier {
+		if _, earlier := b.Done[change.Name]; change.Outcome != "" && (!earlier || plan.Action(change.Action) == plan.Remove) {
 			b.Done[change.Name] = change
 		}
 	}
