@@ -35,7 +35,10 @@ func renderPass(files *snapshot.FS, host string, wanted func(workload string) bo
 	files.Budget = new(budget.Budget) // so that the pass for secrets fits if the first did
 	loaded, err := spec.Load(files, host, variables.NewSite(files, reveal).Scope)
 	loaded.Workloads = slices.DeleteFunc(loaded.Workloads, func(w *spec.Workload) bool { return !wanted(w.Name) })
-	site := &Site{Name: loaded.Name, Warnings: loaded.Warnings, Bridges: loaded.Bridges, Rollout: loaded.Rollout, Declared: loaded.Declared, Files: loaded.Files}
+	site := &Site{
+		Name: loaded.Name, Warnings: loaded.Warnings, Bridges: loaded.Bridges, Rollout: loaded.Rollout, MaxParallel: loaded.MaxParallel,
+		Declared: loaded.Declared, Files: loaded.Files,
+	}
 	renderers := make([]*renderer, len(loaded.Workloads))
 	site.Workloads = make([]*Workload, len(loaded.Workloads))
 	var group errgroup.Group

@@ -11,12 +11,13 @@ type Site struct {
 	Workloads []*Workload
 	// Commit is set by a source that follows a repository.
 	Commit string
-	// Bridges, Rollout, Declared and Files are those of spec.Site.
-	Bridges  []spec.Bridge
-	Rollout  spec.Rollout
-	Declared int
-	Files    []string
-	Warnings []*spec.Problem
+	// Bridges, Rollout, MaxParallel, Declared and Files are those of spec.Site.
+	Bridges     []spec.Bridge
+	Rollout     spec.Rollout
+	MaxParallel int
+	Declared    int
+	Files       []string
+	Warnings    []*spec.Problem
 }
 
 // Workload is what one workload receives. Its JSON form is stored with each revision.

@@ -152,6 +152,37 @@ type Original struct {
 	Definition string `json:"definition,omitempty"`
 }
 
+// Reloader is a Driver whose running instances can take other files. The caller holds the workload's lock.
+type Reloader interface {
+	// Rewrite makes rev the revision of a running instance that is Reloadable: its programs see rev's files, as does
+	// any later start, and List gives rev's tag. rev differs from the instance's revision only in its hash, in facts
+	// that are not the engine's, and in the bytes of files. Where the instance has a Dir, the caller has already
+	// written those in place. It tells the instance nothing, and can be repeated.
+	// It wraps ErrRefused if this instance cannot be given the files, and has to be replaced.
+	Rewrite(ctx context.Context, inst Instance, rev Revision) error
+	// Signal sends a signal such as "SIGHUP" to the main process of any running instance, and leaves its restart policy as it is.
+	Signal(ctx context.Context, inst Instance, signal string) error
+	// LogEnd returns where the instance's output ends now, for LogOptions.After.
+	LogEnd(ctx context.Context, inst Instance) (string, error)
+}
+
+// Overlapper is a Driver that can run two instances of a workload at once.
+type Overlapper interface {
+	// ActivateBeside starts an instance that was staged with Revision.Beside, while another runs.
+	// Others do not find it by the workload's name yet.
+	ActivateBeside(ctx context.Context, inst Instance) error
+	// Promote gives a running instance the workload's name, which any other loses. It cuts no connection to
+	// either, and can be repeated. Activate does as much for an instance that it starts.
+	Promote(ctx context.Context, inst Instance) error
+}
+
+// FileReader is a Driver that can read a file of an instance in any state.
+type FileReader interface {
+	// ReadFileEnd returns up to limit bytes from the end of a regular file, and its whole size.
+	// The error wraps fs.ErrNotExist if there is no such file.
+	ReadFileEnd(ctx context.Context, inst Instance, path string, limit int) (end []byte, size int64, err error)
+}
+
 // Executor is a Driver that can run a command inside a running instance.
 type Executor interface {
 	Exec(ctx context.Context, inst Instance, command []string) (Result, error)
@@ -175,6 +206,8 @@ type LogOptions struct {
 	Tail int
 	// ThisStart leaves out what was written before inst.StartedAt.
 	ThisStart bool
+	// After, from a Reloader's LogEnd, leaves out what was written by then.
+	After string
 	// Follow goes on, across restarts, until the context ends or the instance is removed.
 	Follow bool
 }

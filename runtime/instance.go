@@ -38,6 +38,12 @@ type Revision struct {
 	Restoring bool
 	// Job marks a workload that runs to its end.
 	Job bool
+	// Reloadable asks for an instance that a Reloader can rewrite. Dir is then a symlink to files that are that
+	// instance's alone. The caller writes them in place, and points the symlink at a whole copy meanwhile, so each
+	// start must resolve it anew. The folder that holds the symlink lasts as long as the instance.
+	Reloadable bool
+	// Beside asks for an instance that an Overlapper can start while the present one runs.
+	Beside bool
 }
 
 // Instance is one object on an engine.
@@ -79,6 +85,9 @@ type Instance struct {
 	PID int
 	// Stale says why a running instance must be replaced although its tag is right.
 	Stale string
+	// Reloadable is set if it was staged so. Dir is then the Revision.Dir that it was staged with, unless it keeps copies of its files.
+	Reloadable bool
+	Dir        string
 }
 
 // HowItEnded describes the exit of an instance that has exited.

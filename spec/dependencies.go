@@ -13,6 +13,7 @@ import (
 type dependencyEntry struct {
 	Condition string `yaml:"condition" enum:"ready,started,completed,service_healthy,service_started,service_completed_successfully"`
 	Restart   bool   `yaml:"restart"`
+	Reload    bool   `yaml:"reload"`
 	Required  *bool  `yaml:"required"`
 }
 
@@ -28,7 +29,7 @@ type need struct {
 
 func (e dependencyEntry) need(name string, pos Pos) need {
 	n := need{
-		Dependency: Dependency{Name: name, Restart: e.Restart},
+		Dependency: Dependency{Name: name, Restart: e.Restart, Reload: e.Reload},
 		pos:        pos,
 		optional:   e.Required != nil && !*e.Required,
 		completes:  strings.Contains(e.Condition, "completed"),
@@ -108,7 +109,7 @@ func (w *draft) dependOn(n need, other *draft) {
 func (w *draft) addDependency(added Dependency) {
 	for i := range w.Rules.DependsOn {
 		if known := &w.Rules.DependsOn[i]; known.Name == added.Name {
-			known.Restart = known.Restart || added.Restart
+			known.Restart, known.Reload = known.Restart || added.Restart, known.Reload || added.Reload
 			if added.Condition == ConditionReady {
 				known.Condition = ConditionReady
 			}

@@ -1,7 +1,6 @@
 package spec
 
 import (
-	"cmp"
 	"fmt"
 	"reflect"
 	"slices"
@@ -13,17 +12,20 @@ import (
 
 // commonKeys are those of every kind of workload.
 type commonKeys struct {
-	Extends   []at[string]                   `yaml:"extends"`
-	Vars      Vars                           `yaml:"vars"`
-	Placement placementEntry                 `yaml:"placement"`
-	Enabled   bool                           `yaml:"enabled"`
-	Files     map[string]at[fileEntry]       `yaml:"files"`
-	Watch     []absolutePath                 `yaml:"watch"`
-	Ready     at[readyEntry]                 `yaml:"ready"`
-	DependsOn map[string]at[dependencyEntry] `yaml:"depends_on,list"`
-	OnFailure at[OnFailure]                  `yaml:"on_failure" enum:"rollback,keep"`
-	Window    Window                         `yaml:"window"`
-	Rollout   rolloutEntry                   `yaml:"rollout"`
+	Extends     []at[string]                   `yaml:"extends"`
+	Vars        Vars                           `yaml:"vars"`
+	Placement   placementEntry                 `yaml:"placement"`
+	Enabled     bool                           `yaml:"enabled"`
+	Files       map[string]at[fileEntry]       `yaml:"files"`
+	Watch       []absolutePath                 `yaml:"watch"`
+	Ready       at[readyEntry]                 `yaml:"ready"`
+	DependsOn   map[string]at[dependencyEntry] `yaml:"depends_on,list"`
+	OnFailure   at[OnFailure]                  `yaml:"on_failure" enum:"rollback,keep"`
+	Window      Window                         `yaml:"window"`
+	Rollout     rolloutEntry                   `yaml:"rollout"`
+	Reload      at[reloadEntry]                `yaml:"reload"`
+	OnUnready   at[string]                     `yaml:"on_unready" enum:"report,restart"`
+	FailureLogs []at[string]                   `yaml:"failure_logs"`
 }
 
 func (c *commonKeys) common() *commonKeys { return c }
@@ -79,6 +81,8 @@ func (w *draft) load() {
 	w.value(reflect.ValueOf(e).Elem(), &field{name: w.String()}, layers, w.Pos)
 	w.applyCommon(e.common())
 	w.Definition = e.define(w)
+	w.Rules.Reload = w.reload(e.common().Reload)
+	w.applyRollout(e.common().Rollout)
 }
 
 // withPresets appends the presets that n extends, each once, and then n. The chain names the
@@ -138,7 +142,8 @@ func (w *draft) applyCommon(c *commonKeys) {
 		w.warnOfWatched(w.Pos, name)
 	}
 	w.Rules = Rules{Ready: w.ready(c.Ready), OnFailure: c.OnFailure.Value, Window: c.Window}
-	w.Rules.Rollout, w.Rules.Replicas = cmp.Or(c.Rollout.rollout(&w.report), w.loader.rollout), c.Placement.replicas(&w.report)
+	w.Rules.Replicas = c.Placement.replicas(&w.report)
+	w.Rules.RestartUnready, w.Rules.FailureLogs = c.OnUnready.Value == "restart", w.failureLogs(c.FailureLogs)
 	for _, name := range sortedKeys(c.DependsOn) {
 		w.needs = append(w.needs, c.DependsOn[name].Value.need(name, c.DependsOn[name].Pos))
 	}

@@ -34,6 +34,8 @@ type FileRule struct {
 	Owner  *Owner
 	Syntax string
 	Copy   bool
+	// NoReload makes a change of it replace a workload that is otherwise reloaded.
+	NoReload bool
 }
 
 // Origin is the key that gives a file its bytes.
@@ -87,6 +89,7 @@ type fileEntry struct {
 	Owner       *ownerEntry      `yaml:"owner"`
 	Syntax      string           `yaml:"syntax" enum:"json,yaml,toml,ini,xml"`
 	Delivery    string           `yaml:"delivery" enum:"mount,copy"`
+	Reload      *bool            `yaml:"reload"`
 }
 
 type layerEntry struct {
@@ -155,7 +158,7 @@ func (w *draft) checkDestination(destination string, pos Pos) {
 func (e fileEntry) rule(r *report, destination string, pos Pos) FileRule {
 	rule := FileRule{
 		Path: destination, Pos: pos, Optional: e.Optional,
-		Owner: (*Owner)(e.Owner), Syntax: e.Syntax, Copy: e.Delivery == "copy",
+		Owner: (*Owner)(e.Owner), Syntax: e.Syntax, Copy: e.Delivery == "copy", NoReload: e.Reload != nil && !*e.Reload,
 	}
 	rule.Origin, rule.From = e.origin()
 	rule.Content, rule.Verbatim = e.Content.Value, e.Verbatim.Value

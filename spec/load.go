@@ -16,7 +16,7 @@ type loader struct {
 	site     string
 	expander Expander
 	presets  map[string]node
-	rollout  Rollout
+	rollout  siteRolloutEntry
 	volumes  map[string]*declaration[volumeEntry]
 	networks map[string]*declaration[networkEntry]
 	// bridges has nil for one that is invalid.
@@ -39,7 +39,7 @@ func Load(fsys fs.FS, host string, expander Expander) (*Site, error) {
 	site.Declared = len(drafts)
 	if l.self != nil {
 		l.readShared(dir)
-		site.Rollout = l.rollout
+		site.Rollout, site.MaxParallel = Rollout(l.rollout.MaxUnavailable.Value), l.rollout.MaxParallel.Value
 		site.Bridges = l.readBridges(dir, l.scope("", nil))
 		loadAll(drafts)
 		link(drafts)

@@ -2,11 +2,8 @@ package spec
 
 import (
 	"cmp"
-	"regexp"
 	"strings"
 	"time"
-
-	"refit/internal/budget"
 )
 
 type readyEntry struct {
@@ -47,11 +44,6 @@ func (w *draft) ready(written at[readyEntry]) Ready {
 	if e.Path.Valid && !strings.HasPrefix(ready.Path, "/") {
 		w.fail(e.Path.Pos, "path cannot be %q; start it with /", ready.Path)
 	}
-	if !w.afford(budget.Value, len(ready.Log)) {
-		return ready
-	}
-	if _, err := regexp.Compile(ready.Log); err != nil {
-		w.fail(e.Log.Pos, "log: %v; put a backslash before a character that is meant literally", err)
-	}
+	w.checkPattern(e.Log)
 	return ready
 }

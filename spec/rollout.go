@@ -1,10 +1,15 @@
 package spec
 
 import (
+	"cmp"
 	"errors"
 	"strconv"
 	"strings"
+	"time"
 )
+
+// defaultDrain is how long an old instance runs on once its successor has taken over.
+const defaultDrain = 5 * time.Second
 
 // Rollout says how many of a fleet's hosts may be changing a workload at once. Its zero value says one.
 type Rollout struct {
@@ -20,16 +25,48 @@ func (r Rollout) MaxUnavailable(hosts int) int {
 	return max(1, r.amount)
 }
 
+// rolloutEntry has the keys of a workload. At the top level, they are the defaults.
 type rolloutEntry struct {
-	MaxUnavailable at[share] `yaml:"max_unavailable"`
+	MaxUnavailable at[share]    `yaml:"max_unavailable"`
+	Order          at[string]   `yaml:"order" enum:"stop-first,start-first"`
+	Drain          at[duration] `yaml:"drain"`
+	Monitor        at[duration] `yaml:"monitor"`
 }
 
-func (e rolloutEntry) rollout(r *report) Rollout {
+type siteRolloutEntry struct {
+	rolloutEntry
+	MaxParallel at[int] `yaml:"max_parallel"`
+}
+
+func (e rolloutEntry) warnOfNoFleet(r *report) {
 	if e.MaxUnavailable.Valid {
 		r.warnWithoutFleet(e.MaxUnavailable.Pos, "rollout has no effect without a fleet on etcd, so hosts that deploy by themselves "+
 			"or follow git may all change at once; use `refit agent --etcd` and `refit fleet push`, or remove it")
 	}
-	return Rollout(e.MaxUnavailable.Value)
+}
+
+// orDefault is the workload's own value if that was written, and else the site's.
+func orDefault[T any](own, site at[T]) at[T] {
+	if own.Valid {
+		return own
+	}
+	return site
+}
+
+// applyRollout needs the workload's definition.
+func (w *draft) applyRollout(own rolloutEntry) {
+	site := w.loader.rollout
+	own.warnOfNoFleet(&w.report)
+	w.Rules.Rollout = Rollout(cmp.Or(own.MaxUnavailable.Value, site.MaxUnavailable.Value))
+	if monitor := orDefault(own.Monitor, site.Monitor); monitor.Valid {
+		w.Rules.Monitor = new(time.Duration(monitor.Value))
+	}
+	if w.Rules.StartFirst = orDefault(own.Order, site.Order).Value == "start-first" && w.Rules.Job == ""; w.Rules.StartFirst {
+		w.Rules.Drain = defaultDrain
+		if drain := orDefault(own.Drain, site.Drain); drain.Valid {
+			w.Rules.Drain = time.Duration(drain.Value)
+		}
+	}
 }
 
 // share is a number of hosts, or a percentage of them.
@@ -45,15 +82,18 @@ func (v *share) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// rollout is the default for workloads, and governs bridges.
-func (dir *directory) rollout(scope Scope) Rollout {
+// rollout has the defaults for workloads, and governs bridges.
+func (dir *directory) rollout(scope Scope) siteRolloutEntry {
 	values := dir.settings["rollout"]
 	if len(values) > 1 {
 		dir.fail(values[1].pos(), "rollout is defined twice, first at %s; remove one", values[0].pos())
 	}
-	var entry rolloutEntry
+	var entry siteRolloutEntry
 	d := dir.newDecoder(scope)
 	d.decode(&entry, "rollout", values...)
 	dir.problems = append(dir.problems, d.problems...)
-	return entry.rollout(&dir.report)
+	if entry.warnOfNoFleet(&dir.report); entry.MaxParallel.Valid && entry.MaxParallel.Value < 1 {
+		dir.fail(entry.MaxParallel.Pos, "max_parallel cannot be %d; write a number of workloads from 1, or remove it for no limit", entry.MaxParallel.Value)
+	}
+	return entry
 }

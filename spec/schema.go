@@ -39,7 +39,7 @@ func NewSchema() *Schema {
 		"vars":       defs.of(reflect.TypeFor[Vars]()),
 		"vars_files": defs.of(reflect.TypeFor[[]localPath]()),
 		"recipients": defs.of(reflect.TypeFor[[]string]()),
-		"rollout":    defs.of(reflect.TypeFor[rolloutEntry]()),
+		"rollout":    defs.of(reflect.TypeFor[siteRolloutEntry]()),
 		"hosts":      section(defs.of(reflect.TypeFor[hostEntry]())),
 		"groups":     section(defs.of(reflect.TypeFor[groupEntry]())),
 		"volumes":    section(defs.of(reflect.TypeFor[volumeEntry]())),

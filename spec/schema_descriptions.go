@@ -13,7 +13,7 @@ var descriptions = keyDescriptions{
 		"version":    "The version of this format: 1.",
 		"vars":       "Variables for every host. They win over vars_files.",
 		"vars_files": "YAML files of variables, or patterns that match them. Later ones win.",
-		"rollout":    "How a fleet changes bridges, and the default for workloads.",
+		"rollout":    "How many workloads change at once, how a fleet changes bridges, and the defaults for each workload's rollout.",
 		"recipients": "The age public keys that secrets are encrypted to.",
 		"hosts":      "The hosts that the directory serves, by name. Without it, it serves any host.",
 		"groups":     "Groups of hosts, by name. Every host is in the group all.",
@@ -63,20 +63,34 @@ var descriptions = keyDescriptions{
 
 	// Every workload.
 	"commonKeys": {
-		"extends":    "Presets to merge under this one's keys. Later ones win.",
-		"vars":       "This workload's variables. They win over all others.",
-		"placement":  "The hosts that run it. Default: every host.",
-		"enabled":    "False leaves the workload out, which removes it from the host.",
-		"files":      "Its config, by destination: relative for a process, and otherwise absolute. A change replaces the workload.",
-		"watch":      "Absolute paths on the host. A change there replaces the workload.",
-		"ready":      "How a start proves itself. Every probe that is set must pass.",
-		"depends_on": "The workloads that must come first: a list of names, or a map from name to terms.",
-		"on_failure": "What becomes of a revision that does not become ready. Unset, it is rolled back unless the image changed.",
-		"window":     "When the agent may replace it while it is healthy, such as \"Sat 02:00-04:00 Europe/Berlin\".",
-		"rollout":    "How a fleet changes it. Default: the top-level rollout.",
+		"extends":      "Presets to merge under this one's keys. Later ones win.",
+		"vars":         "This workload's variables. They win over all others.",
+		"placement":    "The hosts that run it. Default: every host.",
+		"enabled":      "False leaves the workload out, which removes it from the host.",
+		"files":        "Its config, by destination: relative for a process, and otherwise absolute. A change replaces the workload, or reloads it.",
+		"watch":        "Absolute paths on the host. A change there replaces the workload, or reloads it.",
+		"ready":        "How a start proves itself. Every probe that is set must pass.",
+		"depends_on":   "The workloads that must come first: a list of names, or a map from name to terms.",
+		"on_failure":   "What becomes of a revision that does not become ready. Unset, it is rolled back unless the image changed.",
+		"window":       "When the agent may replace it while it is healthy, such as \"Sat 02:00-04:00 Europe/Berlin\".",
+		"rollout":      "How it is changed. Default: the top-level rollout.",
+		"reload":       "How to make it read changed files without a restart: a signal such as SIGHUP, or a map.",
+		"on_unready":   "What to do when it stops passing its probes: report (default), or restart.",
+		"failure_logs": "Files that it logs to. Their new lines are quoted when a start fails.",
+	},
+	"reload": {
+		"signal": "The signal that makes its main process read its files again.",
+		"exec":   "A command that does so, and must exit 0.",
+		"log":    "A line of output after the reload must match this Go regular expression.",
+	},
+	"siteRollout": {
+		"max_parallel": "How many healthy workloads one host changes at once. Default: no limit.",
 	},
 	"rollout": {
 		"max_unavailable": "How many hosts may be changing it at once: a number, or a percentage such as 25%. Default 1.",
+		"order":           "stop-first (default) stops the old instance before it starts the new one. start-first proves the new one first.",
+		"drain":           "With start-first, how long the old instance runs on once the new one has taken over. Default 5s.",
+		"monitor":         "A new revision that crash-loops or turns unready this soon after it was ready has failed. Default 1m.",
 	},
 	"placement": {
 		"hosts":    "It runs on these hosts.",
@@ -96,6 +110,7 @@ var descriptions = keyDescriptions{
 	"dependency": {
 		"condition": "What to wait for: ready (default; for a job, completed), started or completed. Compose's service_ names mean the same.",
 		"restart":   "True replaces this workload whenever the dependency is replaced.",
+		"reload":    "True reloads this workload whenever the dependency is replaced.",
 		"required":  "False drops the dependency where it is disabled or placed on other hosts.",
 	},
 	"file": {
@@ -113,6 +128,7 @@ var descriptions = keyDescriptions{
 		"owner":        "UID:GID, or one number for both. Default: the user who runs refit.",
 		"syntax":       "The rendered file must parse as this, in validate and before a change.",
 		"delivery":     "In a container, mount (default, read-only), or copy for a writable copy.",
+		"reload":       "False makes a change of this file replace a workload that has reload.",
 	},
 	"layer": {
 		"path":     "The layer's template.",

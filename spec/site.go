@@ -17,6 +17,8 @@ type Site struct {
 	Bridges []Bridge
 	// Rollout is that of the bridges.
 	Rollout Rollout
+	// MaxParallel bounds how many healthy workloads the host changes at once; 0 for no limit.
+	MaxParallel int
 	// Declared counts every workload in the directory, also the disabled and those of other hosts.
 	Declared int
 	// Files are the spec files that hold at least one key.

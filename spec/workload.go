@@ -36,7 +36,7 @@ type Workload struct {
 	Err        error
 	Definition Definition
 	Files      []FileRule
-	// Watch lists absolute paths on the host whose change replaces the workload.
+	// Watch lists absolute paths on the host whose change replaces or reloads the workload.
 	Watch []string
 	Rules Rules
 	// Scope holds the variables that the workload's templates see.
@@ -51,11 +51,30 @@ type Rules struct {
 	OnFailure OnFailure    `json:"on_failure,omitempty"`
 	Job       Job          `json:"job,omitempty"`
 	// Adopts names the container that it was imported from.
-	Adopts  string  `json:"adopts,omitempty"`
-	Window  Window  `json:"-"`
-	Rollout Rollout `json:"-"`
+	Adopts string `json:"adopts,omitempty"`
+	// Reload is nil for a workload that every change replaces.
+	Reload *Reload `json:"reload,omitempty"`
+	// StartFirst proves a new instance beside the old one, which then runs on for Drain.
+	StartFirst bool          `json:"start_first,omitempty"`
+	Drain      time.Duration `json:"drain,omitempty"`
+	// Monitor is nil for the default. MonitorPeriod says what it means.
+	Monitor *time.Duration `json:"monitor,omitempty"`
+	// RestartUnready restarts an instance that stops passing its probes.
+	RestartUnready bool `json:"restart_unready,omitempty"`
+	// FailureLogs are paths in the instance, whose new lines are quoted when a start fails.
+	FailureLogs []string `json:"failure_logs,omitempty"`
+	Window      Window   `json:"-"`
+	Rollout     Rollout  `json:"-"`
 	// Replicas is how many of the hosts that it is placed on run it; 0 for all.
 	Replicas int `json:"-"`
+}
+
+// MonitorPeriod is how long a new revision can still fail after it has become ready.
+func (r Rules) MonitorPeriod() time.Duration {
+	if r.Monitor == nil {
+		return time.Minute
+	}
+	return *r.Monitor
 }
 
 // Ready says how a start proves itself. Every probe that is set must pass; with none, the
@@ -64,8 +83,11 @@ type Ready struct {
 	Port int    `json:"port,omitempty"`
 	Host string `json:"host,omitempty"`
 	// Path makes the port probe an HTTP GET.
-	Path string   `json:"path,omitempty"`
-	Exec []string `json:"exec,omitempty"`
+	Path string `json:"path,omitempty"`
+	// HTTPS and Headers belong to that request.
+	HTTPS   bool              `json:"https,omitempty"`
+	Headers map[string]string `json:"headers,omitempty"`
+	Exec    []string          `json:"exec,omitempty"`
 	// Log is a regular expression in Go's syntax, matched against each line.
 	Log string `json:"log,omitempty"`
 	// NoProof spares a guest without cloud-init from proving its start and hash.
@@ -74,6 +96,9 @@ type Ready struct {
 	Stable *time.Duration `json:"stable,omitempty"`
 	// Timeout is never 0: Load fills in the kind's default.
 	Timeout time.Duration `json:"timeout,omitempty"`
+	// Interval spaces the probes of an instance that is ready, and Failures in a row make it unready. Each is 0 unless it was written.
+	Interval time.Duration `json:"interval,omitempty"`
+	Failures int           `json:"failures,omitempty"`
 }
 
 func (r Ready) claims() []string {
@@ -90,6 +115,8 @@ type Dependency struct {
 	Condition Condition `json:"condition,omitempty"`
 	// Restart replaces the dependent whenever the dependency is replaced.
 	Restart bool `json:"restart,omitempty"`
+	// Reload reloads it instead. Restart wins where both are set.
+	Reload bool `json:"reload,omitempty"`
 	// Optional is set for replicas that are waited for only where this host has one.
 	Optional bool `json:"optional,omitempty"`
 }

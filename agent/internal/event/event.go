@@ -25,7 +25,25 @@ type Event struct {
 	Text      string
 	// Output is the workload's last output, with a failure.
 	Output []string
+	// Notice is set on the one event that says that something of this kind has happened.
+	Notice Notice
 }
+
+// Notice is a kind of event that operators can be notified of.
+type Notice string
+
+// The notices.
+const (
+	// NoticeFailed is the verdict on a revision.
+	NoticeFailed Notice = "failed"
+	// NoticeRolledBack says that the last good revision is ready again after that.
+	NoticeRolledBack Notice = "rolled_back"
+	// NoticeUnready says that a good revision no longer works, and NoticeRecovered that it does again.
+	NoticeUnready   Notice = "unready"
+	NoticeRecovered Notice = "recovered"
+	// NoticeChanged says that a change is done and, where it starts something, proved.
+	NoticeChanged Notice = "changed"
+)
 
 // Phase is a kind of event.
 type Phase int

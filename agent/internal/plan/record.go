@@ -66,6 +66,10 @@ type Record struct {
 	LastError string `json:"trouble,omitempty"`
 	// NotReady is the instance of a good revision that last failed to prove ready, until one has passed.
 	NotReady string `json:"not_ready,omitempty"`
+	// Unready is the start that stopped passing its probes after it had been ready, until it passes them again.
+	Unready Unready `json:"unready,omitzero"`
+	// Monitor is set from when Target first became ready.
+	Monitor Monitor `json:"monitor,omitzero"`
 	// Follows maps each dependency with restart: true to its instance when this one was made.
 	Follows map[string]string `json:"follows,omitempty"`
 	// Bridges are those of Target and, until that has passed, of what it replaces.
@@ -101,6 +105,28 @@ type Proof struct {
 func (p Proof) of(inst runtime.Instance) bool {
 	return p.Instance == inst.ID && p.StartedAt.Equal(inst.StartedAt)
 }
+
+// Unready is a start that was ready, and has since failed its probes several times in a row.
+type Unready struct {
+	Instance  string    `json:"instance"`
+	StartedAt time.Time `json:"started_at"`
+	Since     time.Time `json:"since"`
+	// Reason has the last answer, and Output the instance's last lines.
+	Reason string   `json:"reason"`
+	Output []string `json:"output,omitempty"`
+}
+
+// Monitor is the time in which a revision that has become ready can still fail.
+type Monitor struct {
+	Since time.Time `json:"since"`
+	Until time.Time `json:"until"`
+	// Restarts is the engine's count from which crashes are counted, and Crashes has those before refit last started it.
+	Restarts int `json:"restarts,omitempty"`
+	Crashes  int `json:"crashes,omitempty"`
+}
+
+// Open reports whether now lies in that time.
+func (m Monitor) Open(now time.Time) bool { return !now.Before(m.Since) && now.Before(m.Until) }
 
 // Failure is a revision that the agent will not try again on the same criteria.
 type Failure struct {

@@ -1,0 +1,75 @@
+package spec
+
+import (
+	"regexp"
+	"slices"
+
+	"refit/internal/budget"
+)
+
+// Reload says how a running instance is told to read its files again. It has a Signal or an Exec.
+type Reload struct {
+	// Signal is a name such as SIGHUP.
+	Signal string   `json:"signal,omitempty"`
+	Exec   []string `json:"exec,omitempty"`
+	// Log is a regular expression that a line of output must match afterwards.
+	Log string `json:"log,omitempty"`
+	// Except lists the destinations whose change replaces the workload all the same.
+	Except []string `json:"except,omitempty"`
+}
+
+// Covers reports whether a change of the file at this destination is reloaded.
+func (r *Reload) Covers(destination string) bool {
+	return !slices.ContainsFunc(r.Except, func(except string) bool { return isWithin(destination, except) })
+}
+
+type reloadEntry struct {
+	Signal at[signalName]  `yaml:"signal,short,choice"`
+	Exec   at[commandLine] `yaml:"exec,choice"`
+	Log    at[string]      `yaml:"log"`
+}
+
+// reload needs the workload's definition, which completes its files and rules.
+func (w *draft) reload(written at[reloadEntry]) *Reload {
+	if !written.Valid {
+		for _, n := range w.needs {
+			if n.Reload && len(w.problems) == 0 {
+				w.fail(n.pos, "%s is to be reloaded with %q, but does not say how; add a key such as `reload: SIGHUP`", w, n.Name)
+			}
+		}
+		return nil
+	}
+	e := written.Value
+	reload := &Reload{Signal: string(e.Signal.Value), Log: e.Log.Value}
+	if len(e.Exec.Value) > 0 {
+		reload.Exec = e.Exec.Value
+	}
+	switch {
+	case w.Kind == KindVM:
+		w.fail(written.Pos, "a VM gets its files only when it starts; remove reload")
+	case w.Rules.Job != "":
+		w.warn(written.Pos, "a job runs again in place of a reload; remove reload")
+		return nil
+	case reload.Signal == "" && reload.Exec == nil && len(w.problems) == 0:
+		w.fail(written.Pos, "reload needs a signal or a command; write `reload: SIGHUP`, or `reload: {exec: [nginx, -s, reload]}`")
+	case slices.Contains([]string{"SIGKILL", "SIGSTOP"}, reload.Signal):
+		w.fail(e.Signal.Pos, "no program can handle %s; write the signal that makes this one read its config, such as SIGHUP", reload.Signal)
+	}
+	w.checkPattern(e.Log)
+	for _, file := range w.Files {
+		if file.NoReload || file.Path == UserDataPath || file.Copy && w.Kind == KindContainer {
+			reload.Except = append(reload.Except, file.Path)
+		}
+	}
+	return reload
+}
+
+// checkPattern checks the regular expression of a key called log.
+func (w *draft) checkPattern(log at[string]) {
+	if !w.afford(budget.Value, len(log.Value)) {
+		return
+	}
+	if _, err := regexp.Compile(log.Value); err != nil {
+		w.fail(log.Pos, "log: %v; put a backslash before a character that is meant literally", err)
+	}
+}
