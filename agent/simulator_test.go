@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"math/rand/v2"
 	"os"
@@ -19,11 +18,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"refit/agent/internal/plan"
 	"refit/agent/internal/source"
 	"refit/agent/internal/store"
 	"refit/internal/memengine"
-	"refit/internal/wait"
 	"refit/renderers"
 	"refit/runtime"
 	"refit/spec"
@@ -50,31 +47,6 @@ func TestMain(m *testing.M) {
 	}
 	os.Exit(code)
 }
-
-// config is the one file of a simulated workload, such as "good12". Its word says how the workload
-// behaves, and its number how new it is.
-type config string
-
-const (
-	good     = "good"
-	crash    = "crash"    // exits at once
-	hang     = "hang"     // never becomes ready
-	rejected = "rejected" // fails its check
-	slow     = "slow"     // becomes ready after slowStart
-	client   = "client"   // exits until the workload db has run for listenDelay
-
-	slowStart   = 20 * time.Minute
-	listenDelay = 6 * time.Second
-)
-
-func (c config) is(behaviour string) bool { return strings.HasPrefix(string(c), behaviour) }
-
-func (c config) version() int {
-	version, _ := strconv.Atoi(strings.TrimLeft(string(c), "abcdefghijklmnopqrstuvwxyz")) // 0 for none
-	return version
-}
-
-func configOf(rev runtime.Revision) config { return config(rev.Files[0].Content) }
 
 // entry is a workload in the directory.
 type entry struct {
@@ -110,12 +82,13 @@ type sim struct {
 	engines   map[spec.Kind]*memengine.Engine
 	bridges   *fakeBridges
 	fleet     *fakeFleet
-	// entries and bridgeSpec are what the next save writes.
+	// entries, bridgeSpec and topSpec, which has any other top-level keys, are what the next save writes.
 	entries    map[string]entry
 	bridgeSpec string
+	topSpec    string
 	agent      *process
 	running    sync.WaitGroup
-	// beforeActivate, if set, sees each start that refit asks for.
+	// beforeActivate, if set, sees each start and reload that refit asks for.
 	beforeActivate func(name string, c config)
 	// beforeStop, if set, sees each active instance that refit stops.
 	beforeStop func(runtime.Instance)
@@ -136,7 +109,9 @@ type sim struct {
 	// volumes has the one that each workload last ran with, and starts counts its runs.
 	volumes map[string]string
 	starts  map[string]int
-	trace   []string
+	// services has the latest run of each instance, by its ID.
+	services map[string]*service
+	trace    []string
 }
 
 // trouble is what is wrong with the host for the time being.
@@ -170,6 +145,7 @@ func simulate(t *testing.T, test func(*sim)) {
 		s := &sim{
 			T: t, root: t.TempDir(), began: time.Now(), entries: map[string]entry{}, processes: map[*process]bool{},
 			noise: rand.New(rand.NewPCG(1, 1)), configs: map[string]config{}, volumes: map[string]string{}, starts: map[string]int{},
+			services: map[string]*service{},
 		}
 		s.dir, s.bridges = filepath.Join(s.root, "directory"), &fakeBridges{sim: s}
 		s.engines = map[spec.Kind]*memengine.Engine{
@@ -200,46 +176,6 @@ func (s *sim) note(format string, args ...any) {
 	s.locked(func() { s.trace = append(s.trace, line) })
 }
 
-// program is what instances, checks and probes do.
-func (s *sim) program(ctx context.Context, p memengine.Process) int {
-	c := configOf(p.Revision)
-	switch {
-	case p.Command != nil && p.Command[0] == "check" && c.is(rejected), p.Command != nil && p.Command[0] == "probe" && !c.is(good):
-		fmt.Fprintln(p.Output, "no")
-		return 1
-	case p.Command != nil:
-		return 0
-	}
-	key := p.Site + " " + p.Name + " " + string(p.Definition.Kind())
-	s.locked(func() {
-		if last := s.volumes[key]; last != "" && last != p.Volume {
-			s.Errorf("%s lost its data", key)
-		}
-		s.volumes[key] = p.Volume
-		s.starts[p.Site+" "+p.Name]++
-	})
-	boot := 50 * time.Millisecond
-	if c.is(slow) {
-		boot = slowStart
-	}
-	switch {
-	case !wait.Sleep(ctx, boot):
-		return 137
-	case c.is(crash):
-		fmt.Fprintln(p.Output, "bad config", c)
-		return 1
-	case c.is(client) && time.Since(s.instances("db")[0].StartedAt) < listenDelay:
-		fmt.Fprintln(p.Output, "connection refused")
-		return 1
-	case p.Job:
-		return 0
-	case !c.is(hang):
-		fmt.Fprintln(p.Output, "serving", c)
-	}
-	<-ctx.Done()
-	return 137
-}
-
 // set saves a container with that config, and setProcess a process.
 func (s *sim) set(name string, c config, keys ...string) {
 	s.entries[name] = entry{kind: spec.KindContainer, config: c, keys: keys}
@@ -262,7 +198,7 @@ func (s *sim) drop(names ...string) {
 func (s *sim) save() { s.write(s.specFiles()) }
 
 func (s *sim) specFiles() map[string]string {
-	files := map[string]string{"refit.yaml": "site: " + siteName + "\n" + s.bridgeSpec}
+	files := map[string]string{"refit.yaml": "site: " + siteName + "\n" + s.bridgeSpec + s.topSpec}
 	for _, section := range []struct {
 		kind spec.Kind
 		key  string
@@ -537,140 +473,4 @@ func (p *process) watch(ctx context.Context, from channel, changed func(string))
 	p.sim.locked(func() { p.watches[from] = changed })
 	<-ctx.Done()
 	return ctx.Err()
-}
-
-// faultyDriver is a process's access to an engine, with the host's trouble in between.
-type faultyDriver struct {
-	*memengine.Driver
-	kind    spec.Kind
-	process *process
-}
-
-// call makes one of the engine's calls, which takes a moment. If it fails, it may have had its effect all the same.
-func (d faultyDriver) call(ctx context.Context, effect func() error) error {
-	s, took, failsBefore, failsAfter := d.process.sim, 2*time.Millisecond, false, false
-	s.locked(func() {
-		switch t, roll := s.trouble, s.noise.Float64(); {
-		case roll < t.hungCalls:
-			took = 24 * time.Hour
-		case roll < t.failedCalls:
-			failsBefore = roll < t.failedCalls/2 || t.failedCalls == 1
-			failsAfter = !failsBefore
-		case roll < t.slowCalls:
-			took = time.Duration(s.noise.Int64N(int64(time.Second)))
-		case d.kind == t.slowKind:
-			took = 100 * time.Millisecond
-		}
-	})
-	pause := func() error {
-		timer := time.NewTimer(took / 2)
-		defer timer.Stop()
-		select {
-		case <-timer.C:
-			return nil
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-d.process.ctx.Done():
-			return errKilled
-		}
-	}
-	d.process.proceed()
-	unavailable := fmt.Errorf("%w: connection reset", runtime.ErrUnavailable)
-	if err := cmp.Or(pause(), d.process.ctx.Err()); err != nil || failsBefore {
-		return cmp.Or(err, unavailable)
-	}
-	if err := cmp.Or(effect(), pause()); err != nil || !failsAfter {
-		return err
-	}
-	return unavailable
-}
-
-// change is a call with an effect on an instance. A stop or removal counts as an action only if it does something.
-func (d faultyDriver) change(ctx context.Context, verb string, inst runtime.Instance, effect func(context.Context, runtime.Instance) error) error {
-	s := d.process.sim
-	return d.call(ctx, func() error {
-		if err := d.process.step(); err != nil {
-			return err
-		}
-		c, all := s.configOf(inst), s.instances(inst.Name)
-		active := slices.DeleteFunc(slices.Clone(all), func(other runtime.Instance) bool { return !plan.Active(other) })
-		itself := func(other runtime.Instance) bool { return other.ID == inst.ID }
-		if verb == "start" && slices.ContainsFunc(all, itself) {
-			if len(slices.DeleteFunc(active, itself)) > 0 {
-				s.Errorf("%s is started with %s while another instance of it runs", inst.Name, c)
-			}
-			if s.beforeActivate != nil {
-				s.beforeActivate(inst.Name, c)
-			}
-		}
-		if i := slices.IndexFunc(all, itself); verb == "stop" && i >= 0 && plan.Active(all[i]) && s.beforeStop != nil {
-			s.beforeStop(all[i])
-		}
-		err := effect(ctx, inst)
-		if verb == "start" || verb == "stop" && slices.ContainsFunc(active, itself) || verb == "remove" && len(all) == 1 {
-			action := fmt.Sprint(verb, " ", inst.Name, " ", c)
-			if err != nil {
-				action = "cannot " + action
-			}
-			s.locked(func() { s.actions = append(s.actions, action) })
-			s.note("  %s (%s, by %s)", action, inst.ID, d.process.config.Command)
-		}
-		return cmp.Or(err, d.process.step())
-	})
-}
-
-func (d faultyDriver) List(ctx context.Context, name string) (instances []runtime.Instance, err error) {
-	err = d.call(ctx, func() (err error) { instances, err = d.Driver.List(ctx, name); return err })
-	return instances, err
-}
-
-func (d faultyDriver) Stage(ctx context.Context, rev runtime.Revision) (inst runtime.Instance, err error) {
-	s := d.process.sim
-	s.locked(func() { s.configs[rev.Hash] = configOf(rev) })
-	err = d.call(ctx, func() (err error) {
-		if err = d.process.step(); err == nil {
-			inst, err = d.Driver.Stage(ctx, rev)
-		}
-		return cmp.Or(err, d.process.step())
-	})
-	return inst, err
-}
-
-func (d faultyDriver) Activate(ctx context.Context, inst runtime.Instance) error {
-	err := d.change(ctx, "start", inst, d.Driver.Activate)
-	if err != nil && d.process.ctx.Err() != nil {
-		return fmt.Errorf("%w: %w", runtime.ErrUnavailable, err)
-	}
-	return err
-}
-
-func (d faultyDriver) Stop(ctx context.Context, inst runtime.Instance) error {
-	hangs := false
-	if d.process.sim.locked(func() { hangs = d.process.sim.trouble.hungStop == inst.Name }); hangs {
-		<-ctx.Done()
-		return ctx.Err()
-	}
-	return d.change(ctx, "stop", inst, d.Driver.Stop)
-}
-
-func (d faultyDriver) Remove(ctx context.Context, inst runtime.Instance) error {
-	return d.change(ctx, "remove", inst, d.Driver.Remove)
-}
-
-func (d faultyDriver) Check(ctx context.Context, rev runtime.Revision, command []string, limit time.Duration) (result runtime.Result, err error) {
-	err = d.call(ctx, func() (err error) { result, err = d.Driver.Check(ctx, rev, command, limit); return err })
-	return result, err
-}
-
-func (d faultyDriver) Exec(ctx context.Context, inst runtime.Instance, command []string) (result runtime.Result, err error) {
-	err = d.call(ctx, func() (err error) { result, err = d.Driver.Exec(ctx, inst, command); return err })
-	return result, err
-}
-
-func (d faultyDriver) Logs(ctx context.Context, inst runtime.Instance, opts runtime.LogOptions, w io.Writer) error {
-	return d.call(ctx, func() error { return d.Driver.Logs(ctx, inst, opts, w) })
-}
-
-func (d faultyDriver) Watch(ctx context.Context, changed func(name string)) error {
-	return d.Driver.Watch(ctx, func(name string) { d.process.sim.deliver(engineEvents, func() { changed(name) }) })
 }

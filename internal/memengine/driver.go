@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -17,7 +19,7 @@ import (
 var errNoInstance = errors.New("no such instance")
 
 // Driver is one site's access to an Engine. Beside runtime.Driver it is a Resolver, Fetcher, Checker,
-// Executor, Logger, Watcher, Purger, StorageLister and Retainer.
+// Executor, Logger, Watcher, Purger, StorageLister, Retainer, Reloader, Overlapper and FileReader.
 type Driver struct {
 	engine *Engine
 	site   string
@@ -63,13 +65,21 @@ func (d *Driver) Stage(_ context.Context, rev runtime.Revision) (runtime.Instanc
 	e.serial++
 	inst := &instance{site: d.site, revision: rev, grew: make(chan struct{})}
 	inst.Tag, inst.Kind, inst.ID = rev.Tag, e.kind, fmt.Sprint(e.kind, "-", e.serial)
+	if rev.Reloadable {
+		inst.Reloadable, inst.Dir = true, rev.Dir
+	}
 	e.instances = append(e.instances, inst)
 	e.setState(inst, runtime.Created)
 	return inst.Instance, nil
 }
 
-// Activate refuses an instance whose port another one has.
+// Activate implements runtime.Driver.
 func (d *Driver) Activate(_ context.Context, target runtime.Instance) error {
+	return d.activate(target, false)
+}
+
+// activate refuses an instance whose port another one has.
+func (d *Driver) activate(target runtime.Instance, beside bool) error {
 	e, inst := d.engine, d.own(target.ID)
 	if inst == nil {
 		return errNoInstance
@@ -83,6 +93,11 @@ func (d *Driver) Activate(_ context.Context, target runtime.Instance) error {
 				return fmt.Errorf("%s is in use", claim)
 			}
 		}
+	}
+	if !beside {
+		e.named[owner{d.site, inst.Name}] = inst.ID
+	} else if !inst.revision.Beside {
+		return errors.New("it was not staged to run beside another")
 	}
 	e.start(inst)
 	return nil
@@ -186,21 +201,32 @@ func (d *Driver) Storage(_ context.Context, rev runtime.Revision) ([]runtime.Sto
 func (d *Driver) Check(ctx context.Context, rev runtime.Revision, command []string, limit time.Duration) (runtime.Result, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, runtime.ErrOverdue)
 	defer cancel()
-	return d.run(ctx, Process{Revision: rev, Command: command})
+	return d.run(ctx, Process{Revision: rev, Command: command, mounts: mounts{files: rev.Files}})
 }
 
 // Exec implements runtime.Executor.
 func (d *Driver) Exec(ctx context.Context, target runtime.Instance, command []string) (runtime.Result, error) {
 	var process Process
-	if d.own(target.ID) != nil {
-		d.engine.ifRunning(target.ID, func(inst *instance) {
-			process = Process{Revision: inst.revision, Command: command, Volume: d.engine.volume(inst)}
-		})
-	}
-	if process.Command == nil {
-		return runtime.Result{}, errors.New("it is not running")
+	if err := d.ifRunning(target, func(inst *instance) error { process = d.engine.process(inst, command); return nil }); err != nil {
+		return runtime.Result{}, err
 	}
 	return d.run(ctx, process)
+}
+
+// ReadFileEnd asks the program for the file, with the command "cat PATH". If that fails, there is none.
+func (d *Driver) ReadFileEnd(ctx context.Context, target runtime.Instance, path string, limit int) ([]byte, int64, error) {
+	inst := d.own(target.ID)
+	if inst == nil {
+		return nil, 0, errNoInstance
+	}
+	d.engine.mu.Lock()
+	process := d.engine.process(inst, []string{"cat", path})
+	d.engine.mu.Unlock()
+	var content bytes.Buffer
+	if process.Output = &content; d.engine.program(ctx, process) != 0 {
+		return nil, 0, fmt.Errorf("%s: %w", path, fs.ErrNotExist)
+	}
+	return content.Bytes()[max(0, content.Len()-limit):], int64(content.Len()), nil
 }
 
 func (d *Driver) run(ctx context.Context, process Process) (runtime.Result, error) {
@@ -217,10 +243,11 @@ func (d *Driver) Logs(ctx context.Context, target runtime.Instance, opts runtime
 	if inst == nil {
 		return errNoInstance
 	}
-	for next, first := 0, true; ; first = false {
+	next, _ := strconv.Atoi(opts.After) // 0 for none
+	for first := true; ; first = false {
 		d.engine.mu.Lock()
 		if first && opts.ThisStart {
-			next = inst.thisStart
+			next = max(next, inst.thisStart)
 		}
 		unread, grew, removed := inst.log[next:], inst.grew, inst.removed
 		next = len(inst.log)

@@ -23,11 +23,15 @@ type Program func(ctx context.Context, p Process) int
 type Process struct {
 	runtime.Revision
 	Site string
-	// Command is nil for the main process.
+	// Instance is the ID of the one that it runs in. A check has none.
+	Instance string
+	// Command is nil for the main process, which alone gets Signals.
 	Command []string
+	Signals <-chan string
 	// Volume names the workload's lasting storage until that is purged. A check has none.
 	Volume string
 	Output io.Writer
+	mounts mounts
 }
 
 // restartDelay is the pause before a crashed instance runs again. It begins anew after a run of goodRun.
@@ -44,6 +48,8 @@ type Engine struct {
 	serial    int
 	instances []*instance
 	volumes   map[owner]string
+	// named has the ID of the instance that others find by a workload's name.
+	named map[owner]string
 	// images and registry map names to IDs: those on the host, and those that can be pulled.
 	images, registry map[string]string
 	// pulled has the IDs of all images on the host, and retained those that a workload keeps from a prune.
@@ -64,6 +70,9 @@ type instance struct {
 	// grew is closed, and made anew, when the log grows or the instance is removed.
 	grew    chan struct{}
 	removed bool
+	// mounts and signals are those of the present run.
+	mounts  mounts
+	signals chan string
 	// stop ends all runs and kill the present one. ended is closed after the last.
 	stop, kill context.CancelFunc
 	ended      chan struct{}
@@ -78,7 +87,7 @@ type watcher struct {
 // New returns an engine for containers or for processes.
 func New(kind spec.Kind, program Program) *Engine {
 	return &Engine{
-		kind: kind, program: program, volumes: map[owner]string{},
+		kind: kind, program: program, volumes: map[owner]string{}, named: map[owner]string{},
 		images: map[string]string{}, registry: map[string]string{}, watchers: map[*watcher]bool{},
 		pulled: map[string]bool{}, retained: map[owner][]string{},
 	}
@@ -112,6 +121,14 @@ func (e *Engine) SetOperation(id, name string) {
 	if inst := e.find(id); inst != nil {
 		inst.Operation = name
 	}
+}
+
+// SetHealth gives the verdict of a running instance's health check, which lasts until its next start.
+func (e *Engine) SetHealth(id string, health runtime.Health, output string) {
+	e.ifRunning(id, func(inst *instance) {
+		inst.Health, inst.HealthOutput = health, output
+		e.notify(inst)
+	})
 }
 
 // Unmount takes a workload's volume away. It returns what brings it back, in place of any that was made meanwhile.
@@ -207,7 +224,7 @@ func (inst *instance) restarts() bool {
 	return inst.revision.Definition.(*spec.Process).Restart != "no"
 }
 
-// find, setState, notify, volume and start need the mutex.
+// find, setState, notify, volume, process and start need the mutex.
 func (e *Engine) find(id string) *instance {
 	if i := slices.IndexFunc(e.instances, func(inst *instance) bool { return inst.ID == id }); i >= 0 {
 		return e.instances[i]
@@ -241,18 +258,25 @@ func (e *Engine) volume(inst *instance) string {
 	return e.volumes[key]
 }
 
+func (e *Engine) process(inst *instance, command []string) Process {
+	return Process{Revision: inst.revision, Site: inst.site, Instance: inst.ID, Command: command, Volume: e.volume(inst), mounts: inst.mounts}
+}
+
 // start runs the instance, and again after each exit if its policy says so.
 func (e *Engine) start(inst *instance) {
 	all, stop := context.WithCancel(context.Background())
 	ended := make(chan struct{})
 	inst.stop, inst.ended, inst.Restarts, inst.ExitCode = stop, ended, 0, 0
+	process := e.process(inst, nil)
+	process.Output = logWriter{e, inst}
 	begin := func() context.Context {
 		run, kill := context.WithCancel(all)
 		inst.kill, inst.StartedAt, inst.thisStart = kill, time.Now().UTC(), len(inst.log)
+		inst.mounts, inst.signals, inst.Health, inst.HealthOutput = mount(inst.revision), make(chan string, 1), "", ""
+		process.Revision, process.mounts, process.Signals = inst.revision, inst.mounts, inst.signals
 		e.setState(inst, runtime.Running)
 		return run
 	}
-	process := Process{Revision: inst.revision, Site: inst.site, Volume: e.volume(inst), Output: logWriter{e, inst}}
 	go func(run context.Context) {
 		defer close(ended)
 		for crashes := 0; ; crashes++ {
@@ -262,6 +286,7 @@ func (e *Engine) start(inst *instance) {
 			}
 			e.mu.Lock()
 			inst.kill()
+			inst.mounts.close()
 			if all.Err() == nil && !inst.restarts() {
 				inst.ExitCode = code
 				e.setState(inst, runtime.Exited)
