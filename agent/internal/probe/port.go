@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"iter"
 	"net"
-	"net/http"
 	"net/netip"
 	"os"
 	"slices"
@@ -21,13 +20,6 @@ import (
 // proxyHangUp is how long a port proxy gets to hang up when nothing listens behind it.
 const proxyHangUp = 100 * time.Millisecond
 
-// direct never goes through $HTTP_PROXY, reuses no connection and follows no redirect: any of
-// them could be answered by something other than the instance.
-var direct = &http.Client{
-	Transport:     &http.Transport{DisableKeepAlives: true},
-	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-}
-
 func (w *wait) tryPort(ctx context.Context) error {
 	ready := w.Rules.Ready
 	host, err := w.host(ctx)
@@ -36,7 +28,7 @@ func (w *wait) tryPort(ctx context.Context) error {
 	}
 	address := net.JoinHostPort(host, strconv.Itoa(ready.Port))
 	if ready.Path != "" {
-		if err := get(ctx, "http://"+address+ready.Path); err != nil {
+		if err := get(ctx, address, ready); err != nil {
 			return fmt.Errorf("GET %s on %s; last answer: %w", ready.Path, address, err)
 		}
 	} else if err := connect(ctx, address, ready.Host != "" && !w.Instance.SharesNetwork); err != nil {
@@ -118,22 +110,6 @@ func connect(ctx context.Context, address string, proxied bool) error {
 	}
 	if _, err := conn.Read(make([]byte, 1)); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
 		return errors.New("the connection was closed at once, as by a port proxy with nothing behind it")
-	}
-	return nil
-}
-
-func get(ctx context.Context, url string) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return err
-	}
-	response, err := direct.Do(request)
-	if err != nil {
-		return cause(err)
-	}
-	defer response.Body.Close()
-	if response.StatusCode >= http.StatusBadRequest {
-		return errors.New("HTTP " + response.Status)
 	}
 	return nil
 }
