@@ -1,5 +1,5 @@
 // Package contract is the test suite that every driver passes. It checks what the comments in
-// package runtime promise, and asks for Exec and Check only where the driver has them.
+// package runtime promise, and asks for Exec, Check, reloads and the like only where the driver has them.
 package contract
 
 import (
@@ -48,6 +48,9 @@ func Run(t *testing.T, h Harness) {
 	driver := h.NewDriver(t, runtime.Site{})
 	_, executes := driver.(runtime.Executor)
 	_, checks := driver.(runtime.Checker)
+	_, reloads := driver.(runtime.Reloader)
+	_, overlaps := driver.(runtime.Overlapper)
+	_, readsFiles := driver.(runtime.FileReader)
 	for _, test := range []struct {
 		name    string
 		run     func(*fixture)
@@ -78,6 +81,14 @@ func Run(t *testing.T, h Harness) {
 		{"Check sees new files and changes nothing", checkChangesNothing, checks},
 		{"Check ends at its limit", checkEndsAtItsLimit, checks},
 		{"Check ends with the context", checkEndsWithContext, checks},
+		{"Rewrite reaches the running instance", rewriteReachesTheRunningInstance, reloads},
+		{"Rewrite outlasts a restart", rewriteOutlastsARestart, reloads},
+		{"Rewrite outlasts the state folder", rewriteOutlastsState, reloads},
+		{"Signal leaves the restart policy alone", signalKeepsTheRestartPolicy, reloads},
+		{"logs can be limited to what follows LogEnd", logsAfterTheirEnd, reloads},
+		{"a second instance runs beside the first and takes over", secondInstanceTakesOver, overlaps},
+		{"the first instance can be promoted again", firstInstanceTakesItsNameBack, overlaps},
+		{"the end of a file is read in any state", fileEndIsRead, readsFiles},
 	} {
 		if test.applies {
 			h.run(t, test.name, test.run)

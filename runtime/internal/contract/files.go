@@ -1,9 +1,12 @@
 package contract
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"path"
 	"slices"
+	"strings"
 
 	"refit/runtime"
 	"refit/spec"
@@ -21,6 +24,29 @@ func filesAreDelivered(f *fixture) {
 	private.Mode = 0o600
 	inst = f.replace(inst, f.revision("web", show, private, folder, f.file("conf.d/b", "B")))
 	f.awaitOutput(inst, "[two 600 B]")
+}
+
+func fileEndIsRead(f *fixture) {
+	reader := optional[runtime.FileReader](f)
+	inst := f.start("web", serving(fmt.Sprintf(`printf 0123456789 > "%[1]s/log"; echo "<<%[1]s>>"`, f.harness.DataDir)))
+	f.awaitOutput(inst, ">>")
+	_, dir, _ := strings.Cut(f.logs(inst, runtime.LogOptions{}), "<<")
+	dir, _, _ = strings.Cut(dir, ">>")
+	for range 2 { // running, and then stopped
+		inst = f.observe(inst)
+		for limit, want := range map[int]string{0: "", 4: "6789", 100: "0123456789"} {
+			if end, size, err := reader.ReadFileEnd(f.ctx(), inst, dir+"/log", limit); string(end) != want || size != 10 || err != nil {
+				f.Errorf("while it is %s, got %q of %d bytes and the error %v, want %q of 10", inst.State, end, size, err, want)
+			}
+		}
+		if _, _, err := reader.ReadFileEnd(f.ctx(), inst, dir+"/missing", 4); !errors.Is(err, fs.ErrNotExist) {
+			f.Errorf("while it is %s, a missing file gave the error %v", inst.State, err)
+		}
+		if end, _, err := reader.ReadFileEnd(f.ctx(), inst, dir, 4); err == nil {
+			f.Errorf("while it is %s, a folder was read as %q", inst.State, end)
+		}
+		f.must(f.driver.Stop(f.ctx(), inst))
+	}
 }
 
 // visiting adds the word to a file in the workload's data, and prints all that are there.

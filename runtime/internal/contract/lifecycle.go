@@ -202,14 +202,20 @@ func newDriverSeesInstances(f *fixture) {
 	f.expectListed("", staged)
 }
 
-func instancesOutlastState(f *fixture) {
-	inst := f.running("web")
+// loseState deletes the state folder, and goes on with a new driver.
+func (f *fixture) loseState() {
+	f.Helper()
 	// An engine may be writing in the folder while it is deleted.
 	f.await("the state folder to go", func() (bool, string) {
-		err := os.RemoveAll(f.site.StateDir)
+		err := errors.Join(os.RemoveAll(f.site.StateDir), os.RemoveAll(f.instancesDir()))
 		return err == nil, fmt.Sprint(err)
 	})
 	f.driver = f.harness.NewDriver(f.T, f.site)
+}
+
+func instancesOutlastState(f *fixture) {
+	inst := f.running("web")
+	f.loseState()
 	f.expectListed("", inst)
 	f.expectUndisturbed(inst)
 	f.expectListed("", f.replace(inst, f.revision("web", serving("echo next"))))

@@ -37,7 +37,7 @@ func logsOfThisStart(f *fixture) {
 
 func logsAreFollowed(f *fixture) {
 	inst := f.start("web", f.visiting("x"))
-	out, ended := f.follow(f.ctx(), inst)
+	out, ended := f.follow(f.ctx(), inst, runtime.LogOptions{})
 	f.awaitText(out, "[x]")
 	f.restart(inst)
 	f.awaitText(out, "[xx]")
@@ -51,15 +51,16 @@ func logsAreFollowed(f *fixture) {
 func followEndsWithContext(f *fixture) {
 	ctx, cancel := context.WithCancel(f.ctx())
 	defer cancel()
-	out, ended := f.follow(ctx, f.start("web", serving("echo hello")))
+	out, ended := f.follow(ctx, f.start("web", serving("echo hello")), runtime.LogOptions{})
 	f.awaitText(out, "hello")
 	cancel()
 	f.awaitCancelled(ended)
 }
 
-func (f *fixture) follow(ctx context.Context, inst runtime.Instance) (*lab.Transcript, <-chan error) {
+func (f *fixture) follow(ctx context.Context, inst runtime.Instance, opts runtime.LogOptions) (*lab.Transcript, <-chan error) {
+	opts.Follow = true
 	logger, out, ended := optional[runtime.Logger](f), &lab.Transcript{}, make(chan error, 1)
-	go func() { ended <- logger.Logs(ctx, inst, runtime.LogOptions{Follow: true}, out) }()
+	go func() { ended <- logger.Logs(ctx, inst, opts, out) }()
 	return out, ended
 }
 

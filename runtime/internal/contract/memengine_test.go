@@ -8,6 +8,8 @@ import (
 	"syscall"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"refit/internal/memengine"
 	"refit/runtime"
 	"refit/runtime/internal/contract"
@@ -29,8 +31,19 @@ func TestTheEngineInMemory(t *testing.T) {
 		shell.Dir, shell.Env, shell.Stdout, shell.Stderr = p.Dir, append(os.Environ(), "DATA="+data), p.Output, p.Output
 		shell.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 		shell.Cancel = func() error { return syscall.Kill(-shell.Process.Pid, syscall.SIGKILL) }
-		_ = shell.Run() // the exit code says how it went
-		return shell.ProcessState.ExitCode()
+		if shell.Start() != nil {
+			return 127
+		}
+		ended := make(chan error)
+		go func() { ended <- shell.Wait() }()
+		for {
+			select {
+			case name := <-p.Signals:
+				_ = shell.Process.Signal(unix.SignalNum(name)) // it may just have ended
+			case <-ended: // the exit code says how it went
+				return shell.ProcessState.ExitCode()
+			}
+		}
 	})
 	contract.Run(t, contract.Harness{
 		NewDriver: func(_ *testing.T, site runtime.Site) runtime.Driver { return engine.Driver(site) },
