@@ -112,6 +112,7 @@ func (e *engine) mayHaveDrifted(c container.Summary) bool {
 	}
 	mode := container.NetworkMode(c.HostConfig.NetworkMode)
 	for name, want := range wantedNetworks(c.Labels, mode) {
+		want.IPv4 = cmp.Or(want.IPv4, c.Labels[labelAddress+name])
 		// `docker network connect` leaves an IPAMConfig even where it is given no address.
 		settings := endpointOn(name, c.NetworkSettings.Networks)
 		if settings == nil || (settings.IPAMConfig == nil) != (want.IPv4+want.IPv6 == "") ||

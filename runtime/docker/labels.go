@@ -31,6 +31,7 @@ const (
 	labelRestart   = "refit.restart"   // the policy that Activate restores
 	labelShares    = "refit.shares"    // whether it joins another container's namespace
 	labelNetworks  = "refit.networks"  // its aliases and fixed addresses on each network
+	labelAddress   = "refit.address."  // and a network's name: the address that it keeps there
 	labelSettings  = "refit.settings"  // on a network or volume: a digest of how it was made
 
 	format = "1"
@@ -78,11 +79,11 @@ func readTag(labels map[string]string) runtime.Tag {
 }
 
 // owns reports whether the container is the site's. It checks the name too, since containers inherit labels
-// from committed images.
+// from committed images. The case does not count, as Promote passes through a name in another case.
 func (e *engine) owns(name string, labels map[string]string) bool {
 	name, realName := strings.TrimPrefix(name, "/"), labels[labelContainer]
 	return labels[labelSite] == e.site.Name && realName != "" &&
-		(name == realName || strings.HasPrefix(name, realName+markSpare) || isScratch(name, labels))
+		(strings.EqualFold(name, realName) || strings.HasPrefix(name, realName+markSpare) || isScratch(name, labels))
 }
 
 func (e *engine) ownsListed(c container.Summary) bool {
