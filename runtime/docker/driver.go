@@ -46,6 +46,7 @@ type engine struct {
 	name     dockerclient.Engine
 	site     runtime.Site
 	confined atomic.Pointer[confinement]
+	folders  atomic.Pointer[[2]string] // what stands before and after the ID in the path of a container's folder
 	noted    sync.Once
 	*memory
 }
