@@ -18,8 +18,9 @@ func TestContract(t *testing.T) {
 }
 
 func TestContractOnPodman(t *testing.T) {
-	t.Parallel()
-	runContract(t, lab.NewPodmanHost(t).PodmanHost())
+	if inPodmanHost(t) {
+		runContract(t, podmanSocket)
+	}
 }
 
 func runContract(t *testing.T, address string) {

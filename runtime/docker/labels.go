@@ -31,6 +31,7 @@ const (
 	labelRestart   = "refit.restart"   // the policy that Activate restores
 	labelShares    = "refit.shares"    // whether it joins another container's namespace
 	labelNetworks  = "refit.networks"  // its aliases and fixed addresses on each network
+	labelReload    = "refit.reload"    // only on a container that can be reloaded
 	labelAddress   = "refit.address."  // and a network's name: the address that it keeps there
 	labelSettings  = "refit.settings"  // on a network or volume: a digest of how it was made
 
@@ -56,7 +57,7 @@ func (e *engine) realName(workload string, c *spec.Container) string {
 // container of ours would lend its own.
 func (e *engine) labels(s *resolvedSpec) map[string]string {
 	tag, c := s.rev.Tag, &s.Container
-	return merged(c.Labels, map[string]string{
+	labels := merged(c.Labels, map[string]string{
 		labelSite:      e.site.Name,
 		labelName:      tag.Name,
 		labelHash:      tag.Hash,
@@ -68,6 +69,25 @@ func (e *engine) labels(s *resolvedSpec) map[string]string {
 		labelNetworks:  s.networksLabel(),
 		labelShares:    strconv.FormatBool(len(namespaceOwners(c.NetworkMode, c.PID, c.IPC)) > 0),
 	})
+	if s.rev.Reloadable {
+		labels[labelReload] = toJSON(reloadLabel{Dir: s.rev.Dir, Image: tag.Facts[runtime.FactImage]})
+	}
+	return labels
+}
+
+// reloadLabel is left off other containers, so it names its image: one that only inherits it runs another.
+type reloadLabel struct {
+	Dir   string `json:"dir"`
+	Image string `json:"image"`
+}
+
+// reloadDir is the folder that a reloadable container's files are mounted from. It is empty for any other.
+func reloadDir(labels map[string]string) string {
+	var label reloadLabel
+	if text := labels[labelReload]; text == "" || json.Unmarshal([]byte(text), &label) != nil || label.Image != readTag(labels).Facts[runtime.FactImage] {
+		return ""
+	}
+	return label.Dir
 }
 
 func readTag(labels map[string]string) runtime.Tag {

@@ -60,6 +60,11 @@ func (e *engine) list(ctx context.Context, name string) ([]runtime.Instance, err
 	}
 	e.forgetOthers(name, listed)
 	for i, inst := range instances {
+		if inst.Reloadable {
+			if err := e.addReloadedTag(ctx, &instances[i]); err != nil {
+				return nil, cmp.Or(e.tooLate(ctx, "about the container of "+inst.Name), err)
+			}
+		}
 		// A rootless engine's networks are out of the host's reach. Root seldom uses one, and is spared the question.
 		if len(inst.Addresses) > 0 && os.Geteuid() != 0 && e.confinement(ctx).rootless {
 			instances[i].Addresses = nil
@@ -129,7 +134,9 @@ func fromSummary(c container.Summary) runtime.Instance {
 		State:         runtime.Running,
 		Scratch:       isListedScratch(c),
 		SharesNetwork: sharesNetwork(container.NetworkMode(c.HostConfig.NetworkMode)),
+		Dir:           reloadDir(c.Labels),
 	}
+	inst.Reloadable = inst.Dir != ""
 	for _, health := range []runtime.Health{runtime.HealthStarting, runtime.Healthy, runtime.Unhealthy} {
 		if strings.HasSuffix(c.Status, string(health)+")") {
 			inst.Health = health // "unhealthy" ends in "healthy", so it comes last

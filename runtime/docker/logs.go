@@ -30,6 +30,9 @@ func (d *driver) Logs(ctx context.Context, inst runtime.Instance, opts runtime.L
 		if opts.ThisStart {
 			out.since = justBefore(inst.StartedAt, c)
 		}
+		if end := parseTime(opts.After); end.After(out.since) {
+			out.since = end
+		}
 		for {
 			if err := e.copyLogs(ctx, c, opts, out); err != nil && opts.Follow && e.isGone(ctx, c.ID) {
 				return nil

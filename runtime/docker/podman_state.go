@@ -40,6 +40,7 @@ type libpodContainer struct {
 		StoppedByUser         bool // never set by Podman 4.3
 	}
 	RestartCount int
+	StaticDir    string
 	HostConfig   struct{ RestartPolicy container.RestartPolicy }
 }
 
