@@ -27,10 +27,13 @@ var _ interface {
 	runtime.Watcher
 	runtime.Purger
 	runtime.StorageLister
+	runtime.Reloader
+	runtime.Overlapper
+	runtime.FileReader
 } = (*driver)(nil)
 
 // New returns the driver for a site's processes. It is also a Checker, Executor, Logger, Watcher,
-// Purger and StorageLister. The program must have called Supervise.
+// Purger, StorageLister, Reloader, Overlapper and FileReader. The program must have called Supervise.
 func New(site runtime.Site) runtime.Driver {
 	dir, err := filepath.Abs(site.StateDir)
 	if err != nil {
@@ -63,7 +66,7 @@ func newRecord(rev runtime.Revision) (record, error) {
 	}
 	dir, dirErr := filepath.Abs(rev.Dir)
 	_, policyErr := parsePolicy(process.Lifecycle)
-	rec := record{Version: formatVersion, ID: newID(rev.Name), Tag: rev.Tag, Process: *process, Dir: dir, State: runtime.Created}
+	rec := record{Version: formatVersion, ID: newID(rev.Name), Tag: rev.Tag, Process: *process, Dir: dir, Reloadable: rev.Reloadable, State: runtime.Created}
 	return rec, errors.Join(checkFileName(rev.Name), dirErr, policyErr)
 }
 
@@ -77,6 +80,20 @@ func (d *driver) Activate(ctx context.Context, inst runtime.Instance) error {
 	}
 	return d.launch(ctx, rec)
 }
+
+func (d *driver) ActivateBeside(ctx context.Context, inst runtime.Instance) error {
+	if err := d.Stop(ctx, inst); err != nil { // An instance has one supervisor, also if this is repeated.
+		return err
+	}
+	rec, err := d.find(ctx, inst.ID)
+	if err != nil {
+		return err
+	}
+	return d.launch(ctx, rec)
+}
+
+// Promote has nothing to do, as nobody finds a process by its name.
+func (*driver) Promote(context.Context, runtime.Instance) error { return nil }
 
 // launch starts a supervisor and waits for it to start the command.
 func (d *driver) launch(ctx context.Context, rec record) error {

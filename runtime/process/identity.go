@@ -82,17 +82,23 @@ func (p identity) frozen() bool {
 // signal sends the signals to this process, and never to another with its pid. Callers learn the outcome by
 // watching for its effect.
 func (p identity) signal(signals ...syscall.Signal) {
+	for _, sig := range signals {
+		_ = p.send(sig)
+	}
+}
+
+// send is signal for a caller that needs to know whether it was sent.
+func (p identity) send(sig syscall.Signal) error {
 	// The handle holds a pidfd, so the pid cannot change hands between the check and the signal.
 	handle, err := os.FindProcess(p.PID)
 	if err != nil {
-		return
+		return err
 	}
-	if p.alive() {
-		for _, sig := range signals {
-			_ = handle.Signal(sig)
-		}
+	defer func() { _ = handle.Release() }()
+	if !p.alive() {
+		return os.ErrProcessDone
 	}
-	_ = handle.Release()
+	return handle.Signal(sig)
 }
 
 // awaitExit waits for the process to end. It returns an error only when the context ends first.

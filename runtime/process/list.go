@@ -20,7 +20,7 @@ const supervisorTimeout = 10 * time.Second
 
 func (d *driver) List(ctx context.Context, name string) ([]runtime.Instance, error) {
 	if name != "" {
-		// A workload has one supervisor at most, so the common poll need not search for more.
+		// Records are lost and restored together, so with one supervisor known, the common poll need not search for more.
 		if instances, err := d.recorded(name); err != nil || slices.ContainsFunc(instances, supervised) {
 			return instances, err
 		}
@@ -92,6 +92,9 @@ func (r record) instance() runtime.Instance {
 		Tag: r.Tag, Kind: spec.KindProcess, ID: r.ID, SharesNetwork: true,
 		State: r.State, Restarts: r.Restarts, ExitCode: r.ExitCode,
 	}
+	if r.Reloadable {
+		inst.Reloadable, inst.Dir = true, r.Dir
+	}
 	if len(r.Starts) > 0 {
 		inst.StartedAt = r.Starts[len(r.Starts)-1].At
 	}
@@ -111,6 +114,15 @@ func (d *driver) find(ctx context.Context, id string) (record, error) {
 		return record{}, fmt.Errorf("find process %s: %w", id, err)
 	}
 	return rec, nil
+}
+
+// running is find for an instance whose command must be running.
+func (d *driver) running(ctx context.Context, inst runtime.Instance) (record, error) {
+	rec, err := d.find(ctx, inst.ID)
+	if err == nil && (rec.State != runtime.Running || !rec.Supervisor.alive()) {
+		err = fmt.Errorf("process %s is not running", rec.Tag.Name)
+	}
+	return rec, err
 }
 
 // restoreRecords has each supervisor whose record is lost write it again.

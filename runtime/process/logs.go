@@ -5,11 +5,13 @@ package process
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"math"
 	"os"
 	"slices"
+	"strconv"
 	"time"
 
 	"refit/runtime"
@@ -25,6 +27,13 @@ func (d *driver) Logs(ctx context.Context, inst runtime.Instance, opts runtime.L
 	if opts.ThisStart {
 		reader.position = rec.logOffsetAt(inst.StartedAt)
 	}
+	if opts.After != "" {
+		after, err := strconv.ParseInt(opts.After, 10, 64)
+		if err != nil {
+			return fmt.Errorf("no place in a log: %w", err)
+		}
+		reader.position = max(reader.position, after)
+	}
 	if opts.Tail > 0 {
 		if err := reader.skipToLast(opts.Tail); err != nil {
 			return err
@@ -38,6 +47,21 @@ func (d *driver) Logs(ctx context.Context, inst runtime.Instance, opts runtime.L
 		removed := errors.Is(err, fs.ErrNotExist)
 		return removed, reader.copyTo(w)
 	})
+}
+
+// LogEnd returns an offset in the log.
+func (d *driver) LogEnd(_ context.Context, inst runtime.Instance) (string, error) {
+	dir := d.store.place(store.logDir, inst.ID)
+	offsets, err := segments(dir)
+	if len(offsets) == 0 {
+		return "0", err
+	}
+	end := offsets[len(offsets)-1]
+	info, err := os.Stat(segmentPath(dir, end))
+	if err != nil {
+		return "", err
+	}
+	return strconv.FormatInt(end+info.Size(), 10), nil
 }
 
 // logOffsetAt returns where the start at that time began to write. For no time, it is the latest.

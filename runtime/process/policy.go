@@ -11,9 +11,8 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"refit/internal/wait"
+	"refit/runtime/internal/signals"
 	"refit/spec"
 )
 
@@ -47,19 +46,10 @@ func parsePolicy(lifecycle spec.Lifecycle) (policy, error) {
 		return p, fmt.Errorf("unknown restart policy %q", lifecycle.Restart)
 	}
 	var err error
-	p.stopSignal, err = parseSignal(cmp.Or(lifecycle.StopSignal, "SIGTERM"))
-	return p, err
-}
-
-func parseSignal(name string) (syscall.Signal, error) {
-	const highestSignal = 64
-	if n, err := strconv.Atoi(name); err == nil && n > 0 && n <= highestSignal {
-		return syscall.Signal(n), nil
+	if p.stopSignal, err = signals.Parse(cmp.Or(lifecycle.StopSignal, "SIGTERM")); err != nil {
+		return p, fmt.Errorf("stop signal: %w", err)
 	}
-	if sig := unix.SignalNum("SIG" + strings.TrimPrefix(strings.ToUpper(name), "SIG")); sig != 0 {
-		return sig, nil
-	}
-	return 0, fmt.Errorf("unknown stop signal %q", name)
+	return p, nil
 }
 
 func (p policy) restartsAfter(exitCode, restarts int) bool {

@@ -30,12 +30,9 @@ func (d *driver) Check(ctx context.Context, rev runtime.Revision, command []stri
 }
 
 func (d *driver) Exec(ctx context.Context, inst runtime.Instance, command []string) (runtime.Result, error) {
-	rec, err := d.find(ctx, inst.ID)
+	rec, err := d.running(ctx, inst)
 	if err != nil {
 		return runtime.Result{}, err
-	}
-	if rec.State != runtime.Running || !rec.Supervisor.alive() {
-		return runtime.Result{}, fmt.Errorf("process %s is not running", rec.Tag.Name)
 	}
 	t := rec.task(d.store.dataDir(rec.Tag.Name))
 	t.Command = command

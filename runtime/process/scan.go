@@ -7,8 +7,10 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"maps"
 	"math/bits"
 	"os"
+	"slices"
 	"strconv"
 
 	"github.com/prometheus/procfs"
@@ -82,13 +84,23 @@ func (s store) scan(workload string) (scanResult, error) {
 	return found, nil
 }
 
-// orphans are the processes that a killed supervisor left. While the workload has a supervisor
-// there are none, as Activate ended them before starting it.
+// orphans are the processes that a killed supervisor left. Another instance of the workload may still have its own.
 func (r scanResult) orphans() []identity {
-	if len(r.supervisors) > 0 {
-		return nil
+	return slices.DeleteFunc(slices.Clone(r.others), r.isSupervised)
+}
+
+// isSupervised reports whether a process descends from one of the supervisors.
+func (r scanResult) isSupervised(process identity) bool {
+	supervisors := slices.Collect(maps.Values(r.supervisors))
+	for pid := process.PID; pid > 1 && len(supervisors) > 0; {
+		stat, alive := liveStat(pid)
+		// An ancestor that has just ended leaves it open, and in doubt nothing is killed.
+		if !alive || slices.Contains(supervisors, identityOf(stat)) {
+			return true
+		}
+		pid = stat.PPID
 	}
-	return r.others
+	return false
 }
 
 // supervisedBy returns the instance's ID if proc is one of this user's supervisors for this folder.

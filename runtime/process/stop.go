@@ -34,7 +34,7 @@ func (d *driver) Stop(ctx context.Context, inst runtime.Instance) error {
 	return d.endOrphans(ctx, workload, rec.Process.Lifecycle)
 }
 
-// endWorkload ends whatever is left of any of the workload's instances, so that two never run.
+// endWorkload ends whatever is left of any of the workload's instances, so that none runs beside the next.
 func (d *driver) endWorkload(ctx context.Context, rec record) error {
 	found, err := d.store.scan(rec.Tag.Name)
 	if err != nil {

@@ -33,12 +33,17 @@ type record struct {
 	Tag     runtime.Tag  `json:"tag"`
 	Process spec.Process `json:"process"`
 	Dir     string       `json:"dir"`
+	// Reloadable makes Dir a symlink, which each start resolves anew.
+	Reloadable bool `json:"reloadable,omitempty"`
 
 	// State is the supervisor's last word. A killed one leaves it at Running.
 	State      runtime.State `json:"state"`
 	Supervisor identity      `json:"supervisor,omitzero"`
 	Restarts   int           `json:"restarts,omitempty"`
 	ExitCode   int           `json:"exit_code,omitempty"`
+	// Main and, if it is reloadable, WorkDir are those of the latest start. Supervisors of earlier releases write neither.
+	Main    identity `json:"main,omitzero"`
+	WorkDir folder   `json:"work_dir,omitzero"`
 	// Starts are the latest few, oldest first.
 	Starts []start `json:"starts,omitempty"`
 }
@@ -88,6 +93,7 @@ func (s store) logsRoot() string               { return filepath.Join(s.dir, "lo
 func (s store) dataRoot() string               { return filepath.Join(s.dir, "data") }
 func (s store) scratchRoot() string            { return filepath.Join(s.dir, "scratch") }
 func (s store) recordPath(id string) string    { return filepath.Join(s.recordsDir(), id+".json") }
+func (s store) nextTagPath(id string) string   { return filepath.Join(s.recordsDir(), "."+id+".tag") }
 func (s store) removedPath(id string) string   { return filepath.Join(s.dir, "removed-"+id) }
 func (s store) logDir(id string) string        { return filepath.Join(s.logsRoot(), id) }
 func (s store) scratchDir(id string) string    { return filepath.Join(s.scratchRoot(), id) }

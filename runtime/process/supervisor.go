@@ -3,6 +3,7 @@
 package process
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -27,10 +28,11 @@ const keptStarts = 16
 
 // supervisor runs one instance, from Activate until it is stopped or has exited for good.
 type supervisor struct {
-	store  store
-	task   task
-	policy policy
-	log    *logWriter
+	store      store
+	task       task
+	policy     policy
+	reloadable bool
+	log        *logWriter
 	// answer tells the driver how the first start went. Later calls do nothing.
 	answer func(error)
 
@@ -63,11 +65,12 @@ func runSupervisor(stateDir string, control io.ReadWriter) int {
 	rec.Supervisor, _ = identify(os.Getpid())
 	rec.Restarts, rec.ExitCode = 0, 0
 	sup := &supervisor{
-		store: s, record: rec, policy: policy, answer: answerOnce(control),
+		store: s, record: rec, policy: policy, reloadable: rec.Reloadable, answer: answerOnce(control),
 		task: rec.task(s.dataDir(rec.Tag.Name)),
 		log:  openLog(s.logDirFor(rec.ID)),
 	}
-	go sup.restoreOnRequest()
+	onSignal(restoreSignal, sup.restore)
+	onSignal(retagSignal, func() { sup.retag(rec.ID) })
 	sup.run(stopping)
 	// Only the record says that a job has run, so a full disk is waited out.
 	_ = poll(stopping, func() (bool, error) { return sup.saved(), nil })
@@ -121,15 +124,21 @@ func (s *supervisor) runOnce(stopping context.Context, restarts int) (exitCode i
 	noteStart := func(r *record) {
 		r.Starts = append(r.Starts[max(0, len(r.Starts)+1-keptStarts):], this)
 	}
-	tree, drain, err := s.start()
+	t, workDir := s.task, folder{}
+	if s.reloadable {
+		workDir = resolveFolder(t.Dir)
+		t.Dir = cmp.Or(workDir.Path, t.Dir)
+	}
+	tree, drain, err := s.start(t)
 	if err != nil {
 		_, _ = fmt.Fprintln(s.log, "refit:", err)
 		s.amend(noteStart)
 		return cannotStart, false, err
 	}
+	main, _ := identify(tree.main)
 	s.update(func(r *record) {
 		noteStart(r)
-		r.State, r.Restarts = runtime.Running, restarts
+		r.State, r.Restarts, r.Main, r.WorkDir = runtime.Running, restarts, main, workDir
 	})
 	s.answer(nil)
 
@@ -142,13 +151,13 @@ func (s *supervisor) runOnce(stopping context.Context, restarts int) (exitCode i
 }
 
 // start connects a new process tree to the log. Call drain once the process tree has gone.
-func (s *supervisor) start() (tree *processTree, drain func(), err error) {
+func (s *supervisor) start(t task) (tree *processTree, drain func(), err error) {
 	reader, writer, err := os.Pipe()
 	if err != nil {
 		return nil, nil, err
 	}
 	defer writer.Close()
-	if tree, err = startTree(s.task, writer); err != nil {
+	if tree, err = startTree(t, writer); err != nil {
 		_ = reader.Close()
 		return nil, nil, err
 	}
@@ -183,14 +192,21 @@ func (s *supervisor) watchMain(stopping context.Context, tree *processTree) (sto
 	}
 }
 
-func (s *supervisor) restoreOnRequest() {
+// onSignal calls handle, in the background, for each such signal from now on.
+func onSignal(sig os.Signal, handle func()) {
 	requests := make(chan os.Signal, 1)
-	signal.Notify(requests, restoreSignal)
-	for range requests {
-		_ = statefile.MkdirAll(s.task.DataDir, 0o700) // If this fails, so does save, which is noticed.
-		s.log.restore()
-		s.save()
-	}
+	signal.Notify(requests, sig)
+	go func() {
+		for range requests {
+			handle()
+		}
+	}()
+}
+
+func (s *supervisor) restore() {
+	_ = statefile.MkdirAll(s.task.DataDir, 0o700) // If this fails, so does save, which is noticed.
+	s.log.restore()
+	s.save()
 }
 
 func (s *supervisor) amend(change func(*record)) {

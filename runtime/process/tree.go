@@ -131,14 +131,19 @@ func (tree *processTree) await(flag *bool, deadline <-chan time.Time) bool {
 	return true
 }
 
-func descendants() []procfs.ProcStat {
-	procs, _ := allProcs() // Callers go on until no child is left, so a miss is made up for.
+func childrenByParent() map[int][]procfs.ProcStat {
+	procs, _ := allProcs() // A caller that misses a process looks again, or reports that.
 	children := map[int][]procfs.ProcStat{}
 	for _, proc := range procs {
 		if stat, err := proc.Stat(); err == nil {
 			children[stat.PPID] = append(children[stat.PPID], stat)
 		}
 	}
+	return children
+}
+
+func descendants() []procfs.ProcStat {
+	children := childrenByParent()
 	found := children[os.Getpid()]
 	for i := 0; i < len(found); i++ {
 		found = append(found, children[found[i].PID]...)

@@ -1,0 +1,138 @@
+//go:build linux
+
+package process
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"syscall"
+
+	"github.com/prometheus/procfs"
+
+	"refit/runtime"
+	"refit/runtime/internal/engineerr"
+	"refit/runtime/internal/signals"
+)
+
+// retagSignal asks a supervisor to take the tag in its store's nextTagPath. Only those of reloadable instances get it.
+const retagSignal = syscall.SIGUSR2
+
+// Rewrite has only the tag to change, as the caller writes the files. It goes through the supervisor, which
+// writes the record from memory at each restart, and after that was lost.
+func (d *driver) Rewrite(ctx context.Context, inst runtime.Instance, rev runtime.Revision) error {
+	rec, err := d.running(ctx, inst)
+	switch {
+	case err != nil:
+		return err
+	case !rec.Reloadable:
+		return engineerr.Refused("it was started without reload")
+	case !rec.worksInOwnFolder():
+		return engineerr.Refused("its working folder is not the one that has its files now")
+	}
+	request, err := json.Marshal(rev.Tag)
+	var wanted runtime.Tag // as it reads back
+	if err = errors.Join(err, json.Unmarshal(request, &wanted)); err != nil {
+		return err
+	}
+	path, err := d.store.writeNextTag(rec.ID, request)
+	if err != nil {
+		return err
+	}
+	defer os.Remove(path) //nolint:errcheck // It is read only right after the next Rewrite has written it.
+	if err := rec.Supervisor.send(retagSignal); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, supervisorTimeout)
+	defer cancel()
+	err = poll(ctx, func() (bool, error) {
+		alive := rec.Supervisor.alive()
+		if now, err := d.store.read(rec.ID); err != nil || reflect.DeepEqual(now.Tag, wanted) {
+			return true, err
+		} else if !alive {
+			return false, os.ErrProcessDone
+		}
+		return false, nil
+	})
+	if err != nil {
+		return fmt.Errorf("wait for supervisor %d to record the new hash: %w", rec.Supervisor.PID, err)
+	}
+	return nil
+}
+
+// writeNextTag leaves a tag for an instance's supervisor, and returns where. It need not outlast a power cut.
+func (s store) writeNextTag(id string, tag []byte) (string, error) {
+	if s.fallbackDir != "" {
+		_ = os.Remove(s.fallback().nextTagPath(id)) // One that a killed refit left would be read first.
+	}
+	err := os.WriteFile(s.nextTagPath(id), tag, 0o600)
+	if err == nil || s.fallbackDir == "" {
+		return s.nextTagPath(id), err
+	}
+	path := s.fallback().nextTagPath(id)
+	return path, errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, tag, 0o600))
+}
+
+// retag is the supervisor's side of Rewrite, which notices if this fails.
+func (s *supervisor) retag(id string) {
+	var tag runtime.Tag
+	if content, err := os.ReadFile(s.store.place(store.nextTagPath, id)); err == nil && json.Unmarshal(content, &tag) == nil {
+		s.update(func(r *record) { r.Tag = tag })
+	}
+}
+
+// folder is where a run began. Its inode tells it from one that was made anew at the same path.
+type folder struct {
+	Path  string `json:"path"`
+	Inode uint64 `json:"inode"`
+}
+
+// resolveFolder follows the links in a path. It returns nothing if there is no such folder.
+func resolveFolder(path string) folder {
+	var stat syscall.Stat_t
+	path, err := filepath.EvalSymlinks(path)
+	if err != nil || syscall.Stat(path, &stat) != nil {
+		return folder{}
+	}
+	return folder{Path: path, Inode: stat.Ino}
+}
+
+// worksInOwnFolder reports whether this run began in the folder whose files are written in place. That lies beside
+// Dir, which leads elsewhere for the time of a reload.
+func (r record) worksInOwnFolder() bool {
+	return r.WorkDir == resolveFolder(r.WorkDir.Path) && filepath.Dir(r.WorkDir.Path) == resolveFolder(filepath.Dir(r.Dir)).Path
+}
+
+func (d *driver) Signal(ctx context.Context, inst runtime.Instance, name string) error {
+	signal, err := signals.Parse(name)
+	if err != nil {
+		return err
+	}
+	rec, err := d.running(ctx, inst)
+	if err != nil {
+		return err
+	}
+	if rec.Main == (identity{}) {
+		rec.Main = mainOf(rec.Supervisor)
+	}
+	if err := rec.Main.send(signal); err != nil {
+		return fmt.Errorf("send %s to process %s: %w", name, rec.Tag.Name, err)
+	}
+	return nil
+}
+
+// mainOf finds the main process of a supervisor from a release that did not record it. The supervisor's other
+// children are descendants of that process, so they are younger.
+func mainOf(supervisor identity) identity {
+	var oldest procfs.ProcStat
+	for _, stat := range childrenByParent()[supervisor.PID] {
+		if stat.Session == supervisor.PID && (oldest.PID == 0 || stat.Starttime < oldest.Starttime || stat.Starttime == oldest.Starttime && stat.PID < oldest.PID) {
+			oldest = stat
+		}
+	}
+	return identityOf(oldest)
+}
