@@ -61,9 +61,7 @@ func (e *engine) list(ctx context.Context, name string) ([]runtime.Instance, err
 	e.forgetOthers(name, listed)
 	for i, inst := range instances {
 		if inst.Reloadable {
-			if err := e.addReloadedTag(ctx, &instances[i]); err != nil {
-				return nil, cmp.Or(e.tooLate(ctx, "about the container of "+inst.Name), err)
-			}
+			e.addReloadedTag(ctx, &instances[i])
 		}
 		// A rootless engine's networks are out of the host's reach. Root seldom uses one, and is spared the question.
 		if len(inst.Addresses) > 0 && os.Geteuid() != 0 && e.confinement(ctx).rootless {

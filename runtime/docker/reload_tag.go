@@ -37,12 +37,13 @@ func (e *engine) writeReloadedTag(ctx context.Context, id string, tag runtime.Ta
 }
 
 // addReloadedTag gives a reloadable instance the tag of its latest reload, if it has had one.
-func (e *engine) addReloadedTag(ctx context.Context, inst *runtime.Instance) error {
+func (e *engine) addReloadedTag(ctx context.Context, inst *runtime.Instance) {
 	folder, err := e.containerFolder(ctx, inst.ID)
-	if cerrdefs.IsNotFound(err) || cerrdefs.IsPermissionDenied(err) {
-		return nil
-	} else if err != nil {
-		return err
+	if err != nil {
+		if !cerrdefs.IsPermissionDenied(err) { // behind a proxy that forbids the question, nothing has been reloaded
+			inst.State = runtime.Unknown
+		}
+		return
 	}
 	switch tag, err := statefile.Read[runtime.Tag](filepath.Join(folder, reloadedTagFile)); {
 	case errors.Is(err, fs.ErrPermission): // this user cannot have reloaded it either
@@ -51,7 +52,6 @@ func (e *engine) addReloadedTag(ctx context.Context, inst *runtime.Instance) err
 	case tag.Name != "":
 		inst.Tag = tag
 	}
-	return nil
 }
 
 // containerFolder is the folder that the engine keeps for a container, and deletes with it. It asks once for each connection.
@@ -70,6 +70,8 @@ func (e *engine) containerFolder(ctx context.Context, id string) (string, error)
 }
 
 func (e *engine) askForFolder(ctx context.Context, id string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
+	defer cancel()
 	if e.podman != nil {
 		c, err := e.podman.inspectLibpod(ctx, id)
 		return c.StaticDir, err

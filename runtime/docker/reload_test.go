@@ -1,13 +1,19 @@
 package docker_test
 
 import (
+	"encoding/json"
 	"errors"
 	"flag"
 	"maps"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/system"
 
 	"refit/internal/lab"
 	"refit/runtime"
@@ -159,10 +165,43 @@ func TestAnImageOfAReloadableContainerMakesNoneReloadable(t *testing.T) {
 	}
 }
 
+func TestTheEngineResolvesTheSymlinkAtEachStartUnderSELinuxToo(t *testing.T) {
+	s := newSite(t).saying(system.Info{SecurityOptions: []string{"name=selinux"}})
+	rev := s.reloadable(idle(), file("/app.conf", "one"))
+	inst := s.stage(rev)
+	s.equal(s.inspect(inst.ID, "{{.HostConfig.Binds}}"), "["+rev.Dir+"/app.conf:/app.conf:ro,z]")
+	s.must(os.Remove(rev.Dir))
+	s.must(os.Symlink(s.revision("web", idle(), file("/app.conf", "two")).Dir, rev.Dir))
+	s.must(s.Activate(t.Context(), inst))
+	s.equal(s.sh(inst, "cat /app.conf"), "two")
+}
+
+func TestAReloadableContainerIsUnknownWhileTheEngineDoesNotSayWhereItsNoteLies(t *testing.T) {
+	for status, want := range map[int]runtime.State{http.StatusInternalServerError: runtime.Unknown, http.StatusForbidden: runtime.Running} {
+		engine := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if w.Header().Set("Api-Version", "1.41"); strings.HasSuffix(r.URL.Path, "/info") {
+				w.WriteHeader(status)
+				return
+			}
+			_ = json.NewEncoder(w).Encode([]container.Summary{{
+				ID: "1", Names: []string{"/shop-web"}, State: "running", Status: "Up 2 hours",
+				Labels: map[string]string{
+					"refit.site": "shop", "refit.name": "web", "refit.container": "shop-web",
+					"refit.facts": `{"image":"sha256:ab"}`, "refit.reload": `{"dir":"/state/files","image":"sha256:ab"}`,
+				},
+			}})
+		}))
+		defer engine.Close()
+		got, err := docker.NewAt("tcp://"+engine.Listener.Addr().String(), runtime.Site{Name: "shop"}).List(t.Context(), "")
+		if err != nil || len(got) != 1 || got[0].State != want || got[0].Dir != "/state/files" {
+			t.Errorf("after the status %d, listed %+v with the error %v; want it %s", status, got, err, want)
+		}
+	}
+}
+
 func TestAReloadIsRefusedFromAnotherPIDNamespace_Long(t *testing.T) {
 	t.Parallel()
-	s := &site{T: t, name: lab.Site(t)}
-	s.fullDriver = docker.NewAt(lab.NewHost(t).DockerHost(), runtime.Site{Name: s.name, RunDir: t.TempDir()}).(fullDriver)
+	s := (&site{T: t, name: lab.Site(t)}).at(lab.NewHost(t).DockerHost())
 	rev := s.reloadable(idle())
 	inst := s.start(rev)
 	s.refusesRewrite(inst, rev, "PID namespace")
