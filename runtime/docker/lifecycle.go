@@ -36,6 +36,10 @@ func (e *engine) activate(ctx context.Context, id string) error {
 	if err := e.takeRealName(ctx, c); err != nil {
 		return err
 	}
+	return e.start(ctx, c)
+}
+
+func (e *engine) start(ctx context.Context, c container.InspectResponse) error {
 	if err := e.restoreRestartPolicy(ctx, c); err != nil {
 		return fmt.Errorf("restore the restart policy: %w", err)
 	}
@@ -73,13 +77,11 @@ func (e *engine) takeRealName(ctx context.Context, c container.InspectResponse) 
 	if err != nil {
 		return err
 	}
-	if holder != nil {
-		if holder.State.Running {
-			return fmt.Errorf("workload %s still runs as container %s", holder.Config.Labels[labelName], name)
-		}
-		if err := unlessGone(e.ContainerRename(ctx, holder.ID, temporaryName(name, markSpare))); err != nil {
-			return fmt.Errorf("move the old container aside: %w", err)
-		}
+	if holder != nil && holder.State.Running {
+		return fmt.Errorf("workload %s still runs as container %s", holder.Config.Labels[labelName], name)
+	}
+	if err := e.moveAside(ctx, holder); err != nil {
+		return err
 	}
 	if err := e.ContainerRename(ctx, c.ID, name); err != nil {
 		return fmt.Errorf("name the container: %w", err)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	cerrdefs "github.com/containerd/errdefs"
@@ -21,14 +22,15 @@ func (e *engine) defaultNetwork() []spec.Attachment {
 	return []spec.Attachment{{Network: spec.Network{Name: e.site.Name + "_default"}}}
 }
 
-// attachments lists the container's networks, with the workload's name as an alias on each.
+// attachments lists the container's networks, with the workload's name as an alias on each. A container that has
+// that very name gets no such alias, which would stay with it when the name moves.
 func (e *engine) attachments(workload string, c *spec.Container) []spec.Attachment {
 	all := slices.Clone(c.Networks)
 	if len(all) == 0 && c.NetworkMode == "" {
 		all = e.defaultNetwork()
 	}
 	for i, a := range all {
-		if !slices.Contains(a.Aliases, workload) && network.NetworkBridge != a.Network.Name {
+		if !slices.Contains(a.Aliases, workload) && network.NetworkBridge != a.Network.Name && !strings.EqualFold(c.ContainerName, workload) {
 			all[i].Aliases = append([]string{workload}, a.Aliases...)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync/atomic"
 
 	cerrdefs "github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/image"
@@ -24,6 +25,7 @@ const libpod = "/v4.0.0/libpod"
 type podman struct {
 	*client.Client
 	version string
+	dns     atomic.Pointer[dnsFiles]
 }
 
 // asPodman returns nil for another engine.

@@ -35,8 +35,13 @@ func (e *engine) stage(ctx context.Context, rev runtime.Revision) (runtime.Insta
 	if err != nil {
 		return runtime.Instance{}, err
 	}
-	if holder != nil {
+	if holder != nil || rev.Beside {
 		name = temporaryName(name, markSpare)
+	}
+	if rev.Beside && e.podman != nil {
+		if _, err := e.podman.dnsFiles(ctx); err != nil {
+			return runtime.Instance{}, err
+		}
 	}
 	if err := e.ensureNetworks(ctx, s.Networks); err != nil {
 		return runtime.Instance{}, err
