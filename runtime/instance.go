@@ -17,6 +17,8 @@ const (
 	FactImage = "image"
 	// FactVirtType is what a VM's virt_type resolves to.
 	FactVirtType = "virt_type"
+	// FactWatch starts the name of the digest of a watched path.
+	FactWatch = "watch:"
 )
 
 // Tag is stored on the engine's object and read back unchanged: it is the truth about what runs.
@@ -58,6 +60,8 @@ type Instance struct {
 	// StartedAt identifies the latest start. A listing of the whole site may leave it zero,
 	// and Restarts and PID too, for an instance that has been up for a minute or more.
 	StartedAt time.Time
+	// EndedAt is when its latest run to have ended did so, if the engine knows. It is left out where StartedAt is.
+	EndedAt time.Time
 	// Restarts counts the engine's own restarts since Activate.
 	Restarts int
 	// Crashes counts, for an Exited instance whose engine leaves restarts to refit, the starts in a

@@ -310,15 +310,16 @@ func structureOf(t reflect.Type) *structure {
 		if !ok {
 			continue
 		}
-		name, option, _ := strings.Cut(tag, ",")
+		words := strings.Split(tag, ",")
+		name, has := words[0], func(option string) bool { return slices.Contains(words[1:], option) }
 		f := &field{
 			name: name, index: declared.Index,
-			required: option == "required", listForm: option == "list", gate: option == "gate", choice: option == "choice",
+			required: has("required"), listForm: has("list"), gate: has("gate"), choice: has("choice"),
 		}
 		if values := declared.Tag.Get("enum"); values != "" {
 			f.enum = strings.Split(values, ",")
 		}
-		if option == "short" {
+		if has("short") {
 			s.short, f.required = f, true
 		}
 		if name != "" {

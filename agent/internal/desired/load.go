@@ -106,7 +106,7 @@ func (l Loader) heldDigests(s Snapshot, w *renderers.Workload) map[string]string
 	for _, wait := range s.waits {
 		if slices.Contains(w.Watch, wait.Watched) {
 			record, _ := l.Store.Record(w.Name) // the view reports one that cannot be read
-			held[wait.Watched], s.waiting[w.Name] = record.Target.Facts[WatchFact+wait.Watched], wait.Reason
+			held[wait.Watched], s.waiting[w.Name] = record.Target.Facts[runtime.FactWatch+wait.Watched], wait.Reason
 		}
 	}
 	return held
@@ -153,7 +153,7 @@ func (s Snapshot) workload(w *renderers.Workload, held, digests map[string]strin
 			}
 			digests[path] = sum
 		}
-		facts[WatchFact+path] = cmp.Or(held[path], digests[path])
+		facts[runtime.FactWatch+path] = cmp.Or(held[path], digests[path])
 	}
 	if w.Secrets != nil && w.Secrets.Unkeyed != "" {
 		facts[SecretsFact] = keyed(s.DigestKey, w.Secrets.Unkeyed)[:32]
@@ -183,12 +183,8 @@ func keyed(key, text string) string {
 	return hex.EncodeToString(sum.Sum(nil))
 }
 
-const (
-	// WatchFact starts the name of the fact about a watched path.
-	WatchFact = "watch:"
-	// SecretsFact is a keyed digest of all that a workload is given, if secrets make a difference to that.
-	SecretsFact = "secrets"
-)
+// SecretsFact is a keyed digest of all that a workload is given, if secrets make a difference to that.
+const SecretsFact = "secrets"
 
 // Workload is what the directory says of one name. Its zero value says that the name is absent.
 type Workload struct {
@@ -227,7 +223,7 @@ func Revision(w *renderers.Workload, facts runtime.Facts) *plan.Revision {
 		Ref: plan.Ref{Hash: w.Hash, Facts: facts}, Kind: w.Kind, DefinedIn: w.Pos.File, Rules: w.Rules,
 		Claims:   w.Definition.Claims(w.Rules.Ready),
 		Bridges:  BridgesOf(w),
-		Criteria: digest(w.Rules.Ready, w.Rules.Check, w.Syntax),
+		Criteria: criteria(w),
 		Notes:    notes(w),
 		Checked:  len(w.Rules.Check) > 0 || len(w.Syntax) > 0,
 	}
@@ -259,6 +255,13 @@ func poolsOf(w *renderers.Workload, bridges []spec.Bridge) map[string]spec.Pool 
 		}
 	}
 	return pools
+}
+
+func criteria(w *renderers.Workload) string {
+	if reload := w.Rules.Reload; reload != nil {
+		return digest(w.Rules.Ready, w.Rules.Check, w.Syntax, reload)
+	}
+	return digest(w.Rules.Ready, w.Rules.Check, w.Syntax)
 }
 
 func notes(w *renderers.Workload) string {

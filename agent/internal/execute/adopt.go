@@ -68,7 +68,7 @@ func (r *run) adoptCompleted(ctx context.Context) (bool, error) {
 	// The record comes first: an original that is left behind does less harm than a second run.
 	w := r.Workload
 	w.Record = w.Retarget(r.Task)
-	if err := r.save(w.Passed(r.Goal, runtime.Instance{})); err != nil {
+	if err := r.save(w.Passed(r.Goal, runtime.Instance{}, r.Now())); err != nil {
 		return false, err
 	}
 	r.log(r.event(event.Changing), store.Completed)

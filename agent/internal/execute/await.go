@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"refit/agent/internal/event"
+	"refit/agent/internal/plan"
 	"refit/agent/internal/probe"
 	"refit/agent/internal/store"
 	"refit/runtime"
@@ -20,7 +21,8 @@ func (r *run) await(ctx context.Context) error {
 		goal, outcome = "complete", store.Completed
 	}
 	r.progress("waiting for it to %s", goal)
-	subject := probe.Subject{Driver: r.driver(), Rules: r.Goal.Rules, Restarts: r.Restarts, CrashesUntil: r.CrashesUntil, Redact: r.redact}
+	subject := r.subject(*r.Instance)
+	subject.Restarts, subject.CrashesUntil = r.Restarts, r.CrashesUntil
 	// What was decided on may be the middle of another refit's switch, so observe again under the lock.
 	err := r.locked(ctx, func(ctx context.Context) error {
 		i := slices.IndexFunc(r.Workload.Instances, func(inst runtime.Instance) bool { return inst.ID == r.Instance.ID })
@@ -28,6 +30,7 @@ func (r *run) await(ctx context.Context) error {
 		if r.Instance.StartedAt.IsZero() { // long up, and listed without its count
 			subject.Restarts = subject.Instance.Restarts
 		}
+		r.collectInstanceFiles()
 		return r.noteStorage(ctx, subject.Instance)
 	})
 	if err != nil {
@@ -63,10 +66,20 @@ func (r *run) pass(ctx context.Context, inst runtime.Instance, outcome string) e
 	if err := r.dropOriginal(ctx); err != nil {
 		return err
 	}
-	if err := r.save(r.Workload.Passed(r.Goal, inst)); err != nil {
+	if err := r.promote(ctx, inst); err != nil {
 		return err
 	}
-	r.succeeded(r.event(event.Succeeded), outcome)
+	passed := r.event(event.Succeeded)
+	if record := r.Workload.Record; record.RollingBack {
+		passed.Notice = event.NoticeRolledBack
+	} else if !record.LastGood().Equal(r.Goal.Ref) && !record.Attempt.IsZero() {
+		passed.Notice = event.NoticeChanged
+	}
+	if err := r.save(r.Workload.Passed(r.Goal, inst, r.Now())); err != nil {
+		return err
+	}
+	passed.Condition = ""
+	r.succeeded(passed, outcome)
 	r.Log.Conclude(r.event(event.Succeeded), outcome)
 	r.warn("its addresses were not noted", r.Leases.Note(ctx, r.revision()))
 	r.freeAddresses(ctx)
@@ -78,23 +91,38 @@ func (r *run) pass(ctx context.Context, inst runtime.Instance, outcome string) e
 // only has a retryable error: there is nothing better to go back to.
 func (r *run) fail(ctx context.Context, inst *runtime.Instance, verdict *probe.Failure) error {
 	ran := inst != nil
+	record := r.Workload.Record
+	if ran && record.LogSizes != nil {
+		verdict.Output = append(verdict.Output, probe.NewLogLines(ctx, r.subject(*inst), record.LogSizes)...)
+	}
 	r.redactVerdict(verdict)
 	verdict.Reason += r.putBack(ctx)
-	record := r.Workload.Record
-	if record.OnTrial(r.Goal) {
-		record = r.Workload.Failed(r.Goal, ran, verdict.Reason, verdict.Output, r.Now())
+	record = r.Workload.Record
+	rejects := record.OnTrial(r.Goal) || r.Op == plan.Fail || r.Beside != nil && !record.Attempt.IsZero()
+	if rejects {
+		record = r.Workload.Failed(r.Task, ran, verdict.Reason, verdict.Output, r.Now())
 		verdict.Reason = record.FailureOf(r.Goal).Reason
-	} else {
-		record = r.Workload.NoLongerReady(inst, verdict.Reason)
+	} else if record = r.Workload.NoLongerReady(inst, verdict.Reason); r.Action == plan.Reload && record.FailureOf(r.Goal) == nil {
+		record.Reloading.Refused = "its last reload failed"
 	}
 	if err := r.save(record); err != nil {
 		return errors.Join(verdict, err)
 	}
-	if ran {
+	if r.rejected = rejects; ran && r.Op != plan.Fail {
 		r.Log.Conclude(r.failure(verdict), store.Failed)
 	} else {
 		r.log(r.failure(verdict), store.Failed)
 	}
 	r.collect()
 	return verdict
+}
+
+// failMonitored records the planner's verdict on a revision that had become ready.
+func (r *run) failMonitored(ctx context.Context) error {
+	r.Action = "monitor" // for the history
+	return r.fail(ctx, r.Instance, &probe.Failure{Reason: r.Verdict, Output: probe.LastOutput(ctx, r.subject(*r.Instance))})
+}
+
+func (r *run) subject(inst runtime.Instance) probe.Subject {
+	return probe.Subject{Driver: r.driver(), Instance: inst, Rules: r.Goal.Rules, Redact: r.redact}
 }

@@ -24,10 +24,20 @@ func (r *run) cleanup(ctx context.Context) error {
 	if err := r.saveRevision(); err != nil {
 		return err
 	}
+	leftovers := others(r.Workload.Instances, r.Instance.ID)
+	if r.Beside != nil {
+		leftovers = others(leftovers, r.Beside.ID)
+	} else if err := r.promote(ctx, *r.Instance); err != nil {
+		return err
+	}
+	rollingBack := r.Workload.Record.RollingBack
 	if err := r.save(r.Workload.Retarget(r.Task)); err != nil {
 		return err
 	}
-	if leftovers := others(r.Workload.Instances, r.Instance.ID); len(leftovers) > 0 {
+	if rollingBack && !r.Workload.Record.RollingBack && r.Fallback {
+		change.Notice = event.NoticeRolledBack
+	}
+	if len(leftovers) > 0 {
 		if err := r.discard(ctx, leftovers); err != nil {
 			return err
 		}
@@ -73,6 +83,7 @@ func (r *run) delete(ctx context.Context) error {
 			return err
 		}
 		r.log(change, store.Done)
+		change.Notice = event.NoticeChanged
 		r.succeeded(change, "removed")
 	}
 	if r.Workload.Record.Original != nil {
@@ -117,6 +128,7 @@ func (r *run) discardNow(ctx context.Context, instances []runtime.Instance) (err
 			return errors.New("the engine reported it removed, but still lists it")
 		}
 	}
+	r.collectInstanceFiles()
 	return nil
 }
 
@@ -164,4 +176,9 @@ func (r *run) collect() {
 		keep = append(keep, plan.RefOf(inst))
 	}
 	r.warn("old revisions were not deleted", r.Store.Collect(r.name, keep))
+}
+
+// collectInstanceFiles deletes the files of instances that are gone. It needs a listing that was made under the lock.
+func (r *run) collectInstanceFiles() {
+	r.warn("the files of old instances were not deleted", r.Store.CollectInstances(r.name, r.Workload.Instances))
 }

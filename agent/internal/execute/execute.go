@@ -62,6 +62,8 @@ type run struct {
 	*Executor
 	Request
 	name string
+	// rejected is set once a failure of the goal is on record.
+	rejected bool
 }
 
 // Run carries out a request, and returns the workload's record as it left it.
@@ -76,7 +78,15 @@ func (x *Executor) Run(ctx context.Context, request Request) (plan.Record, error
 	case plan.Check:
 		err = r.locked(ctx, r.check)
 	case plan.Switch:
-		err = r.switchOver(ctx)
+		if request.Action == plan.Reload {
+			err = r.locked(ctx, r.reload)
+		} else {
+			err = r.switchOver(ctx)
+		}
+	case plan.Drain:
+		err = r.drain(ctx)
+	case plan.Fail:
+		err = r.recordLocked(ctx, r.failMonitored)
 	case plan.Await:
 		err = r.await(ctx)
 	case plan.Cleanup:
@@ -131,13 +141,21 @@ func (r *run) locked(ctx context.Context, act func(context.Context) error) error
 		if err != nil {
 			return err
 		}
-		altered := r.Goal != nil && r.Goal.Files != plan.FilesIntact
-		if !sameInstances(instances, r.Workload.Instances) || altered && r.Store.Verify(r.Content, r.Goal.Ref) != r.Goal.Files {
+		if !sameInstances(instances, r.Workload.Instances) || r.filesWereMended() {
 			return ErrOutdated
 		}
 		r.Workload.Instances = instances
 		return act(ctx)
 	})
+}
+
+// filesWereMended reports whether the goal's files were found wanting, and no longer are so.
+func (r *run) filesWereMended() bool {
+	if r.Goal == nil || r.Goal.Files == plan.FilesIntact {
+		return false
+	}
+	inst := r.Workload.InstanceOf(r.Goal)
+	return inst != nil && r.Store.VerifyInstance(r.Content, r.Goal.Ref, *inst) != r.Goal.Files
 }
 
 // recordLocked runs act under the workload's lock, if the record is still as decided on.
@@ -197,8 +215,14 @@ func (r *run) save(record plan.Record) (err error) {
 	return err
 }
 
-// saveRevision stores the goal. One that is there already needs no disk that can be written.
+// saveRevision stores the goal, and repairs the files of an instance that is to run on as it is.
+// What is there already needs no disk that can be written.
 func (r *run) saveRevision() error {
+	if r.Instance != nil && r.Op != plan.Check && r.Action != plan.Reload {
+		if err := r.Store.RepairInstance(r.Content, *r.Instance); err != nil {
+			return err
+		}
+	}
 	err := r.Store.SaveRevision(r.Content, r.Goal.Ref)
 	if err != nil && r.Store.Verify(r.Content, r.Goal.Ref) == plan.FilesIntact {
 		if stored, _ := r.Store.Revision(r.name, r.Goal.Ref); stored != nil && desired.Revision(stored, nil).Notes == r.Goal.Notes {
@@ -223,7 +247,7 @@ func (r *run) driver() runtime.Driver { return r.Drivers[r.Goal.Kind] }
 
 func (r *run) revision() runtime.Revision {
 	rev := r.Store.ForDriver(r.Content, r.Goal.Facts)
-	rev.Restoring = r.Fallback
+	rev.Restoring, rev.Beside = r.Fallback, r.Beside != nil
 	return rev
 }
 
@@ -234,7 +258,7 @@ const (
 	creditTimeout = 300 * time.Millisecond
 )
 
-// switchOver makes the goal the only instance, and starts it.
+// switchOver starts an instance of the goal.
 func (r *run) switchOver(ctx context.Context) error {
 	release, err := r.Limiter.acquire(ctx)
 	if err != nil {
@@ -270,7 +294,12 @@ func (r *run) switchLocked(ctx context.Context) error {
 	if err := r.saveRevision(); err != nil {
 		return err
 	}
-	err := r.stopThenStart(ctx, change, r.Instance)
+	var err error
+	if r.Beside != nil {
+		err = r.startBeside(ctx, change)
+	} else {
+		err = r.stopThenStart(ctx, change, r.Instance)
+	}
 	var refused *refusal
 	if errors.As(err, &refused) && r.Instance != nil {
 		err = r.stopThenStart(ctx, change, nil) // its network or its files' folder may be gone
@@ -289,7 +318,7 @@ func (r *run) switchLocked(ctx context.Context) error {
 func (r *run) creditUnproved(ctx context.Context) {
 	w := &r.Workload
 	inst := w.Current()
-	if inst == nil || inst.State != runtime.Running || inst.Restarts > 0 || w.Record.Original != nil {
+	if inst == nil || inst.State != runtime.Running || inst.Restarts > 0 || w.Record.Original != nil || r.Beside != nil || w.Record.Reloading.Instance != "" {
 		return
 	}
 	rev := w.RevisionOf(*inst)
@@ -299,7 +328,7 @@ func (r *run) creditUnproved(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, creditTimeout)
 	defer cancel()
 	if probe.Once(ctx, probe.Subject{Driver: r.Drivers[inst.Kind], Instance: *inst, Rules: rev.Rules, Redact: r.redact}) == nil {
-		r.warn("the record was not written", r.save(w.Passed(rev, *inst)))
+		r.warn("the record was not written", r.save(w.Passed(rev, *inst, r.Now())))
 		r.Log.Conclude(event.Event{Name: r.name, Kind: w.Kind, To: rev.Hash}, store.Ready)
 	}
 }
@@ -309,7 +338,7 @@ type refusal struct{ cause error }
 
 func (r *refusal) Error() string { return "it could not be started: " + r.cause.Error() }
 
-// stopThenStart is the way to switch: it records the attempt, stops every instance, and starts inst, or a new one if that is nil.
+// stopThenStart is the usual way to switch: it records the attempt, stops every instance, and starts inst, or a new one if that is nil.
 func (r *run) stopThenStart(ctx context.Context, change event.Event, inst *runtime.Instance) error {
 	if inst == nil {
 		staged, err := r.stage(ctx)
@@ -324,7 +353,7 @@ func (r *run) stopThenStart(ctx context.Context, change event.Event, inst *runti
 		err = r.noOperationBegan(ctx)
 	}
 	if err == nil {
-		err = r.save(r.Workload.Attempt(r.Task, r.Now()))
+		err = r.saveAttempt(ctx, *inst)
 	}
 	// From here on nothing cancels the change: it would leave the workload stopped.
 	ctx = context.WithoutCancel(ctx)
@@ -338,13 +367,20 @@ func (r *run) stopThenStart(ctx context.Context, change event.Event, inst *runti
 		return err
 	}
 
-	if err := r.activate(ctx, *inst); err != nil {
+	if err := r.activate(ctx, *inst, r.driver().Activate); err != nil {
 		return err
 	}
 	r.log(change, store.Started)
 	// The next pass sees what is left, and tries again.
 	r.warn("the old instance was left behind", r.remove(ctx, others(r.Workload.Instances, inst.ID)))
 	return nil
+}
+
+// saveAttempt records that inst is about to be started or reloaded.
+func (r *run) saveAttempt(ctx context.Context, inst runtime.Instance) error {
+	record := r.Workload.Attempt(r.Task, r.Now())
+	record.LogSizes = probe.LogSizes(ctx, r.driver(), inst, r.Goal.Rules.FailureLogs)
+	return r.save(record)
 }
 
 func (r *run) stage(ctx context.Context) (runtime.Instance, error) {
@@ -356,16 +392,26 @@ func (r *run) stage(ctx context.Context) (runtime.Instance, error) {
 		}
 	}
 	r.warn("an unused instance was left behind", r.remove(ctx, unused))
+	r.collectInstanceFiles()
 
 	ctx, cancel := context.WithTimeout(ctx, stageTimeout)
 	defer cancel()
-	return r.driver().Stage(ctx, r.revision())
+	rev := r.revision()
+	if r.Goal.Rules.Reload != nil {
+		// A full disk must not block a rollback, which can do with the revision's own folder.
+		if dir, err := r.Store.NewInstanceFiles(r.Content); err == nil {
+			rev.Dir, rev.Reloadable = dir, true
+		} else if !r.Workload.Record.LastGood().Equal(r.Goal.Ref) {
+			return runtime.Instance{}, err
+		}
+	}
+	return r.driver().Stage(ctx, rev)
 }
 
-func (r *run) activate(ctx context.Context, inst runtime.Instance) error {
+func (r *run) activate(ctx context.Context, inst runtime.Instance, start func(context.Context, runtime.Instance) error) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	switch err := r.driver().Activate(ctx, inst); {
+	switch err := start(ctx, inst); {
 	case err == nil:
 		return nil
 	case errors.Is(err, runtime.ErrUnavailable) || ctx.Err() != nil:
@@ -379,7 +425,7 @@ func (r *run) activate(ctx context.Context, inst runtime.Instance) error {
 // later costs nothing.
 func (r *run) canRestore() bool {
 	record, rules := r.Workload.Record, r.Goal.Rules
-	return record.OnTrial(r.Goal) && len(record.Good) > 0 && rules.Job == "" && rules.OnFailure != spec.OnFailureKeep
+	return r.Beside != nil || record.OnTrial(r.Goal) && len(record.Good) > 0 && rules.Job == "" && rules.OnFailure != spec.OnFailureKeep
 }
 
 const (

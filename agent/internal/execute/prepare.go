@@ -67,9 +67,10 @@ func (r *run) check(ctx context.Context) error {
 // reject records a verdict that came before anything was stopped.
 func (r *run) reject(verdict *probe.Failure) error {
 	r.redactVerdict(verdict)
-	if err := r.save(r.Workload.Rejected(r.Goal, verdict.Reason, verdict.Output, r.Now())); err != nil {
+	if err := r.save(r.Workload.Rejected(r.Task, verdict.Reason, verdict.Output, r.Now())); err != nil {
 		return errors.Join(verdict, err)
 	}
+	r.rejected = true
 	r.log(r.failure(verdict), store.Failed)
 	r.collect()
 	return verdict

@@ -26,6 +26,9 @@ func (r *run) event(phase event.Phase) event.Event {
 func (r *run) failure(err error) event.Event {
 	e := r.event(event.Failed)
 	e.Text = err.Error()
+	if verdict, ok := errors.AsType[*probe.Failure](err); ok {
+		e.Output = verdict.Output
+	}
 	return e
 }
 
@@ -56,9 +59,10 @@ func (d *declined) Unwrap() error { return d.error }
 // reportFailure tells the operator, and leaves a retryable error where status finds it.
 func (r *run) reportFailure(ctx context.Context, err error) {
 	e := r.failure(err)
-	if verdict, ok := errors.AsType[*probe.Failure](err); ok {
-		e.Output = verdict.Output
-	} else if r.Policy.Agent || !errors.As(err, new(*declined)) {
+	if r.rejected {
+		e.Notice = event.NoticeFailed
+	}
+	if !errors.As(err, new(*probe.Failure)) && (r.Policy.Agent || !errors.As(err, new(*declined))) {
 		// This may fail for the very reason that it is about, such as a full disk.
 		_ = r.recordLocked(ctx, func(context.Context) error {
 			if r.Action != "" {

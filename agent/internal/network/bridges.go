@@ -140,7 +140,7 @@ func (p *Pass) Apply(ctx context.Context, declared func() ([]spec.Bridge, bool))
 			return held
 		}
 		if check(); p.Outdated {
-			return plan.Reloading.Text
+			return plan.NewerRevision.Text
 		}
 		return ""
 	}
@@ -264,7 +264,7 @@ func (p *Pass) holdOf(step runtime.BridgeStep) plan.Hold {
 	case step.Gated:
 		return p.gate
 	case p.Outdated:
-		return plan.Reloading
+		return plan.NewerRevision
 	}
 	return plan.Hold{Cause: plan.Guarded, Text: step.Held, On: step.After}
 }

@@ -15,6 +15,9 @@ type planner struct {
 	steps  map[string]*Step
 	// releasing maps a claim to the workloads that hold it and are meant to let it go.
 	releasing map[string][]*Workload
+	// changing names the workloads that count against MaxParallel, and heldBack has the failed one that each held change came with.
+	changing []string
+	heldBack map[string]string
 }
 
 // Decide returns one step for each workload, in the order of world.Workloads.
@@ -26,6 +29,7 @@ func Decide(world World) []Step {
 		p.byName[w.Name], p.steps[w.Name] = w, &steps[i]
 	}
 	p.indexReleases()
+	p.countChanges()
 
 	var departing []*Workload
 	for _, w := range p.dependenciesFirst() {
@@ -42,9 +46,11 @@ func Decide(world World) []Step {
 	}
 	p.decideDeparting(departing)
 	p.breakClaimCycles()
+	p.holdDrains()
 	needed := p.neededByDependents()
 	p.dropUnneededWaits(needed)
 	p.awaitOperations(needed)
+	p.shareQueue()
 	return steps
 }
 
@@ -71,6 +77,12 @@ func (p *planner) decidePresent(w *Workload) {
 	if step.Hold.Held() {
 		step.recheckAt(step.Hold.Until)
 		step.Task = p.underHold(w, step)
+	} else {
+		p.takeTurn(w, step)
+	}
+	// The verdict comes first, so that no later rollback returns to that revision.
+	if verdict := p.monitor(w); verdict.Op != Idle {
+		step.Task = verdict
 	}
 }
 
@@ -79,7 +91,7 @@ func (p *planner) decideDesired(w *Workload, step *Step) {
 	towards := transition{planner: p, w: w, goal: w.Desired}
 	task := towards.task()
 	step.Change, step.Task = task.Change, towards.prepared(task)
-	for _, hold := range []func(*Workload, Task) Hold{p.failure, p.blocked, p.halt, p.retry, p.repeat, p.window, p.dependencies, p.bridges, p.operation, p.claims, p.slot} {
+	for _, hold := range []func(*Workload, Task) Hold{p.failure, p.blocked, p.halt, p.retry, p.repeat, p.window, p.dependencies, p.bridges, p.operation, p.claims, p.parallel, p.slot} {
 		if step.Hold = hold(w, step.Task); step.Hold.Held() {
 			return
 		}
@@ -133,9 +145,9 @@ func (p *planner) underHold(w *Workload, step *Step) Task {
 // keep returns the next task for the kept revision. That gets repairs and, if the desired one is
 // not about to take its place, restarts with its dependencies.
 func (p *planner) keep(w *Workload, step *Step) Task {
-	lasting := slices.Contains([]Cause{Failed, Invalid, Operator, Halted}, step.Hold.Cause)
+	lasting := step.Hold.afterFailure() || step.Hold.Cause == Invalid || step.Hold.Cause == Operator
 	if on := p.steps[step.Hold.On]; step.Hold.Cause == Dependency && on != nil {
-		lasting = on.Hold.Cause == Failed || on.Hold.Cause == Halted
+		lasting = on.Hold.afterFailure()
 	}
 	if lasting && w.Kept != w.Desired && !w.Absent() && w.Record.FailureOf(w.Kept) == nil {
 		task := transition{planner: p, w: w, goal: w.Kept, fallback: true, following: true}.task()
@@ -147,17 +159,21 @@ func (p *planner) keep(w *Workload, step *Step) Task {
 		}
 	}
 	task := transition{planner: p, w: w, goal: w.Kept, fallback: true}.task()
-	if p.renewsHealthy(w, task) || task.Action != Replace && (p.dependencies(w, task).Held() || p.exhausted(w, task)) {
+	if p.renewsHealthy(w, task) || !task.displaces() && (p.dependencies(w, task).Held() || p.exhausted(w, task)) {
 		return Task{}
 	}
 	return task
 }
 
-// neededByDependents has the names of the workloads that a held one depends on.
+// neededByDependents has the names of the workloads that a held one depends on, or waits for under max_parallel.
 func (p *planner) neededByDependents() map[string]bool {
 	needed := map[string]bool{}
 	for _, step := range p.steps {
-		if step.Hold.Cause == Dependency {
+		if step.Hold.Cause == Parallel {
+			for _, name := range p.changing {
+				needed[name] = true
+			}
+		} else if step.Hold.Cause == Dependency {
 			for _, dep := range p.byName[step.Name].rules().DependsOn {
 				needed[dep.Name] = true
 			}
@@ -167,9 +183,10 @@ func (p *planner) neededByDependents() map[string]bool {
 }
 
 // dropUnneededWaits leaves out the waits that the command did not ask for and no dependent needs.
+// A change that starts first is always seen through, or both instances would go on running.
 func (p *planner) dropUnneededWaits(needed map[string]bool) {
 	for _, step := range p.steps {
-		if step.Task.Op == Await && !needed[step.Name] && (p.Policy.NoWait || step.Hold.Cause == OutOfScope) {
+		if step.Task.Op == Await && !needed[step.Name] && (p.Policy.NoWait && step.Task.Beside == nil || step.Hold.Cause == OutOfScope) {
 			step.Task = Task{}
 		}
 	}
@@ -196,15 +213,22 @@ type transition struct {
 
 // task returns the next task towards the goal, or none if it has been reached.
 func (p transition) task() Task {
-	t := Task{Goal: p.goal, Fallback: p.fallback, Instance: p.w.instanceOf(p.goal), Follows: p.follows()}
+	t := Task{Goal: p.goal, Fallback: p.fallback, Instance: p.w.InstanceOf(p.goal), Follows: p.follows()}
 	if p.jobIsDone(t.Instance) {
 		return Task{}
 	}
-	if t.Change = p.change(t.Instance); t.Action == "" {
+	switch t.Change = p.change(t.Instance); {
+	case t.Action == "" && p.w.Record.Reloading.Instance == p.w.Current().ID:
+		return Task{}
+	case t.Action == "":
 		return p.afterStart(t)
 	}
 	t.Op = Switch
-	if t.Action != Start {
+	switch t = p.startFirst(t); t.Action {
+	case Start:
+	case Reload:
+		t.Instance, t.Follows = p.w.Current(), p.dependencyInstances()
+	default:
 		t.Instance, t.Follows = nil, p.dependencyInstances()
 	}
 	return t
@@ -233,15 +257,20 @@ func (p transition) change(inst *runtime.Instance) Change {
 		return because(Create, New)
 	case current == nil:
 		return because(Create, Missing)
+	case p.w.Record.Reloading.Instance == current.ID:
+		return p.afterReloadBegan(*current)
 	case inst == nil || !Active(*inst) && Active(*current):
 		reasons := p.differences(*current)
 		if p.w.isJob() && Active(*current) {
 			reasons = append(slices.Clone(reasons), Reason{Code: RunInterrupted})
 		}
-		return Change{Replace, reasons}
+		return p.reloadOrReplace(*current, reasons)
 	}
 	if reasons := p.reasonsToRenew(*inst); len(reasons) > 0 {
 		return Change{Replace, reasons}
+	}
+	if change := p.withDependencies(*inst); change.Action != "" {
+		return change
 	}
 	switch {
 	case inst.State == runtime.Paused:
@@ -256,8 +285,17 @@ func (p transition) change(inst *runtime.Instance) Change {
 	case inst.State == runtime.Exited && p.awaitsVerdict():
 	case inst.State != runtime.Running:
 		return because(Start, NotRunning)
+	case p.restartsUnready(*inst):
+		return because(Start, NotPassing)
 	}
 	return Change{}
+}
+
+// restartsUnready reports whether on_unready applies. Probes that have never passed say nothing against the instance.
+func (p transition) restartsUnready(inst runtime.Instance) bool {
+	r := p.w.Record
+	failing := p.w.unready(inst) || inst.Health == runtime.Unhealthy || r.NotReady == inst.ID && r.Proof.Criteria == p.goal.Criteria
+	return failing && p.goal.Rules.RestartUnready && p.Policy.Agent && r.Attempt.IsZero() && r.FailureOf(p.goal) == nil
 }
 
 func (p transition) differences(current runtime.Instance) Reasons {
@@ -286,7 +324,7 @@ func (p transition) reasonsToRenew(inst runtime.Instance) Reasons {
 		reasons = append(reasons, Reason{FilesChanged, p.goal.FilesAdvice})
 	}
 	if (!p.fallback || p.following) && p.goal.Rules.Job != spec.JobOnce {
-		for _, name := range p.replacedDependencies() {
+		for _, name := range p.replacedDependencies(restarts, true) {
 			reasons = append(reasons, Reason{Follows, name})
 		}
 	}
@@ -319,9 +357,14 @@ func (p transition) awaitsVerdict() bool {
 	return !p.w.Record.Attempt.IsZero() && p.w.Record.Target.Equal(p.goal.Ref)
 }
 
-// afterStart returns what is left once the goal's instance has been started: a cleanup, a wait, or nothing.
+// afterStart returns what is left once the goal's instance has been started: a cleanup, a wait, a drain, or nothing.
 func (p transition) afterStart(t Task) Task {
-	leftover := func(inst runtime.Instance) bool { return inst.ID != t.Instance.ID }
+	if old := p.w.previous(); old != nil && old.ID != t.Instance.ID && p.w.Record.Target.Equal(p.goal.Ref) {
+		t.Beside = old
+	}
+	leftover := func(inst runtime.Instance) bool {
+		return inst.ID != t.Instance.ID && (t.Beside == nil || inst.ID != t.Beside.ID)
+	}
 	if p.goal.Files != FilesIntact && !completed(*t.Instance) {
 		t.Change = because(Update, FilesLost)
 	}
@@ -337,6 +380,8 @@ func (p transition) afterStart(t Task) Task {
 	switch needsCleanup := t.Action != "" || newNotes || p.recordOutdated(t); {
 	case p.needsProof(*t.Instance) && (!needsCleanup || stuck):
 		t.Op, t.Change, t.Restarts, t.CrashesUntil = Await, Change{}, p.toleratedRestarts(*t.Instance), p.dependenciesSettled(*t.Instance)
+	case !needsCleanup && t.Beside != nil:
+		t.Op, t.Change = Drain, because(Update, Drains)
 	case !needsCleanup:
 		return Task{}
 	}
@@ -345,7 +390,7 @@ func (p transition) afterStart(t Task) Task {
 
 func (p transition) recordOutdated(t Task) bool {
 	r := p.w.Record
-	if !r.Target.Equal(p.goal.Ref) || !maps.Equal(r.Follows, t.Follows) {
+	if !r.Target.Equal(p.goal.Ref) || !maps.Equal(r.Follows, t.Follows) || r.Previous != "" && t.Beside == nil {
 		return true
 	}
 	obsolete := r.Guarded || r.RolledBackFrom != "" || len(r.Failures) != len(r.failuresOf(p.goal)) ||
@@ -364,7 +409,7 @@ func (p transition) needsProof(inst runtime.Instance) bool {
 	case p.w.crashLooping(inst, p.Now):
 		return p.w.Record.OnTrial(p.goal)
 	}
-	return !p.w.proved(inst)
+	return !p.w.proved(inst) || !p.Policy.Agent && p.w.unready(inst) // which the agent goes on probing
 }
 
 // toleratedRestarts is the count that a wait accepts, so that an old crash does not fail an instance that has been fine since.

@@ -70,7 +70,7 @@ func drawWorkload(t *rapid.T, name string) *Workload {
 		w.Instances, w.Record.Proof = append(w.Instances, inst), oneOf(t, Proof{Instance: inst.ID, StartedAt: noon}, Proof{})
 	}
 	if w.Desired != nil && rarely(t) {
-		w.Record = w.Rejected(w.Desired, "it crashed", nil, noon)
+		w.Record = w.Rejected(Task{Goal: w.Desired}, "it crashed", nil, noon)
 	}
 	if rarely(t) {
 		w.Memo.Succeeded(Task{Op: Switch, Goal: kept}, noon)

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"refit/runtime"
@@ -36,6 +37,9 @@ func (p *planner) dependencies(w *Workload, t Task) Hold {
 		return Hold{}
 	}
 	for _, dep := range t.Goal.Rules.DependsOn {
+		if t.onlyFollows() && !slices.Contains(t.Reasons, Reason{ReloadsWith, dep.Name}) {
+			continue
+		}
 		other := p.byName[dep.Name]
 		if other == nil || other.Absent() {
 			if hold := p.remote(w, t, dep); hold.Held() {
@@ -51,25 +55,31 @@ func (p *planner) dependencies(w *Workload, t Task) Hold {
 // lacking says what keeps dep from serving w's task, or "".
 func (p *planner) lacking(w *Workload, t Task, dep *Workload, link spec.Dependency) string {
 	step := p.steps[dep.Name]
-	repair := (t.Fallback || w.Record.LastGood().Equal(t.Goal.Ref)) && t.Action != Replace
+	repair := (t.Fallback || w.Record.LastGood().Equal(t.Goal.Ref)) && !t.displaces()
 	preparing := step.Task.Op == Fetch || step.Task.Op == Check
 	switch {
-	case link.Restart && step.Action.starts() && !step.Hold.Held():
+	case link.Restart && step.Action.starts() && (!step.Hold.Held() || step.Hold.Cause == Parallel):
 		return "is about to change" // which would restart even a repaired dependent
+	case t.onlyFollows() && (dep.named() == nil || dep.named().ID == w.Record.Follows[dep.Name]):
+		return "is about to change"
+	case dep.named() != dep.Current() && repair:
+		return "" // its old instance serves
+	case dep.named() != dep.Current():
+		return "is starting"
 	case repair && dep.isJob() && len(dep.Record.Good) > 0:
 		return ""
 	case step.Task.Op == Switch, !repair && preparing:
 		return "is about to change"
 	case !meets(step.State, link.Condition):
 		return "is " + string(step.State)
-	case repair || !step.Action.starts():
+	case repair || !step.Action.changes():
 		return ""
 	case dep.isJob():
 		return "has yet to run"
-	case step.Hold.Cause == Dependency || step.Hold.Cause == Claimed || step.Hold.Cause == Bridge || step.Hold.Cause == Busy,
+	case slices.Contains([]Cause{Dependency, Claimed, Bridge, Busy, Parallel}, step.Hold.Cause),
 		step.Hold.Queued() && !p.broken(w):
 		return "is itself waiting"
-	case (step.Hold.Cause == Failed || step.Hold.Cause == Halted) && p.works(w) && !w.Record.LastGood().Equal(t.Goal.Ref):
+	case step.Hold.afterFailure() && p.works(w) && !w.Record.LastGood().Equal(t.Goal.Ref):
 		// A working dependent may need the change that its dependency lacks; a broken one has nothing to lose.
 		return "could not take its own change"
 	}
@@ -109,16 +119,16 @@ func (p transition) dependenciesSettled(own runtime.Instance) (settled time.Time
 	return settled
 }
 
-// dependencyInstances maps each dependency with restart: true to its present instance.
+// dependencyInstances maps each dependency with restart or reload to its present instance.
 func (p transition) dependencyInstances() map[string]string {
 	var instances map[string]string
 	for _, dep := range p.goal.Rules.DependsOn {
-		if !dep.Restart {
+		if !dep.Restart && !dep.Reload {
 			continue
 		}
 		id := p.w.Record.Follows[dep.Name]
-		if other := p.byName[dep.Name]; other != nil && !other.unknown().Held() && other.Current() != nil {
-			id = other.Current().ID
+		if other := p.byName[dep.Name]; other != nil && !other.unknown().Held() && other.named() != nil {
+			id = other.named().ID
 		}
 		if id != "" {
 			if instances == nil {
@@ -141,16 +151,19 @@ func (p transition) follows() map[string]string {
 	return follows
 }
 
-// replacedDependencies lists those with restart: true that have been replaced, or are about to be.
-func (p transition) replacedDependencies() []string {
+func restarts(link spec.Dependency) bool { return link.Restart }
+func reloads(link spec.Dependency) bool  { return link.Reload && !link.Restart }
+
+// replacedDependencies lists the wanted ones that have been replaced and, with coming, those that are about to be.
+func (p transition) replacedDependencies(wanted func(spec.Dependency) bool, coming bool) []string {
 	var names []string
 	now, then := p.dependencyInstances(), p.follows()
 	for _, dep := range p.goal.Rules.DependsOn {
 		step := p.steps[dep.Name]
-		if !dep.Restart || step == nil {
+		if !wanted(dep) || step == nil {
 			continue
 		}
-		imminent := (step.Action == Replace || step.Action == Create) && (!step.Hold.Held() || step.Hold.Cause == Dependency)
+		imminent := coming && (step.Action == Replace || step.Action == Create) && slices.Contains([]Cause{Free, Dependency, Parallel}, step.Hold.Cause)
 		if then[dep.Name] != "" && (imminent || now[dep.Name] != then[dep.Name]) {
 			names = append(names, dep.Name)
 		}

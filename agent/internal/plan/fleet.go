@@ -94,7 +94,7 @@ func (p *planner) broken(w *Workload) bool {
 		return false
 	}
 	inst := w.Current()
-	unhealthy := inst != nil && (inst.Stale != "" || inst.Health == runtime.Unhealthy)
+	unhealthy := inst != nil && (inst.Stale != "" || inst.Health == runtime.Unhealthy || w.unready(*inst))
 	neverGood := r.Target.Hash != "" && len(r.Good) == 0
 	// The last error may be the engine's or the disk's, so a running instance counts only if it failed its probes.
 	erred := r.LastError != "" && (inst == nil || inst.State != runtime.Running || inst.ID == r.NotReady)

@@ -30,6 +30,8 @@ const (
 	Operator           // a pause, stop or rollback
 	Window             // its maintenance window is closed
 	Guarded            // the removal guard
+	Parallel           // max_parallel others are being changed
+	Draining           // its old instance is still needed
 	NoAssignment       // a fleet's assignment is missing or out of date
 	Slot               // a fleet's rollout has yet to reach this host
 	Halted             // a fleet's rollout failed on another host
@@ -38,6 +40,7 @@ const (
 	Blocked            // the directory is being written
 	Invalid            // the directory cannot tell what is desired
 	Failed             // a failure on record, or a retryable error
+	HeldBack           // a change that it came with has failed
 	Dependency         // another workload comes first
 	Claimed            // another workload has yet to give up a port, address or volume
 	Bridge             // one of its bridges cannot be used
@@ -53,6 +56,11 @@ func (h Hold) Fault() bool { return h.Cause >= Observing }
 // Queued reports whether the hold ends when a fleet lets the host go on.
 func (h Hold) Queued() bool { return h.Cause == Slot || h.Cause == NoAssignment }
 
+// afterFailure reports whether the hold lasts until someone deals with a failure, here or on another host.
+func (h Hold) afterFailure() bool {
+	return h.Cause == Failed || h.Cause == HeldBack || h.Cause == Halted
+}
+
 // Retrying reports whether the hold is the back-off after an error.
 func (h Hold) Retrying() bool { return h.Cause == Failed && !h.Until.IsZero() }
 
@@ -63,8 +71,8 @@ var (
 	notCreated   = Hold{Cause: OutOfScope, Text: "it does not exist yet; `refit deploy` creates it"}
 	notRemoved   = Hold{Cause: OutOfScope, Text: "it is not in the directory; `refit deploy` removes it"}
 	awaitingSlot = Hold{Cause: Slot, Text: "waiting for a rollout slot"}
-	// Reloading holds a change that was decided on a directory that has changed since.
-	Reloading = Hold{Cause: NoAssignment, Text: "a newer revision is being read"}
+	// NewerRevision holds a change that was decided on a directory that has changed since.
+	NewerRevision = Hold{Cause: NoAssignment, Text: "a newer revision is being read"}
 )
 
 func firstHold(holds ...Hold) Hold {
@@ -152,7 +160,7 @@ func (p *planner) repeat(w *Workload, t Task) Hold {
 	switch next := w.Memo.nextStart(t.Goal); {
 	case !p.Policy.Agent && w.Memo.did(t) && maps.Equal(w.Memo.done[t.key()].follows, t.Follows):
 		return Hold{Cause: Failed, Text: "since this command started it, " + strings.Join(t.Reasons.Texts(), ", and ")}
-	case p.Policy.Agent && p.Now.Before(next):
+	case p.Policy.Agent && t.Action != Reload && p.Now.Before(next):
 		return Hold{Cause: Failed, Text: "it keeps being stopped or changed, so its next start is put off", Until: next}
 	}
 	return Hold{}
@@ -161,7 +169,7 @@ func (p *planner) repeat(w *Workload, t Task) Hold {
 func (p *planner) window(w *Workload, t Task) Hold {
 	window, state := w.rules().Window, p.steps[w.Name].State
 	healthy := state.Good() || state == StatePaused || state == StateStarting && w.Record.Attempt.IsZero()
-	if !p.Policy.Agent || t.Action != Replace || window.IsZero() || !healthy {
+	if !p.Policy.Agent || !t.displaces() || window.IsZero() || !healthy {
 		return Hold{}
 	}
 	opens := window.Next(p.Now)

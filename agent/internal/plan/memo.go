@@ -59,6 +59,7 @@ type taskKey struct {
 	op      Op
 	goal    string
 	desired bool
+	reload  bool
 }
 
 func (t Task) key() taskKey {
@@ -68,7 +69,7 @@ func (t Task) key() taskKey {
 	case t.Op == Fetch: // which changes the facts
 		return taskKey{op: t.Op, goal: t.Goal.Hash}
 	}
-	return taskKey{op: t.Op, goal: t.Goal.withoutAddresses().ID(), desired: t.Op == Switch && !t.Fallback}
+	return taskKey{op: t.Op, goal: t.Goal.withoutAddresses().ID(), desired: t.Op == Switch && !t.Fallback, reload: t.Op == Switch && t.Action == Reload}
 }
 
 // errorKey is the same for a start and its wait, so that a start that crashed puts off the next one.
@@ -87,7 +88,7 @@ func (m *Memo) Succeeded(t Task, now time.Time) {
 		m.done = map[taskKey]doneTask{}
 	}
 	m.done[t.key()] = doneTask{m.done[t.key()].Extend(now), t.Follows}
-	if t.Op != Switch { // whose start has yet to prove itself
+	if t.Op != Switch || t.Action == Reload { // a start has yet to prove itself
 		delete(m.errors, t.errorKey())
 	}
 }

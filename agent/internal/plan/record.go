@@ -70,7 +70,17 @@ type Record struct {
 	Unready Unready `json:"unready,omitzero"`
 	// Monitor is set from when Target first became ready.
 	Monitor Monitor `json:"monitor,omitzero"`
-	// Follows maps each dependency with restart: true to its instance when this one was made.
+	// Reloading is set from the beginning of a reload until the instance has passed or been replaced.
+	Reloading Reloading `json:"reloading,omitzero"`
+	// Previous is the old instance, while that runs beside its successor.
+	Previous string `json:"previous,omitempty"`
+	// Limited is set if the change that Attempt belongs to counts against max_parallel.
+	Limited bool `json:"limited,omitempty"`
+	// RollingBack is set from a failure until the last good revision is ready again.
+	RollingBack bool `json:"rolling_back,omitempty"`
+	// LogSizes has the size of each of its failure_logs when Attempt began.
+	LogSizes map[string]int64 `json:"log_sizes,omitempty"`
+	// Follows maps each dependency with restart or reload to its instance when this one was made or reloaded.
 	Follows map[string]string `json:"follows,omitempty"`
 	// Bridges are those of Target and, until that has passed, of what it replaces.
 	Bridges []string `json:"bridges,omitempty"`
@@ -116,18 +126,6 @@ type Unready struct {
 	Output []string `json:"output,omitempty"`
 }
 
-// Monitor is the time in which a revision that has become ready can still fail.
-type Monitor struct {
-	Since time.Time `json:"since"`
-	Until time.Time `json:"until"`
-	// Restarts is the engine's count from which crashes are counted, and Crashes has those before refit last started it.
-	Restarts int `json:"restarts,omitempty"`
-	Crashes  int `json:"crashes,omitempty"`
-}
-
-// Open reports whether now lies in that time.
-func (m Monitor) Open(now time.Time) bool { return !now.Before(m.Since) && now.Before(m.Until) }
-
 // Failure is a revision that the agent will not try again on the same criteria.
 type Failure struct {
 	Ref
@@ -135,6 +133,8 @@ type Failure struct {
 	Time     time.Time `json:"time"`
 	Reason   string    `json:"reason"`
 	Output   []string  `json:"output,omitempty"`
+	// CameWith has the Edit of each workload whose change had yet to begin. It is set only under max_parallel.
+	CameWith map[string]string `json:"came_with,omitempty"`
 }
 
 // Of reports whether the failure applies to rev.
@@ -186,8 +186,17 @@ func (w *Workload) Retarget(t Task) Record {
 	if r.Kind != "" && r.Kind != t.Goal.Kind {
 		r.EarlierKinds = union(r.EarlierKinds, []spec.Kind{r.Kind})
 	}
+	if !r.Target.Equal(t.Goal.Ref) {
+		r.Monitor, r.RollingBack = Monitor{}, false
+	}
+	if r.Previous = ""; t.Beside != nil {
+		r.Previous = t.Beside.ID
+	}
 	r.Kind, r.Target, r.Notes, r.Follows = t.Goal.Kind, t.Goal.Ref, t.Goal.Notes, t.Follows
 	r.LastError, r.Bridges = "", union(r.Bridges, t.Goal.Bridges)
+	if t.Op == Cleanup && t.Instance.ID == w.Record.Previous && w.proved(*t.Instance) { // which never stopped being ready
+		r.Limited, r.RollingBack = false, false
+	}
 	if !t.Fallback {
 		r.DefinedIn, r.Guarded, r.RolledBackFrom = t.Goal.DefinedIn, false, ""
 		// A failed revision that becomes the target again is on trial again, so that it can be rolled back again.
@@ -201,16 +210,25 @@ func (w *Workload) Retarget(t Task) Record {
 // Attempt is the record to write before the task stops anything.
 func (w *Workload) Attempt(t Task, now time.Time) Record {
 	r := w.Retarget(t)
-	r.Attempt = now
+	r.Attempt, r.Limited, r.Reloading = now, t.Limited || r.Limited && r.RollingBack, Reloading{}
 	if !t.Fallback {
 		r.Failures = nil
+	}
+	if t.Action == Reload {
+		r.Reloading, r.Proof = Reloading{Instance: t.Instance.ID, StartedAt: t.Instance.StartedAt}, Proof{}
+	} else if current := w.Current(); current != nil && r.Monitor.Open(now) {
+		r.Monitor.Crashes, r.Monitor.Restarts = r.Monitor.crashes(*current), 0
 	}
 	return r
 }
 
 // Passed is the record once inst has proved rev ready.
-func (w *Workload) Passed(rev *Revision, inst runtime.Instance) Record {
+func (w *Workload) Passed(rev *Revision, inst runtime.Instance, now time.Time) Record {
 	r := w.Record
+	if period := rev.Rules.MonitorPeriod(); r.OnTrial(rev) && period > 0 && rev.Rules.Job == "" && r.RolledBackFrom == "" {
+		r.Monitor = Monitor{Since: now, Until: now.Add(period), Restarts: inst.Restarts}
+	}
+	r.Unready, r.Reloading, r.Limited, r.RollingBack, r.LogSizes = Unready{}, Reloading{}, false, false, nil
 	r.Attempt, r.LastError, r.NotReady, r.Bridges, r.EarlierKinds = time.Time{}, "", "", rev.Bridges, nil
 	r.Proof = Proof{Instance: inst.ID, StartedAt: inst.StartedAt, Criteria: rev.Criteria}
 	r.Failures = slices.DeleteFunc(slices.Clone(r.Failures), func(f Failure) bool { return f.Equal(rev.Ref) })
@@ -227,16 +245,16 @@ func (w *Workload) Passed(rev *Revision, inst runtime.Instance) Record {
 // NoLongerReady is the record once a start of a revision that is not on trial has failed. inst is nil if it never ran.
 func (w *Workload) NoLongerReady(inst *runtime.Instance, reason string) Record {
 	r := w.Record
-	r.Attempt, r.LastError = time.Time{}, reason
+	r.Attempt, r.LastError, r.Limited = time.Time{}, reason, false
 	if inst != nil {
 		r.NotReady = inst.ID
 	}
 	return r
 }
 
-// Rejected is the record once rev has failed, with the target left as it is.
-func (w *Workload) Rejected(rev *Revision, reason string, output []string, now time.Time) Record {
-	r := w.Record
+// Rejected is the record once the task's goal has failed, with the target left as it is.
+func (w *Workload) Rejected(t Task, reason string, output []string, now time.Time) Record {
+	r, rev := w.Record, t.Goal
 	r.LastError = ""
 	// The failures of the desired revision, and of the one that runs in its place, outlast each other.
 	var kept []Failure
@@ -245,17 +263,23 @@ func (w *Workload) Rejected(rev *Revision, reason string, output []string, now t
 	} else if w.Kept != nil && !w.Kept.sameTry(rev.Ref) {
 		kept = r.failuresOf(w.Kept)
 	}
-	r.Failures = append(kept, Failure{Ref: rev.Ref, Criteria: rev.Criteria, Time: now, Reason: reason, Output: output})
+	r.Failures = append(kept, Failure{Ref: rev.Ref, Criteria: rev.Criteria, Time: now, Reason: reason, Output: output, CameWith: t.Queue})
 	return r
 }
 
-// Failed is the record once rev has been switched to and has failed: the last good revision is the
-// target again, where that is safe. If rev never ran, it cannot have migrated any data.
-func (w *Workload) Failed(rev *Revision, ran bool, reason string, output []string, now time.Time) Record {
-	good := w.Record.LastGood()
+// Failed is the record once the task's goal has been switched to and has failed: the last good revision is the
+// target again, where that is safe. If the goal never ran, it cannot have migrated any data.
+func (w *Workload) Failed(t Task, ran bool, reason string, output []string, now time.Time) Record {
+	rev, goods := t.Goal, w.Record.Good
+	if t.Beside == nil || w.Record.Attempt.IsZero() { // it may have passed, and have failed in its monitor period
+		goods = slices.DeleteFunc(slices.Clone(goods), func(ref Ref) bool { return ref.Equal(rev.Ref) && ref.Equal(w.Record.LastGood()) })
+	}
+	good := Record{Good: goods}.LastGood()
 	restore := false
 	switch rules := rev.Rules; {
 	case good.Hash == "" || rules.Job != "":
+	case t.Beside != nil && !w.Record.Attempt.IsZero():
+		reason, restore = reason+"; the old instance was never stopped", true
 	case rules.OnFailure == spec.OnFailureKeep:
 		reason += "; kept, as on_failure says"
 	case ran && rules.OnFailure == "" && good.Facts[runtime.FactImage] != rev.Facts[runtime.FactImage]:
@@ -263,10 +287,10 @@ func (w *Workload) Failed(rev *Revision, ran bool, reason string, output []strin
 	default:
 		restore = true
 	}
-	r := w.Rejected(rev, reason, output, now)
-	r.Attempt = time.Time{}
+	r := w.Rejected(t, reason, output, now)
+	r.Attempt, r.Good, r.Monitor = time.Time{}, goods, Monitor{}
 	if restore {
-		r.Target, r.Notes = good, ""
+		r.Target, r.Notes, r.RollingBack = good, "", true
 	}
 	return r
 }

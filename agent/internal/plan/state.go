@@ -71,7 +71,7 @@ func jobState(inst runtime.Instance) State {
 
 func (w *Workload) runningState(inst runtime.Instance) State {
 	switch {
-	case inst.Stale != "" || inst.Health == runtime.Unhealthy:
+	case inst.Stale != "" || inst.Health == runtime.Unhealthy || w.unready(inst):
 		return StateUnready
 	case w.proved(inst):
 		return StateReady
@@ -102,13 +102,29 @@ func (w *Workload) hasError(inst runtime.Instance) bool {
 	return w.Record.LastError != "" || w.Record.FailureOf(w.RevisionOf(inst)) != nil
 }
 
-// proved reports whether this very start has proved ready. The engine leaves out the start time
-// only of an instance that has long been up.
+// sameStart reports whether inst is on that start. The engine leaves out the start time only of an instance that has long been up.
+func sameStart(inst runtime.Instance, id string, startedAt time.Time) bool {
+	return inst.ID == id && (inst.StartedAt.IsZero() || inst.StartedAt.Equal(startedAt))
+}
+
+// proved reports whether this very start has proved ready.
 func (w *Workload) proved(inst runtime.Instance) bool {
 	proof, rev := w.Record.Proof, w.RevisionOf(inst)
-	return proof.Instance == inst.ID &&
-		(inst.StartedAt.IsZero() || inst.StartedAt.Equal(proof.StartedAt)) &&
-		(rev == nil || rev.Criteria == proof.Criteria)
+	return sameStart(inst, proof.Instance, proof.StartedAt) && (rev == nil || rev.Criteria == proof.Criteria)
+}
+
+// unready reports whether this very start has stopped passing its probes.
+func (w *Workload) unready(inst runtime.Instance) bool {
+	return sameStart(inst, w.Record.Unready.Instance, w.Record.Unready.StartedAt)
+}
+
+// serves reports whether inst runs the last good revision, and nothing is known against it. After a reboot, nobody may have probed it yet.
+func (w *Workload) serves(inst runtime.Instance, now time.Time) bool {
+	if inst.State != runtime.Running || w.crashLooping(inst, now) || !w.Record.LastGood().Equal(RefOf(inst)) || w.Record.Reloading.Instance == inst.ID {
+		return false
+	}
+	state := w.runningState(inst)
+	return state == StateReady || state == StateStarting && (w.Record.Attempt.IsZero() || inst.ID == w.Record.Previous)
 }
 
 func (w *Workload) crashLooping(inst runtime.Instance, now time.Time) bool {
@@ -142,6 +158,12 @@ func (w *Workload) Condition(now time.Time) string {
 		return string(inst.State)
 	case inst.Health == runtime.Unhealthy:
 		return "its health check fails"
+	case w.unready(*inst):
+		return w.Record.Unready.Reason
+	case w.Record.Reloading.Instance == inst.ID && !w.Record.Attempt.IsZero() && w.Record.Reloading.Refused == "":
+		return "in the middle of a reload"
+	case w.startsBeside(*inst) && w.previous() != nil:
+		return "the old instance serves until this one is ready"
 	}
 	return inst.Stale
 }

@@ -57,6 +57,10 @@ const (
 	RunForgotten       ReasonCode = "the record that it ran goes with it, so it runs again if it comes back"
 	Forced             ReasonCode = "--force"
 	Follows            ReasonCode = "it restarts with "
+	ReloadsWith        ReasonCode = "it is reloaded with "
+	NoReload           ReasonCode = "it cannot be reloaded, as "
+	NotPassing         ReasonCode = "it is unready, and on_unready says restart"
+	Drains             ReasonCode = "the old instance has yet to be stopped"
 	FilesLost          ReasonCode = "its rendered files are missing or damaged on the host"
 	FilesChanged       ReasonCode = "its rendered files were altered on the host"
 	Leftover           ReasonCode = "an interrupted change left something behind"
@@ -93,6 +97,7 @@ type Action string
 const (
 	Create  Action = "create"
 	Replace Action = "replace"
+	Reload  Action = "reload"
 	Start   Action = "start"
 	Update  Action = "update" // restarts nothing
 	Remove  Action = "remove"
@@ -102,6 +107,9 @@ const (
 // starts reports whether the action starts an instance.
 func (a Action) starts() bool { return a == Create || a == Replace || a == Start }
 
+// changes reports whether the action starts an instance, or reloads one.
+func (a Action) changes() bool { return a.starts() || a == Reload }
+
 // Task is one piece of work on a workload.
 type Task struct {
 	Op   Op
@@ -109,8 +117,16 @@ type Task struct {
 	Change
 	// Fallback is set when Goal runs in place of what is desired.
 	Fallback bool
-	// Instance is the one to start again, await or keep; nil to stage a new one.
+	// Instance is the one to start again, reload, await or keep; nil to stage a new one.
 	Instance *runtime.Instance
+	// Beside is the old instance that runs on meanwhile, in a change that starts first.
+	Beside *runtime.Instance
+	// Limited is set if the task counts against max_parallel.
+	Limited bool
+	// Queue is the Failure.CameWith of a verdict that the task reaches.
+	Queue map[string]string
+	// Verdict is the reason that Fail records.
+	Verdict string
 	// Restarts is the most that an awaited instance may have without counting as crashed.
 	Restarts int
 	// CrashesUntil ends the time in which an awaited instance may crash, as its dependencies have only just started.
@@ -121,10 +137,16 @@ type Task struct {
 	Follows map[string]string
 }
 
-// Following reports whether the task restarts the workload with a dependency.
-func (t Task) Following() bool { return t.Reasons.has(Follows) }
+// Following reports whether the task restarts or reloads the workload with a dependency.
+func (t Task) Following() bool { return t.Reasons.has(Follows) || t.Reasons.has(ReloadsWith) }
 
-// Preempts reports whether next makes the running task pointless: that is a wait for readiness, and next
+// onlyFollows reports whether the task is a reload that changes no file.
+func (t Task) onlyFollows() bool { return t.Action == Reload && t.Reasons[0].Code == ReloadsWith }
+
+// displaces reports whether the task puts something else in the place of what runs.
+func (t Task) displaces() bool { return t.Action == Replace || t.Action == Reload && !t.onlyFollows() }
+
+// Preempts reports whether next makes the running task pointless: that is a wait for readiness or a drain, and next
 // leads to a stop of the instance. A job runs to its end, and a retry of what has failed can wait.
 // A wait for another program's operation ends once nothing needs it.
 func (w *Workload) Preempts(next, running Task) bool {
@@ -132,7 +154,7 @@ func (w *Workload) Preempts(next, running Task) bool {
 		return next.Op != Wait
 	}
 	_, failedBefore := w.Memo.errors[next.errorKey()]
-	return running.Op == Await && running.Goal.Rules.Job == "" &&
+	return (running.Op == Await || running.Op == Drain) && running.Goal.Rules.Job == "" &&
 		(next.Op == Switch || next.Op == Shutdown || next.Op == Delete || (next.Op == Fetch || next.Op == Check) && !failedBefore)
 }
 
@@ -144,9 +166,13 @@ const (
 	Idle Op = iota
 	Fetch
 	Check
-	// Switch makes Goal the only instance, and starts it.
+	// Switch starts an instance of Goal in place of any other or beside one, or reloads one and awaits the result.
 	Switch
 	Await
+	// Drain lets Beside finish its work, and then removes it.
+	Drain
+	// Fail records the verdict on a revision that has stopped working within its monitor period.
+	Fail
 	// Cleanup writes missing files, removes leftovers and brings the record up to date.
 	Cleanup
 	// Shutdown stops every instance.
@@ -161,5 +187,5 @@ const (
 
 // disturbs reports whether the task starts, stops or removes an instance.
 func (t Task) disturbs() bool {
-	return t.Op == Switch || t.Op == Shutdown || t.Op == Delete || t.Op == Cleanup && t.Reasons.has(Leftover)
+	return t.Op == Switch || t.Op == Shutdown || t.Op == Delete || t.Op == Drain || t.Op == Cleanup && t.Reasons.has(Leftover)
 }

@@ -27,6 +27,8 @@ type World struct {
 	Blocked error
 	// OtherDirectory is another directory that names this site, and was the last to deploy it.
 	OtherDirectory string
+	// MaxParallel bounds how many healthy workloads change at once; 0 for no limit.
+	MaxParallel int
 	// Fleet is nil for a host on its own.
 	Fleet *Fleet
 }
@@ -73,6 +75,8 @@ type Workload struct {
 	Kind spec.Kind
 	// Desired is nil when the workload is invalid or absent.
 	Desired *Revision
+	// Edit differs whenever what the directory says of it does.
+	Edit string
 	// Invalid says why the directory cannot tell what is desired. Invalid is never absent.
 	Invalid string
 	// Kept is the stored form of Record.Target, if there is one. It runs while Desired cannot.
@@ -86,7 +90,9 @@ type Workload struct {
 	Record    Record
 	// Leased is set if it may hold an address, which only its removal frees.
 	Leased bool
-	Memo   Memo
+	// Limited is set while a task with Task.Limited is under way.
+	Limited bool
+	Memo    Memo
 }
 
 // Revision is a candidate to run.
@@ -107,7 +113,9 @@ type Revision struct {
 	Checked bool
 	// Refreshes is set when the image is to be pulled even if it is present.
 	Refreshes bool
-	Files     Files
+	// Reloads is set when it differs from the current instance only in what a reload can change.
+	Reloads bool
+	Files   Files
 	// FilesAdvice is said along with files that were altered on the host.
 	FilesAdvice string
 }
@@ -135,11 +143,11 @@ func (w *Workload) Current() *runtime.Instance {
 	return w.best(func(runtime.Instance) bool { return true })
 }
 
-// instanceOf finds an instance that can serve as rev. One that has never run cannot, as refit
+// InstanceOf finds an instance that can serve as rev. One that has never run cannot, as refit
 // may have been killed while staging it.
-func (w *Workload) instanceOf(rev *Revision) *runtime.Instance {
+func (w *Workload) InstanceOf(rev *Revision) *runtime.Instance {
 	return w.best(func(inst runtime.Instance) bool {
-		return inst.State != runtime.Created && rev.Equal(RefOf(inst))
+		return inst.State != runtime.Created && rev.Equal(RefOf(inst)) && !w.draining(inst)
 	})
 }
 
@@ -157,6 +165,7 @@ func (w *Workload) best(eligible func(runtime.Instance) bool) *runtime.Instance 
 func (w *Workload) rank(inst runtime.Instance) int {
 	rank := 0
 	for _, merit := range []bool{
+		w.startsBeside(inst),
 		Active(inst),
 		inst.State != runtime.Created,
 		w.Record.Target.Equal(RefOf(inst)),

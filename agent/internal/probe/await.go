@@ -42,6 +42,10 @@ type Subject struct {
 	Since time.Time
 	// Redact masks secrets in its output before that is shortened, which could cut one in two.
 	Redact func(string) string
+
+	// reloadedAt and logEnd are the time of a reload and where the output ended then, if that is what has to be proved.
+	reloadedAt time.Time
+	logEnd     string
 }
 
 // Failure is the verdict that an instance crashed or did not become ready. Any other error from
@@ -314,6 +318,9 @@ func (w *wait) stable() time.Duration {
 }
 
 func (w *wait) stableIn() time.Duration {
+	if !w.reloadedAt.IsZero() {
+		return w.stable() - time.Since(w.reloadedAt)
+	}
 	if !w.start.Equal(w.Instance.StartedAt) || w.upSince.IsZero() {
 		const longUp = 24 * time.Hour // which also covers a start time that the engine left out
 		w.start, w.upSince = w.Instance.StartedAt, time.Now().Add(-min(max(time.Since(w.Instance.StartedAt), 0), max(longUp, w.stable())))

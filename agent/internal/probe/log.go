@@ -79,7 +79,7 @@ func scanLog(ctx context.Context, s Subject, follow bool) error {
 	output, sink := io.Pipe()
 	defer output.Close()
 	go func() {
-		sink.CloseWithError(logger.Logs(ctx, s.Instance, runtime.LogOptions{ThisStart: true, Follow: follow}, sink))
+		sink.CloseWithError(logger.Logs(ctx, s.Instance, runtime.LogOptions{ThisStart: true, After: s.logEnd, Follow: follow}, sink))
 	}()
 
 	lines := bufio.NewReaderSize(output, 64<<10) // a longer line is matched in pieces

@@ -86,7 +86,7 @@ func workloadResult(ctx context.Context, v *view.Site, w *view.Workload) Result 
 		switch {
 		case task.Fallback && step.Hold.Cause == plan.Failed && !task.Following():
 			other := w.Desired == nil || !w.Desired.Equal(task.Goal.Ref)
-			result.RolledBack = result.RolledBack || other && (action != "" || task.Action == plan.Replace)
+			result.RolledBack = result.RolledBack || other && (action != "" || task.Action == plan.Replace || task.Action == plan.Reload)
 		case action == "" || action == plan.Update || action == plan.Stop:
 			action, result.Action, result.Reasons = task.Action, string(task.Action), task.Reasons.Texts()
 		}

@@ -128,13 +128,16 @@ func workloadStep(ctx context.Context, v *view.Site, w *view.Workload) Step {
 	if b := v.Bridges.Named(hold.On); hold.On == "" || hold.Cause == plan.Bridge && (b.Action == "" || b.Hold.Held()) {
 		step.After, step.Held = "", hold.Text
 	}
-	if step.Held == "" && action != plan.Update && action != plan.Stop {
+	if step.Held == "" && action != plan.Update && action != plan.Stop && action != plan.Reload {
 		step.Held = missingStorage(ctx, v, w)
 	}
 	if failure := w.Record.FailureOf(w.Desired); failure != nil {
 		step.FailedBefore = failure.Reason
 	}
 	step.Notes = append(engineNotes(ctx, v, w, adviceTimeout, action == plan.Replace || action == plan.Create), adoptionNotes(ctx, v, w)...)
+	if w.Step.Task.Beside != nil && action == plan.Replace {
+		step.Notes = append(step.Notes, "the old instance serves until the new one is ready")
+	}
 	return step
 }
 

@@ -20,18 +20,22 @@ import (
 
 // Verify compares a revision's files on the host with what was rendered.
 func (s *Store) Verify(w *renderers.Workload, ref plan.Ref) plan.Files {
-	root, err := os.OpenRoot(s.FilesDir(w.Name, ref))
+	return verify(s.FilesDir(w.Name, ref), w.Files)
+}
+
+func verify(dir string, files []spec.File) plan.Files {
+	root, err := os.OpenRoot(dir)
 	if err != nil {
-		return lost(w.Files)
+		return lost(files)
 	}
 	defer root.Close()
 
 	condition := plan.FilesIntact
-	for _, file := range w.Files {
+	for _, file := range files {
 		switch info, err := root.Lstat(local(file.Path)); {
 		case err != nil:
-			condition = max(condition, lost(w.Files))
-		case matches(root, file, info) && len(strays(root, file, w.Files)) == 0:
+			condition = max(condition, lost(files))
+		case matches(root, file, info) && len(strays(root, file, files)) == 0:
 		case file.Copy: // the instance has its own
 			condition = max(condition, plan.FilesMissing)
 		default:

@@ -104,6 +104,9 @@ func (s *Store) Forget(name string) error {
 	if err := s.remove(s.revisionsDir(name)); err != nil {
 		return err
 	}
+	if err := s.CollectInstances(name, nil); err != nil {
+		return err
+	}
 	if err := s.remove(s.recordPath(name)); err != nil {
 		return err
 	}

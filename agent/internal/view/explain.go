@@ -52,7 +52,7 @@ func told(changes []renderers.Change, fact string) bool {
 }
 
 func explainFact(name, from, to string) string {
-	path, watched := strings.CutPrefix(name, desired.WatchFact)
+	path, watched := strings.CutPrefix(name, runtime.FactWatch)
 	switch {
 	case watched && from == "":
 		return "it now watches " + path

@@ -122,7 +122,7 @@ func (s *Site) Refresh() {
 	case f.Trouble != "":
 		f.Closed = plan.Hold{Cause: plan.NoAssignment, Text: "waiting for etcd"}
 	case f.Checkout != s.Desired.Site.Commit:
-		f.Closed = plan.Reloading
+		f.Closed = plan.NewerRevision
 	}
 	for name := range s.Desired.Workloads {
 		if s.workloads[name] == nil && s.desiredOf(name).Kind != "" {
@@ -235,7 +235,7 @@ func (s *Site) BridgePass() *network.Pass {
 func (s *Site) Decide() (recheck time.Time) {
 	world := plan.World{
 		Policy: s.Policy, Now: s.Now(), Paused: s.Paused, AllAnswered: s.Observed.AllAnswered(),
-		Declared: s.Desired.Site.Declared, SpecFiles: s.Desired.Site.Files, Unusable: s.Bridges.Unusable(),
+		Declared: s.Desired.Site.Declared, SpecFiles: s.Desired.Site.Files, Unusable: s.Bridges.Unusable(), MaxParallel: s.Desired.Site.MaxParallel,
 	}
 	if !s.Policy.Agent { // which would go on holding removals for as long as it runs
 		world.OtherDirectory = s.OtherDirectory
@@ -247,6 +247,7 @@ func (s *Site) Decide() (recheck time.Time) {
 		world.Fleet = &s.Fleet.Fleet
 	}
 	for _, w := range s.Workloads() {
+		w.Limited = w.Running != nil && w.Running.Limited
 		world.Workloads = append(world.Workloads, &w.Workload)
 	}
 	for i, step := range plan.Decide(world) {
@@ -335,7 +336,7 @@ func (s *Site) CheckRecord(name string) (changed bool) {
 	return changed
 }
 
-// CoverFollowers extends a command to what must restart with the workloads that it names, unless
+// CoverFollowers extends a command to what must restart or be reloaded with the workloads that it names, unless
 // that would also deploy an edit that was not asked for.
 func (s *Site) CoverFollowers() {
 	for leaders := slices.Clone(s.Policy.Names); len(leaders) > 0; leaders = leaders[1:] {
@@ -346,7 +347,7 @@ func (s *Site) CoverFollowers() {
 				s.Policy.Followers, leaders = append(s.Policy.Followers, w.Name), append(leaders, w.Name)
 			default:
 				s.Warnings = append(s.Warnings, fmt.Sprintf(
-					"%s restarts with %s, but has a change of its own and is left out; `refit deploy %[1]s` does both", w.Name, leaders[0]))
+					"%s restarts or is reloaded with %s, but has a change of its own and is left out; `refit deploy %[1]s` does both", w.Name, leaders[0]))
 			}
 		}
 	}

@@ -97,6 +97,7 @@ func (s *Site) setDesired(w *Workload, d desired.Workload) {
 	if !edited && (d.Key == w.Spec.Key || w.Running != nil) {
 		return
 	}
+	w.Edit = plan.Short(d.Key)
 	w.Spec, w.Kind, w.Invalid, w.Desired = d, cmp.Or(d.Kind, w.Kind, w.Record.Kind), "", nil
 	if d.Err != nil {
 		w.Invalid = d.Key
@@ -135,7 +136,7 @@ func (s *Site) assess(w *Workload) {
 		return
 	}
 	if w.Observing, w.Err = false, cmp.Or(err, o.Err); w.Err == nil {
-		w.Instances = o.Instances
+		w.Instances = s.Store.AfterReload(w.Name, w.Record, o.Instances)
 		w.Err = s.loadRevisions(w, o)
 	}
 	if w.Err == nil && w.Spec.Kind == "" && len(w.Instances) == 0 && record.Empty() && !w.Leased && len(w.Done) == 0 {
@@ -175,8 +176,13 @@ func (s *Site) loadRevisions(w *Workload, o observed.Observation) (err error) {
 
 func (s *Site) revision(w *Workload, content *renderers.Workload, facts runtime.Facts) *plan.Revision {
 	rev := desired.Revision(content, facts)
-	if slices.ContainsFunc(w.Instances, func(inst runtime.Instance) bool { return rev.Equal(plan.RefOf(inst)) }) {
-		rev.Files = s.Store.Verify(content, rev.Ref)
+	// The files of an unfinished reload may be any revision's, and its next step writes them all.
+	if inst := w.InstanceOf(rev); inst != nil && inst.ID != w.Record.Reloading.Instance {
+		rev.Files = s.Store.VerifyInstance(content, rev.Ref, *inst)
+	}
+	if current := w.Current(); current != nil && content.Rules.Reload != nil && !rev.Equal(plan.RefOf(*current)) {
+		old, _ := s.Store.Revision(w.Name, plan.RefOf(*current)) // without it, the instance is replaced
+		rev.Reloads = old != nil && desired.Reloads(old, content, current.Facts, facts)
 	}
 	return rev
 }

@@ -1,0 +1,110 @@
+package execute
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"refit/agent/internal/event"
+	"refit/agent/internal/plan"
+	"refit/agent/internal/probe"
+	"refit/agent/internal/store"
+	"refit/runtime"
+)
+
+// reload gives the instance the goal's files, tells it to read them, and records the verdict. It holds the lock
+// throughout, as only the refit that sent the signal knows which output came after it.
+func (r *run) reload(ctx context.Context) error {
+	i := slices.IndexFunc(r.Workload.Instances, func(inst runtime.Instance) bool { return inst.ID == r.Instance.ID })
+	inst, began := r.Workload.Instances[i], r.Workload.Record.Reloading
+	if inst.State != runtime.Running {
+		return ErrOutdated
+	}
+	r.Instance = &inst // in full detail
+	if began.Instance == inst.ID && !began.SameStart(inst) {
+		return r.refuseReload("it has stopped since its last reload began")
+	}
+	subject := r.subject(inst)
+	if resumes := began.Instance == inst.ID && r.Workload.Record.Target.Equal(r.Goal.Ref); !resumes {
+		if err := r.stillServing(ctx, subject); err != nil {
+			return err
+		}
+	}
+
+	change, logged := r.event(event.Changing), false
+	r.Log.Emit(change)
+	err := r.saveRevision()
+	if err == nil {
+		err = r.saveAttempt(ctx, inst)
+	}
+	if err == nil && inst.Reloadable && (began.Instance == inst.ID || !r.Goal.Equal(plan.RefOf(inst))) {
+		err = r.rewrite(context.WithoutCancel(ctx), inst)
+	}
+	if err == nil {
+		inst, err = probe.Reload(ctx, subject, r.Changed, func() {
+			r.log(change, store.Started)
+			logged = true
+			r.progress("waiting for it to be ready")
+		})
+	}
+	verdict, failed := errors.AsType[*probe.Failure](err)
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case failed:
+		if !logged {
+			r.log(change, store.Started)
+		}
+		return r.fail(ctx, &inst, verdict)
+	case errors.Is(err, runtime.ErrRefused):
+		return r.refuseReload(strings.TrimPrefix(err.Error(), runtime.ErrRefused.Error()+": "))
+	case errors.Is(err, probe.ErrPaused):
+		return ErrOutdated
+	case err != nil:
+		return err
+	}
+	r.Workload.Instances[i] = inst
+	return r.pass(ctx, inst, store.Ready)
+}
+
+// stillServing has a workload replaced that has hung since it was last probed. Its reload would fail, and with it the edit that may mend it.
+func (r *run) stillServing(ctx context.Context, subject probe.Subject) error {
+	if running := r.Workload.RevisionOf(subject.Instance); running != nil {
+		subject.Rules = running.Rules
+	}
+	err := probe.Serving(ctx, subject)
+	if err == nil || ctx.Err() != nil || errors.Is(err, runtime.ErrUnavailable) {
+		return err
+	}
+	return r.refuseReload("it is not ready: refit waited for " + err.Error())
+}
+
+// refuseReload has the planner replace the instance.
+func (r *run) refuseReload(why string) error {
+	if err := r.save(r.Workload.RefusesReload(*r.Instance, r.redact(why))); err != nil {
+		return err
+	}
+	return ErrOutdated
+}
+
+func (r *run) rewrite(ctx context.Context, inst runtime.Instance) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	rev := r.revision()
+	if inst.Dir != "" {
+		rev.Dir = inst.Dir
+	}
+	rev.Reloadable = true
+	var engineErr error
+	err := r.Store.RewriteInstance(r.Content, r.Goal.Ref, inst, func() error {
+		engineErr = r.driver().(runtime.Reloader).Rewrite(ctx, inst, rev) // no other driver lists an instance as reloadable
+		return engineErr
+	})
+	// A full disk must not block a rollback, and a replacement needs no write.
+	if err != nil && engineErr == nil && r.Workload.Record.RollingBack {
+		return fmt.Errorf("%w: %w", runtime.ErrRefused, err)
+	}
+	return err
+}

@@ -1,0 +1,93 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"refit/runtime"
+	"refit/spec"
+)
+
+// monitorCrashes is how many crashes fail a revision in its monitor period. A single one may be chance.
+const monitorCrashes = 2
+
+// Monitor is the time in which a revision that has become ready can still fail.
+type Monitor struct {
+	Since time.Time `json:"since"`
+	Until time.Time `json:"until"`
+	// Restarts is the engine's count from which crashes are counted, and Crashes has those before refit last started it.
+	Restarts int `json:"restarts,omitempty"`
+	Crashes  int `json:"crashes,omitempty"`
+}
+
+// Open reports whether now lies in that time.
+func (m Monitor) Open(now time.Time) bool { return !now.Before(m.Since) && now.Before(m.Until) }
+
+// crashes counts those of the monitored revision, which inst runs.
+func (m Monitor) crashes(inst runtime.Instance) int {
+	crashes := m.Crashes + max(0, inst.Restarts-m.Restarts)
+	if inst.State == runtime.Exited {
+		crashes++
+	}
+	return crashes
+}
+
+// monitored returns the current instance if its revision is in its monitor period, and else nil.
+func (w *Workload) monitored(now time.Time) *runtime.Instance {
+	r, inst := w.Record, w.Current()
+	if inst != nil && w.unready(*inst) {
+		now = r.Unready.Since // when its probes began to fail
+	}
+	if inst == nil || w.Kept == nil || !r.Monitor.Open(now) || !r.LastGood().Equal(r.Target) || !r.Target.Equal(RefOf(*inst)) {
+		return nil
+	}
+	return inst
+}
+
+// CrashedInMonitor reports whether the revision that runs is in its monitor period, and has crashed since it became ready.
+func (w *Workload) CrashedInMonitor(now time.Time) bool {
+	inst := w.monitored(now)
+	return inst != nil && (w.Record.Monitor.crashes(*inst) > 0 || inst.State == runtime.Restarting)
+}
+
+// monitor returns the task that fails a revision in its monitor period, or none.
+func (p *planner) monitor(w *Workload) Task {
+	inst := w.monitored(p.Now)
+	if inst == nil || w.Record.Stopped || p.paused(w) || inst.State == runtime.Paused || inst.Operation != "" || p.dependencyDisturbed(w) {
+		return Task{}
+	}
+	t := Task{Op: Fail, Goal: w.Kept, Fallback: true, Instance: inst}
+	switch crashes := w.Record.Monitor.crashes(*inst); {
+	case crashes >= monitorCrashes:
+		if t.Verdict = fmt.Sprintf("it crashed %d times", crashes); inst.ExitCode != 0 || inst.Ending != "" {
+			t.Verdict += " (" + inst.HowItEnded() + ")"
+		}
+	case inst.State != runtime.Running:
+		return Task{}
+	case w.unready(*inst):
+		t.Verdict = w.Record.Unready.Reason
+	case inst.Health == runtime.Unhealthy:
+		t.Verdict = "its health check began to fail"
+	case crashes > 0 && w.Record.NotReady == inst.ID && w.Record.Proof.Criteria == w.Kept.Criteria:
+		t.Verdict = "it crashed, and did not become ready again"
+	default:
+		return Task{}
+	}
+	if p.retry(w, t).Held() {
+		return Task{}
+	}
+	t.Verdict = fmt.Sprintf("%s after it became ready, %s", p.Now.Sub(w.Record.Monitor.Since).Round(time.Second), t.Verdict)
+	return t
+}
+
+// dependencyDisturbed reports whether a dependency has been down in the monitor period, and so may be at fault.
+func (p *planner) dependencyDisturbed(w *Workload) bool {
+	return slices.ContainsFunc(w.Kept.Rules.DependsOn, func(link spec.Dependency) bool {
+		dep := p.byName[link.Name]
+		if dep == nil || dep.isJob() || dep.Current() == nil {
+			return false
+		}
+		return !p.steps[dep.Name].State.Good() || dep.Current().StartedAt.After(w.Record.Monitor.Since)
+	})
+}

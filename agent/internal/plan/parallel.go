@@ -1,0 +1,67 @@
+package plan
+
+import "fmt"
+
+// countChanges finds the changes under way that max_parallel bounds, and the failures that hold others back.
+func (p *planner) countChanges() {
+	if p.MaxParallel == 0 {
+		return
+	}
+	p.heldBack = map[string]string{}
+	for _, w := range p.Workloads {
+		r := w.Record
+		if w.Limited || r.Limited && (!r.Attempt.IsZero() || r.RollingBack) && !r.Paused && !r.Stopped && !w.Absent() {
+			p.changing = append(p.changing, w.Name)
+		}
+		for _, f := range r.Failures {
+			if !f.Of(w.Desired) && w.Known() {
+				continue
+			}
+			for name, edit := range f.CameWith {
+				if other := p.byName[name]; other != nil && other != w && other.Edit == edit {
+					p.heldBack[name] = w.Name
+				}
+			}
+		}
+	}
+}
+
+// limits reports whether the task changes a workload that works, under max_parallel.
+func (p *planner) limits(w *Workload, t Task) bool {
+	return p.MaxParallel > 0 && t.Op == Switch && t.displaces() && !w.isJob() && p.works(w)
+}
+
+// parallel holds such a change while too many are under way, and after the failure of one that it came with.
+func (p *planner) parallel(w *Workload, t Task) Hold {
+	// One whose own revision has failed is tried again only when the operator asks for it.
+	switch failed := p.heldBack[w.Name]; {
+	case !p.limits(w, t) || w.Limited:
+	case failed != "" && !p.Policy.named(w.Name) && w.Record.FailureOf(w.Desired) == nil:
+		return Hold{Cause: HeldBack, Text: fmt.Sprintf(
+			"held, as its change came with that of %s, which failed; mend that, or `refit deploy %s` goes ahead", failed, w.Name)}
+	case len(p.changing) >= p.MaxParallel:
+		return Hold{Cause: Parallel, Text: fmt.Sprintf("waiting for its turn, as max_parallel is %d", p.MaxParallel)}
+	}
+	return Hold{}
+}
+
+// takeTurn counts a change that nothing holds.
+func (p *planner) takeTurn(w *Workload, step *Step) {
+	if step.Task.Limited = p.limits(w, step.Task); step.Task.Limited && !w.Limited {
+		p.changing = append(p.changing, w.Name)
+	}
+}
+
+// shareQueue tells each task which changes have yet to begin.
+func (p *planner) shareQueue() {
+	if p.MaxParallel == 0 {
+		return
+	}
+	queue := map[string]string{}
+	for _, w := range p.Workloads {
+		step := p.steps[w.Name]
+		if step.Task.Queue = queue; w.Desired != nil && !step.Task.Limited && (!w.Known() || step.Action.changes()) {
+			queue[w.Name] = w.Edit
+		}
+	}
+}
