@@ -32,6 +32,7 @@ func (s *Site) Run(ctx context.Context, rescan time.Duration) error {
 		return err
 	}
 	v.Load = load
+	defer s.notifying(v)()
 	s.log.Emitf(Succeeded, "watching %s for site %s", s.config.Dir, s.name)
 	for _, warning := range s.warnings {
 		s.log.Emitf(Held, "%s", warning)

@@ -16,6 +16,7 @@ import (
 	"refit/agent/internal/lock"
 	"refit/agent/internal/network"
 	"refit/agent/internal/node"
+	"refit/agent/internal/notify"
 	"refit/agent/internal/owner"
 	"refit/agent/internal/plan"
 	"refit/agent/internal/source"
@@ -267,6 +268,21 @@ func (s *Site) executor(policy plan.Policy) *execute.Executor {
 	return &execute.Executor{
 		Store: s.store, Locks: s.locks, Drivers: s.drivers, Leases: s.leases, Log: s.log, Now: s.log.Now, Policy: policy, Limiter: execute.NewLimiter(),
 	}
+}
+
+// notifying sends notifications to the targets of the directory, as the view loads it. Its end waits briefly for those under way.
+func (s *Site) notifying(v *view.Site) (end func()) {
+	n := notify.New(notify.Config{
+		Site: s.name, Host: s.config.Host, Dir: s.config.Dir, SentDir: filepath.Join(s.locks.Dir, "notified"), Agent: v.Policy.Agent, Log: s.log,
+	})
+	n.Loaded(v.Desired.Snapshot)
+	load := v.Load
+	v.Load = func() desired.Snapshot {
+		snapshot := load()
+		n.Loaded(snapshot)
+		return snapshot
+	}
+	return n.Close
 }
 
 // checkNames refuses a name that is no workload of the view.

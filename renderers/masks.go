@@ -31,7 +31,7 @@ func wordsOf(w *Workload) []string {
 	split := func(text string) []string {
 		return strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`"'=:,;@<>()[]{}\`, r) })
 	}
-	words := split(plain(w.Definition))
+	words := split(plain(w.Definition) + plain(w.Rules.Ready.Headers))
 	for _, file := range w.Files {
 		text := strings.ToValidUTF8(string(file.Content), " ")
 		words = append(words, split(text)...)

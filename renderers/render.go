@@ -27,6 +27,9 @@ func RenderWithKey(fsys fs.FS, host, keyFile string) (*Site, error) {
 	files := snapshot.New(fsys)
 	site, err := renderPass(files, host, func(string) bool { return true }, func(string) (string, error) { return Placeholder, nil })
 	site.unseal(files, host, keyFile)
+	if problems := site.checkNotify(); problems != nil {
+		err = problemList(append(problems, err))
+	}
 	site.Warnings = spec.Sorted(site.Warnings)
 	return site, err
 }
@@ -37,7 +40,7 @@ func renderPass(files *snapshot.FS, host string, wanted func(workload string) bo
 	loaded.Workloads = slices.DeleteFunc(loaded.Workloads, func(w *spec.Workload) bool { return !wanted(w.Name) })
 	site := &Site{
 		Name: loaded.Name, Warnings: loaded.Warnings, Bridges: loaded.Bridges, Rollout: loaded.Rollout, MaxParallel: loaded.MaxParallel,
-		Declared: loaded.Declared, Files: loaded.Files,
+		Declared: loaded.Declared, Files: loaded.Files, Notify: newNotify(loaded.Notify),
 	}
 	renderers := make([]*renderer, len(loaded.Workloads))
 	site.Workloads = make([]*Workload, len(loaded.Workloads))

@@ -46,7 +46,7 @@ func standIn(ciphertext string) string {
 	return base64.StdEncoding.EncodeToString([]byte("~~~???" + snapshot.Digest([]byte(ciphertext))[1:]))
 }
 
-// unseal renders the workloads that use secrets a second time. Without a key it takes stand-ins,
+// unseal renders what uses secrets a second time. Without a key it takes stand-ins,
 // which show just as well where they go.
 func (site *Site) unseal(files *snapshot.FS, host, keyFile string) {
 	sealed := map[string]bool{}
@@ -55,7 +55,7 @@ func (site *Site) unseal(files *snapshot.FS, host, keyFile string) {
 			sealed[w.Name] = true
 		}
 	}
-	if len(sealed) == 0 {
+	if len(sealed) == 0 && site.Notify.Secrets == nil {
 		return
 	}
 	var undecrypted sync.Map
@@ -70,6 +70,9 @@ func (site *Site) unseal(files *snapshot.FS, host, keyFile string) {
 		}
 		return value, err
 	})
+	if site.Notify.Secrets != nil {
+		site.unsealNotify(second.Notify, keyFile != "")
+	}
 	real := map[string]*Workload{}
 	for _, w := range second.Workloads {
 		real[w.Name] = w
@@ -139,7 +142,11 @@ func (site *Site) checkReach(shown, real *Workload) (problems []error) {
 	if !slices.EqualFunc(shown.Files, real.Files, func(a, b spec.File) bool { return a.Path == b.Path && maps.Equal(traits(&a), traits(&b)) }) {
 		refuse("a file's destination, mode or owner")
 	}
-	if plain(shown.Rules) != plain(real.Rules) || !slices.Equal(shown.Watch, real.Watch) {
+	rules := real.Rules
+	if maps.EqualFunc(rules.Ready.Headers, shown.Rules.Ready.Headers, func(string, string) bool { return true }) {
+		rules.Ready.Headers = shown.Rules.Ready.Headers // only the probe sends their values
+	}
+	if plain(shown.Rules) != plain(rules) || !slices.Equal(shown.Watch, real.Watch) {
 		refuse("`check`, `ready`, `watch` or `depends_on`")
 	}
 	return problems
@@ -148,7 +155,7 @@ func (site *Site) checkReach(shown, real *Workload) (problems []error) {
 func (w *Workload) with(real *Workload) *Workload {
 	shown, unsealed := *w, *w
 	shown.Secrets = nil
-	unsealed.Definition, unsealed.Files = real.Definition, real.Files
+	unsealed.Definition, unsealed.Files, unsealed.Rules.Ready.Headers = real.Definition, real.Files, real.Rules.Ready.Headers
 	unsealed.Secrets = &Secrets{Variables: w.Secrets.Variables, Shown: &shown, Masks: masks(w, real)}
 	if real.Hash != w.Hash {
 		unsealed.Secrets.Unkeyed = real.Hash

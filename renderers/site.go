@@ -18,6 +18,7 @@ type Site struct {
 	Declared    int
 	Files       []string
 	Warnings    []*spec.Problem
+	Notify      Notify
 }
 
 // Workload is what one workload receives. Its JSON form is stored with each revision.

@@ -41,6 +41,7 @@ func Load(fsys fs.FS, host string, expander Expander) (*Site, error) {
 		l.readShared(dir)
 		site.Rollout, site.MaxParallel = Rollout(l.rollout.MaxUnavailable.Value), l.rollout.MaxParallel.Value
 		site.Bridges = l.readBridges(dir, l.scope("", nil))
+		site.Notify = dir.notify(l.expander(Context{Hosts: l.hosts, Host: l.self, Groups: l.groupNames, AllowSecrets: true}))
 		loadAll(drafts)
 		link(drafts)
 		dir.warnings = slices.Concat(dir.warnings, unusedFaults(l.volumes), unusedFaults(l.networks))

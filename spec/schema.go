@@ -40,6 +40,7 @@ func NewSchema() *Schema {
 		"vars_files": defs.of(reflect.TypeFor[[]localPath]()),
 		"recipients": defs.of(reflect.TypeFor[[]string]()),
 		"rollout":    defs.of(reflect.TypeFor[siteRolloutEntry]()),
+		"notify":     defs.of(reflect.TypeFor[[]notifyEntry]()),
 		"hosts":      section(defs.of(reflect.TypeFor[hostEntry]())),
 		"groups":     section(defs.of(reflect.TypeFor[groupEntry]())),
 		"volumes":    section(defs.of(reflect.TypeFor[volumeEntry]())),

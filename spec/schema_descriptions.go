@@ -14,6 +14,7 @@ var descriptions = keyDescriptions{
 		"vars":       "Variables for every host. They win over vars_files.",
 		"vars_files": "YAML files of variables, or patterns that match them. Later ones win.",
 		"rollout":    "How many workloads change at once, how a fleet changes bridges, and the defaults for each workload's rollout.",
+		"notify":     "Who is told of failures and other events: a list of targets, each with a url or a command.",
 		"recipients": "The age public keys that secrets are encrypted to.",
 		"hosts":      "The hosts that the directory serves, by name. Without it, it serves any host.",
 		"groups":     "Groups of hosts, by name. Every host is in the group all.",
@@ -25,6 +26,11 @@ var descriptions = keyDescriptions{
 		"volumes":    "Options for named volumes. Declaring one is optional.",
 		"networks":   "Options for Docker networks. Containers join the one called default unless they name others.",
 		"bridges":    "Bridges on the host, by name, for containers, VMs and LXD instances to join.",
+	},
+	"notify": {
+		"url":     "Each event is posted to this address as a JSON object. It may come from a secret.",
+		"command": "This program runs on the host for each event, with the JSON object on its standard input.",
+		"on":      "The events that it gets. Default: failed, rolled_back, unready and recovered.",
 	},
 	"host": {
 		"groups": "The groups that this host is in.",

@@ -24,6 +24,8 @@ type Context struct {
 	Workload string
 	// Vars are the workload's own, which win over the host's.
 	Vars Vars
+	// AllowSecrets lets a string outside any workload use them.
+	AllowSecrets bool
 }
 
 // Host is one host that the directory serves.

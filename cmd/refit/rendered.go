@@ -66,6 +66,7 @@ func (a *app) render(opts renderOptions) (rendered, error) {
 			site.Warnings = fleet.Warnings(site.Warnings)
 		}
 		warnings.add(host, site.Warnings)
+		result.Placeholders = result.Placeholders || site.Notify.Sealed
 		for _, w := range site.Workloads {
 			if w.Err != nil {
 				continue

@@ -74,7 +74,7 @@ func ConfigOf(w *renderers.Workload) string {
 	if w.Secrets != nil {
 		ciphertexts = w.Secrets.Variables
 	}
-	return fmt.Sprintf("%.16x", sha256.Sum256(encode([]any{w.Hash, w.Rules.Ready, w.Rules.Check, w.Syntax, ciphertexts})))
+	return fmt.Sprintf("%.16x", sha256.Sum256(encode([]any{w.Hash, w.Shown().Rules.Ready, w.Rules.Check, w.Syntax, ciphertexts})))
 }
 
 // ConfigOfBridges is ConfigOf for all of a host's.

@@ -4,6 +4,7 @@ package event
 import (
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"refit/agent/internal/store"
@@ -69,14 +70,29 @@ type Log struct {
 	// Report may be nil. It is never called concurrently.
 	Report func(Event)
 	mu     sync.Mutex
+	notify atomic.Pointer[func(Event)]
 }
 
-// Emit reports an event.
+// Emit reports an event, and notifies of it.
 func (l *Log) Emit(e Event) {
 	l.mu.Lock()
-	defer l.mu.Unlock()
 	if l.Report != nil {
 		l.Report(e)
+	}
+	l.mu.Unlock()
+	l.Notify(e)
+}
+
+// NotifyWith has later events go to notify as well, which must be safe for concurrent use and must not block.
+func (l *Log) NotifyWith(notify func(Event)) (stop func()) {
+	l.notify.Store(&notify)
+	return func() { l.notify.CompareAndSwap(&notify, nil) }
+}
+
+// Notify is Emit for an event that is reported in another way.
+func (l *Log) Notify(e Event) {
+	if notify := l.notify.Load(); notify != nil {
+		(*notify)(e)
 	}
 }
 

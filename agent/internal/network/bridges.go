@@ -145,6 +145,11 @@ func (p *Pass) Apply(ctx context.Context, declared func() ([]spec.Bridge, bool))
 		return ""
 	}
 	p.steps, p.err = p.owner.Manager.Set(ctx, want, p.report)
+	for _, b := range p.list() {
+		if b.Fault != "" && !b.Reported && ctx.Err() == nil { // the loop reports it as a hold
+			p.owner.Log.Notify(event.Event{Phase: event.Failed, Name: b.Name, Kind: spec.KindBridge, Action: b.Action, To: b.Desired, Text: b.Fault})
+		}
+	}
 }
 
 // report logs a change. It is called under the host's lock, which also guards the bridge's history.
@@ -159,7 +164,7 @@ func (p *Pass) report(change runtime.BridgeChange) {
 		e.Phase, e.Text = event.Failed, change.Err.Error()
 		log.Conclude(e, store.Failed)
 	case change.Outcome != "":
-		e.Phase, e.Text = event.Succeeded, change.Outcome
+		e.Phase, e.Text, e.Notice = event.Succeeded, change.Outcome, event.NoticeChanged
 		log.Conclude(e, store.Done)
 	default:
 		log.Record(e, p.desired.Commit, store.Started)

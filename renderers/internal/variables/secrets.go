@@ -31,8 +31,8 @@ func (s *Scope) Revealed() []string {
 }
 
 func (s *Scope) reveal(name string, n *yaml.Node, pos spec.Pos) (string, error) {
-	if s.context.Workload == "" {
-		return "", &spec.Problem{Pos: pos, Message: "a secret can be used only inside a workload, and " + name + " is used outside one; write it in plain text"}
+	if s.context.Workload == "" && !s.context.AllowSecrets {
+		return "", &spec.Problem{Pos: pos, Message: "a secret can be used only inside a workload or notify, and " + name + " is used elsewhere; write it in plain text"}
 	}
 	label := secretPrefix + name
 	s.inputs[label] = snapshot.Digest([]byte(s.inputs[label] + n.Value))
