@@ -32,6 +32,8 @@ func (d *driver) Activate(ctx context.Context, inst runtime.Instance) error {
 	p, err := d.readPayload(inst.ID)
 	if len(p.Files) == 0 {
 		return cmp.Or(err, errors.New("the state folder has lost its files"))
+	} else if held && p.Hash != "" && p.Hash != c.Config[keyHash] {
+		return errors.New("a reload of it was cut short")
 	}
 	// Someone may have started a container that only kept the disk.
 	if c, err = stopContainer(ctx, c, 0); err != nil {

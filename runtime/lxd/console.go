@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"io/fs"
 	"os"
@@ -50,7 +51,7 @@ func (d *driver) Logs(ctx context.Context, inst runtime.Instance, opts runtime.L
 	}
 	f := follower{file: api.ConsoleFile(c.Name)}
 	var earlier []byte
-	if !opts.ThisStart {
+	if !opts.ThisStart && opts.After == "" {
 		if earlier, _, err = readConsole(f.file + earlierStart); err != nil {
 			return err
 		}
@@ -59,7 +60,7 @@ func (d *driver) Logs(ctx context.Context, inst runtime.Instance, opts runtime.L
 	if err != nil {
 		return err
 	}
-	if _, err := w.Write(tail.Lines(append(earlier, text...), opts.Tail)); err != nil || !opts.Follow {
+	if _, err := w.Write(tail.Lines(append(earlier, afterEnd(text, opts.After)...), opts.Tail)); err != nil || !opts.Follow {
 		return err
 	}
 	return tail.Follow(ctx, 3*pollEvery, func() (bool, error) {
@@ -77,6 +78,23 @@ func (d *driver) Logs(ctx context.Context, inst runtime.Instance, opts runtime.L
 		}
 		return false, err
 	})
+}
+
+// LogEnd returns the console's length and a checksum, which tells whether it has been emptied since.
+func (d *driver) LogEnd(_ context.Context, inst runtime.Instance) (string, error) {
+	text, _, err := readConsole(api.ConsoleFile(d.containerName(inst.Name)))
+	return endOf(text), err
+}
+
+func endOf(text []byte) string { return fmt.Sprint(len(text), crc32.ChecksumIEEE(text)) }
+
+// afterEnd drops from a console's text what it had at a LogEnd, if that is still there.
+func afterEnd(text []byte, end string) []byte {
+	var length uint
+	if _, err := fmt.Sscan(end, &length); err == nil && length <= uint(len(text)) && endOf(text[:length]) == end {
+		return text[length:]
+	}
+	return text
 }
 
 // follower reads what a console gains. LXC does not only append to it: it writes the file again at a stop, and

@@ -46,11 +46,11 @@ func ledgerOf(files []spec.File) ledger {
 	return l
 }
 
-// disk is the root disk of a stopped container.
+// disk is the root disk of a container.
 type disk struct{ *sftp.Client }
 
-// deliver writes the payload's files, and takes away those that it no longer has. It can be cut short at any
-// point and run again, with this payload or another.
+// deliver writes the payload's files to a stopped container, and takes away those that it no longer has. It can be
+// cut short at any point and run again, with this payload or another.
 func (d disk) deliver(p payload, first bool) error {
 	had, err := d.readLedger()
 	if err != nil {
@@ -79,6 +79,21 @@ func (d disk) deliver(p payload, first bool) error {
 	for _, file := range append([]spec.File{{Path: ledgerFile, Content: listed, Mode: 0o600}}, p.Files...) {
 		if err := d.put(file); err != nil {
 			return fmt.Errorf("writing %s: %w", file.Path, err)
+		}
+	}
+	return nil
+}
+
+// rewrite replaces files that deliver has written, while the guest runs. Its programs see each one whole.
+func (d disk) rewrite(files []spec.File) error {
+	seen := map[string]bool{}
+	for _, file := range append([]spec.File{{Path: guestFolder, Folder: true, Mode: 0o700}}, files...) {
+		err := d.dropUnsafeLinks(file.Path, seen)
+		if err == nil {
+			err = d.put(file)
+		}
+		if err != nil {
+			return fmt.Errorf("writing %s in the running guest: %w", file.Path, err)
 		}
 	}
 	return nil

@@ -26,6 +26,8 @@ var _ interface {
 	runtime.Logger
 	runtime.Watcher
 	runtime.Purger
+	runtime.Reloader
+	runtime.FileReader
 } = (*driver)(nil)
 
 type driver struct{ site runtime.Site }

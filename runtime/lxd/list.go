@@ -108,7 +108,7 @@ func instanceIn(config map[string]string) runtime.Instance {
 	l, _ := labelIn(config)
 	return runtime.Instance{
 		Tag:  runtime.Tag{Name: config[keyName], Hash: config[keyHash], Facts: l.Facts, Claims: l.Claims},
-		Kind: spec.KindLXD, ID: l.ID, State: runtime.Created,
+		Kind: spec.KindLXD, ID: l.ID, State: runtime.Created, Reloadable: l.Reloadable,
 	}
 }
 

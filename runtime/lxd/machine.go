@@ -29,6 +29,7 @@ func (m machine) profiles() []string {
 
 func (m machine) label(id string) label {
 	l := label{ID: id, Facts: m.rev.Facts, Claims: m.rev.Claims, Grace: m.GracePeriod(), Profiles: m.profiles(), Learns: len(m.links) == 0}
+	l.Reloadable = m.rev.Reloadable
 	for _, link := range m.links {
 		for _, address := range link.FixedAddresses() {
 			l.Addresses = append(l.Addresses, address.Addr().String())

@@ -46,9 +46,11 @@ func (f *fixture) revision() runtime.Revision {
 	return runtime.Revision{Tag: runtime.Tag{Name: "web", Hash: "1"}, Definition: f.definition}
 }
 
-func (f *fixture) start() runtime.Instance {
+func (f *fixture) start() runtime.Instance { return f.startRevision(f.revision()) }
+
+func (f *fixture) startRevision(rev runtime.Revision) runtime.Instance {
 	f.Helper()
-	inst, err := f.driver.Stage(f.Context(), f.revision())
+	inst, err := f.driver.Stage(f.Context(), rev)
 	f.must(err)
 	f.must(f.driver.Activate(f.Context(), inst))
 	return inst

@@ -23,7 +23,9 @@ func (d *driver) sparePayloadFile(id string) string { return filepath.Join(d.sit
 
 func (d *driver) writePayload(id string, p payload) error {
 	err := statefile.Write(d.payloadFile(id), p)
-	if err != nil && statefile.Write(d.sparePayloadFile(id), p) == nil {
+	if err == nil {
+		return statefile.IgnoreMissing(os.Remove(d.sparePayloadFile(id))) // which would be read first
+	} else if statefile.Write(d.sparePayloadFile(id), p) == nil {
 		return nil
 	}
 	return err

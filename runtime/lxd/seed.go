@@ -53,6 +53,10 @@ type payload struct {
 	Files []spec.File `json:"files"`
 	// CloudID is cloud-init's instance-id.
 	CloudID string `json:"cloud_id"`
+	// Hash is the revision's; earlier releases left it out.
+	Hash string `json:"hash,omitempty"`
+	// Reloaded lists the paths that any reload has changed.
+	Reloaded []string `json:"reloaded,omitempty"`
 }
 
 // seedOf returns cloud-init's documents by name, given the config that the profiles and the spec add up to.
@@ -75,5 +79,5 @@ func (m machine) payload(config map[string]string) payload {
 		}
 	}
 	byPath := func(a, b spec.File) int { return strings.Compare(a.Path, b.Path) }
-	return payload{slices.SortedFunc(maps.Values(files), byPath), g.InstanceID()}
+	return payload{Files: slices.SortedFunc(maps.Values(files), byPath), CloudID: g.InstanceID(), Hash: m.rev.Hash}
 }

@@ -38,7 +38,8 @@ type label struct {
 	Addresses []string `json:"addresses,omitempty"`
 	Learns    bool     `json:"learns,omitempty"`
 	// Profiles are those that the container is to have. A staged profile has no other place for them.
-	Profiles []string `json:"profiles"`
+	Profiles   []string `json:"profiles"`
+	Reloadable bool     `json:"reloadable,omitempty"`
 }
 
 func (l label) String() string {

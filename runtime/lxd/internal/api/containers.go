@@ -142,6 +142,12 @@ func AwaitIdle(ctx context.Context, name string) error {
 	return body.Close()
 }
 
+// InitPID returns the pid that a running container's init has on the daemon's host.
+func InitPID(ctx context.Context, name string) (int, error) {
+	state, err := get[struct{ PID int }](ctx, containerPath(name)+"/state")
+	return state.PID, err
+}
+
 // Addresses are the global ones of a running container, IPv4 first.
 func Addresses(ctx context.Context, name string) ([]string, error) {
 	type link struct {
