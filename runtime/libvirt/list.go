@@ -85,7 +85,7 @@ func (e *engine) observeEnding(d domain, reason virt.DomainShutoffReason, inst *
 		inst.Operation = revert
 	}
 	autostart, err := e.DomainGetAutostart(d.Domain)
-	inst.State = runtime.Exited
+	inst.State, inst.EndedAt = runtime.Exited, end.at
 	switch {
 	case e.awaitsRestore(inst.Name, end):
 		inst.State, inst.Addresses = runtime.Paused, d.label.Details.Addresses

@@ -90,7 +90,7 @@ func (r record) active() bool {
 func (r record) instance() runtime.Instance {
 	inst := runtime.Instance{
 		Tag: r.Tag, Kind: spec.KindProcess, ID: r.ID, SharesNetwork: true,
-		State: r.State, Restarts: r.Restarts, ExitCode: r.ExitCode,
+		State: r.State, Restarts: r.Restarts, ExitCode: r.ExitCode, EndedAt: r.EndedAt,
 	}
 	if r.Reloadable {
 		inst.Reloadable, inst.Dir = true, r.Dir

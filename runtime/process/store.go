@@ -41,6 +41,7 @@ type record struct {
 	Supervisor identity      `json:"supervisor,omitzero"`
 	Restarts   int           `json:"restarts,omitempty"`
 	ExitCode   int           `json:"exit_code,omitempty"`
+	EndedAt    time.Time     `json:"ended_at,omitzero"`
 	// Main and, if it is reloadable, WorkDir are those of the latest start. Supervisors of earlier releases write neither.
 	Main    identity `json:"main,omitzero"`
 	WorkDir folder   `json:"work_dir,omitzero"`

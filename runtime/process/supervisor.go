@@ -63,7 +63,7 @@ func runSupervisor(stateDir string, control io.ReadWriter) int {
 		return 1
 	}
 	rec.Supervisor, _ = identify(os.Getpid())
-	rec.Restarts, rec.ExitCode = 0, 0
+	rec.Restarts, rec.ExitCode, rec.EndedAt = 0, 0, time.Time{}
 	sup := &supervisor{
 		store: s, record: rec, policy: policy, reloadable: rec.Reloadable, answer: answerOnce(control),
 		task: rec.task(s.dataDir(rec.Tag.Name)),
@@ -105,7 +105,7 @@ func (s *supervisor) run(stopping context.Context) {
 		} else if refused || !s.policy.restartsAfter(exitCode, restarts) {
 			state = runtime.Exited
 		}
-		s.update(func(r *record) { r.State, r.ExitCode, r.Restarts = state, exitCode, restarts })
+		s.update(func(r *record) { r.State, r.ExitCode, r.EndedAt, r.Restarts = state, exitCode, time.Now(), restarts })
 		s.answer(startErr)
 		if state != runtime.Restarting {
 			return

@@ -259,3 +259,12 @@ func TestStateIsPrivateAndGoesWithTheInstance(t *testing.T) {
 		t.Errorf("the state folder holds %q", names)
 	}
 }
+
+func TestACrashHasItsTimeAlsoOnceTheProcessRunsAgain(t *testing.T) {
+	f := newFixture(t)
+	before := f.start(shell("exec sleep 1000"))
+	f.crash(before)
+	if now := f.only(); !before.EndedAt.IsZero() || now.EndedAt.Before(before.StartedAt) || now.EndedAt.After(now.StartedAt) {
+		t.Errorf("it was %+v, and is %+v", before, now)
+	}
+}
