@@ -181,7 +181,7 @@ func (e *engine) addDetails(ctx context.Context, inst *runtime.Instance, c conta
 	if inst.State = state(c); inst.State == runtime.Exited && e.stoppedFromOutside(ctx, c) {
 		inst.State = runtime.Stopped
 	}
-	inst.StartedAt = parseTime(c.State.StartedAt)
+	inst.StartedAt, inst.EndedAt = parseTime(c.State.StartedAt), parseTime(c.State.FinishedAt)
 	inst.Restarts = c.RestartCount
 	inst.ExitCode = c.State.ExitCode
 	inst.PID = c.State.Pid

@@ -18,9 +18,6 @@ import (
 
 var _ runtime.Reloader = (*driver)(nil)
 
-// watchFact starts the name of the fact about a watched path.
-const watchFact = "watch:"
-
 // Rewrite has no files to write, as they are mounted. It makes sure that the container sees them, and stores the tag.
 func (d *driver) Rewrite(ctx context.Context, inst runtime.Instance, rev runtime.Revision) error {
 	return d.use(ctx, func(e *engine) error {
@@ -58,7 +55,7 @@ func canTake(c container.InspectResponse, inst runtime.Instance, rev runtime.Rev
 		}
 	}
 	for fact, value := range rev.Facts {
-		if watched, ok := strings.CutPrefix(fact, watchFact); ok && value != inst.Facts[fact] {
+		if watched, ok := strings.CutPrefix(fact, runtime.FactWatch); ok && value != inst.Facts[fact] {
 			if source := replacedBind(p, c, watched); source != "" {
 				return fmt.Errorf("%s was replaced on the host, and the container still has the old one mounted; mount the folder above it instead", source)
 			}
