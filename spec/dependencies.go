@@ -51,6 +51,7 @@ func link(drafts []*draft) {
 		g.visit(w)
 	}
 	checkContainerNames(drafts)
+	checkStartFirst(drafts)
 }
 
 // graph walks dependencies depth first, so that a workload is resolved after those it needs.

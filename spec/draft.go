@@ -50,6 +50,7 @@ type draft struct {
 	presence presence
 	needs    []need
 	holdings []holding
+	rollout  rolloutEntry // its own keys
 	// vars are its own. Its scope sees what a kind adds to them.
 	vars Vars
 }

@@ -8,9 +8,6 @@ import (
 	"time"
 )
 
-// defaultDrain is how long an old instance runs on once its successor has taken over.
-const defaultDrain = 5 * time.Second
-
 // Rollout says how many of a fleet's hosts may be changing a workload at once. Its zero value says one.
 type Rollout struct {
 	amount  int
@@ -40,8 +37,8 @@ type siteRolloutEntry struct {
 
 func (e rolloutEntry) warnOfNoFleet(r *report) {
 	if e.MaxUnavailable.Valid {
-		r.warnWithoutFleet(e.MaxUnavailable.Pos, "rollout has no effect without a fleet on etcd, so hosts that deploy by themselves "+
-			"or follow git may all change at once; use `refit agent --etcd` and `refit fleet push`, or remove it")
+		r.warnWithoutFleet(e.MaxUnavailable.Pos, "max_unavailable in rollout has no effect without a fleet on etcd, so hosts that deploy "+
+			"by themselves or follow git may all change at once; use `refit agent --etcd` and `refit fleet push`, or remove it")
 	}
 }
 
@@ -53,19 +50,14 @@ func orDefault[T any](own, site at[T]) at[T] {
 	return site
 }
 
-// applyRollout needs the workload's definition.
+// applyRollout leaves order and drain to checkStartFirst.
 func (w *draft) applyRollout(own rolloutEntry) {
 	site := w.loader.rollout
+	w.rollout = own
 	own.warnOfNoFleet(&w.report)
 	w.Rules.Rollout = Rollout(cmp.Or(own.MaxUnavailable.Value, site.MaxUnavailable.Value))
 	if monitor := orDefault(own.Monitor, site.Monitor); monitor.Valid {
 		w.Rules.Monitor = new(time.Duration(monitor.Value))
-	}
-	if w.Rules.StartFirst = orDefault(own.Order, site.Order).Value == "start-first" && w.Rules.Job == ""; w.Rules.StartFirst {
-		w.Rules.Drain = defaultDrain
-		if drain := orDefault(own.Drain, site.Drain); drain.Valid {
-			w.Rules.Drain = time.Duration(drain.Value)
-		}
 	}
 }
 
