@@ -2,12 +2,15 @@ package agent
 
 import (
 	"context"
+	"maps"
 	"slices"
+	"time"
 
 	"refit/agent/internal/doctor"
 	"refit/agent/internal/plan"
 	"refit/agent/internal/report"
 	"refit/agent/internal/store"
+	"refit/agent/internal/view"
 	"refit/runtime"
 	"refit/spec"
 )
@@ -18,7 +21,9 @@ type (
 	Status = report.Status
 	// WorkloadStatus is one line of a Status: a workload, or a bridge.
 	WorkloadStatus = report.WorkloadStatus
-	// HistoryEntry is one thing that was done to a workload.
+	// Crash is the latest time that a workload ended by itself.
+	Crash = report.Crash
+	// HistoryEntry is one thing that was done to a workload, or happened to it.
 	HistoryEntry = store.Entry
 )
 
@@ -35,16 +40,17 @@ func (s *Site) Status(ctx context.Context) (Status, error) {
 	return report.StatusOf(ctx, v, agent.PID), ctx.Err()
 }
 
-// History returns what was done to a workload, or to the site for "", oldest first.
+// History returns what was done and what happened to a workload, or to the site for "", oldest first.
 func (s *Site) History(name string) ([]HistoryEntry, error) {
 	all, err := s.store.History("")
 	entries, known := []HistoryEntry{}, []string(nil)
-	for _, entry := range all {
+	for _, entry := range append(all, s.unrecordedCrashes(name)...) {
 		known = append(known, entry.Name)
-		if name == "" || entry.Name == name {
+		if entry.Run = nil; name == "" || entry.Name == name {
 			entries = append(entries, entry)
 		}
 	}
+	slices.SortStableFunc(entries, func(a, b HistoryEntry) int { return a.Time.Compare(b.Time) })
 	if err == nil && name != "" && len(entries) == 0 {
 		r := s.loader.Load()
 		if _, declared := r.Workloads[name]; !declared && !slices.ContainsFunc(r.Site.Bridges, func(b spec.Bridge) bool { return b.Name == name }) {
@@ -52,6 +58,25 @@ func (s *Site) History(name string) ([]HistoryEntry, error) {
 		}
 	}
 	return entries, err
+}
+
+// unrecordedCrashes asks the engines, unless an agent does. The history is shown without them if they do not answer.
+func (s *Site) unrecordedCrashes(name string) []HistoryEntry {
+	if _, running := s.locks.RunningAgent(); running {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
+	defer cancel()
+	v, err := s.observe(ctx, plan.Policy{})
+	if err != nil {
+		return nil
+	}
+	workloads := slices.DeleteFunc(slices.Clone(v.Workloads()), func(w *view.Workload) bool { return name != "" && w.Name != name })
+	crashes := slices.Collect(maps.Values(report.UnrecordedCrashes(ctx, v, workloads)))
+	for i := range crashes {
+		crashes[i].By = s.config.Command
+	}
+	return crashes
 }
 
 // noSite is the name where there is no directory. No site can have it, so it owns nothing.

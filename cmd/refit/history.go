@@ -1,8 +1,8 @@
 package main
 
 import (
+	"fmt"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -12,7 +12,7 @@ import (
 func (a *app) historyCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "history [NAME]",
-		Short: "Show what was done, when and why",
+		Short: "Show what was done, when and why, and each crash and outage",
 		Args:  cobra.MaximumNArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			entries, err := withSite(a, command, func(site *agent.Site) ([]agent.HistoryEntry, error) {
@@ -41,13 +41,21 @@ func (a *app) printHistory(entries []agent.HistoryEntry) {
 		} else if e.Commit != "" {
 			e.By += " at commit " + short(e.Commit)
 		}
-		r := row{cells: []string{
-			e.Time.Local().Format(time.DateTime), e.Name, e.Action, hashes(e.From, e.To), e.By, e.Outcome, strings.Join(e.Reasons, "; "),
-		}}
+		r := row{cells: []string{localTime(e.Time), e.Name, e.Action, hashes(e.From, e.To), e.By, e.Outcome, whyOf(e)}}
 		if e.Error != "" {
-			r.style, r.output = red, []string{e.Error}
+			r.style, r.output = red, append([]string{e.Error}, e.Output...)
 		}
 		rows = append(rows, r)
 	}
 	a.out.table([]string{"WHEN", "NAME", "ACTION", "HASH", "BY", "OUTCOME", "WHY"}, rows)
+}
+
+func whyOf(e agent.HistoryEntry) string {
+	switch {
+	case e.Count > 1 && e.Since.Before(e.Time) && !e.Since.IsZero():
+		return fmt.Sprintf("the last of %d crashes since %s", e.Count, localTime(e.Since))
+	case e.Count > 1:
+		return fmt.Sprintf("the last of %d crashes", e.Count)
+	}
+	return strings.Join(e.Reasons, "; ")
 }

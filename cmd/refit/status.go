@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -57,8 +58,8 @@ func (a *app) printStatus(status agent.Status) {
 	for _, w := range status.Workloads {
 		rows = append(rows, row{statusStyle(w), []string{
 			w.Name, kindOf(w), w.State, short(w.Desired), short(w.Running), short(w.LastGood),
-			cmp.Or(strings.Join(w.Addresses, ","), "-"), w.Reason,
-		}, w.Output})
+			cmp.Or(strings.Join(w.Addresses, ","), "-"), reasonOf(w),
+		}, outputOf(w)})
 	}
 	if len(rows) > 0 {
 		a.out.table([]string{"NAME", "KIND", "STATE", "DESIRED", "RUNNING", "LAST GOOD", "ADDRESS", "REASON"}, rows)
@@ -68,6 +69,28 @@ func (a *app) printStatus(status agent.Status) {
 		a.out.line(red, "%s", problem)
 	}
 }
+
+// reasonOf adds the times of a workload's outage and last crash to its reason.
+func reasonOf(w agent.WorkloadStatus) string {
+	reasons := []string{w.Reason}
+	if !w.UnreadySince.IsZero() {
+		reasons = append(reasons, "not working since "+localTime(w.UnreadySince))
+	}
+	if crash := w.LastCrash; crash != nil {
+		reasons = append(reasons, "last crash at "+localTime(crash.Time)+": "+crash.Reason)
+	}
+	return strings.Join(slices.DeleteFunc(reasons, func(reason string) bool { return reason == "" }), "; ")
+}
+
+// outputOf is what is quoted below a workload's line. That of a crash which it got over is left to the history after a day.
+func outputOf(w agent.WorkloadStatus) []string {
+	if crash := w.LastCrash; w.Output == nil && crash != nil && (!w.InSync || time.Since(crash.Time) < 24*time.Hour) {
+		return crash.Output
+	}
+	return w.Output
+}
+
+func localTime(t time.Time) string { return t.Local().Format(time.DateTime) }
 
 func kindOf(w agent.WorkloadStatus) string {
 	if w.VirtType == "" {

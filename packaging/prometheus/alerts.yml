@@ -33,6 +33,13 @@ groups:
           summary: "{{ $labels.workload }} of site {{ $labels.site }} on {{ $labels.instance }} keeps restarting"
           description: "See `refit logs {{ $labels.workload }}`."
 
+      - alert: RefitWorkloadFlapping
+        expr: increase(refit_workload_outages_total[1h]) > 2
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.workload }} of site {{ $labels.site }} on {{ $labels.instance }} has one outage after another"
+          description: "Each outage may be too short for RefitWorkloadNotReady. See `refit history {{ $labels.workload }}`."
+
       - alert: RefitRolledBack
         expr: increase(refit_workload_rollbacks_total[30m]) > 0
         labels: {severity: warning}

@@ -21,11 +21,23 @@ import (
 const proxyHangUp = 100 * time.Millisecond
 
 func (w *wait) tryPort(ctx context.Context) error {
-	ready := w.Rules.Ready
+	host, err := w.findPort(ctx)
+	if err != nil {
+		return err
+	}
+	return w.askPort(ctx, host)
+}
+
+func (w *wait) findPort(ctx context.Context) (string, error) {
 	host, err := w.host(ctx)
 	if err != nil {
-		return fmt.Errorf("port %d; last answer: %w", ready.Port, err)
+		return "", fmt.Errorf("port %d; last answer: %w", w.Rules.Ready.Port, err)
 	}
+	return host, nil
+}
+
+func (w *wait) askPort(ctx context.Context, host string) error {
+	ready := w.Rules.Ready
 	address := net.JoinHostPort(host, strconv.Itoa(ready.Port))
 	if ready.Path != "" {
 		if err := get(ctx, address, ready); err != nil {

@@ -12,6 +12,7 @@ import (
 	"refit/agent/internal/desired"
 	"refit/agent/internal/event"
 	"refit/agent/internal/execute"
+	"refit/agent/internal/incident"
 	"refit/agent/internal/network"
 	"refit/agent/internal/observed"
 	"refit/agent/internal/plan"
@@ -81,6 +82,12 @@ type (
 		err       error
 		cancelled bool
 	}
+	probesEnded struct{ name string }
+
+	probeFailed struct {
+		name   string
+		answer error
+	}
 )
 
 func (signal) isMessage()        {}
@@ -91,6 +98,8 @@ func (loaded) isMessage()        {}
 func (answered) isMessage()      {}
 func (passed) isMessage()        {}
 func (taskEnded) isMessage()     {}
+func (probesEnded) isMessage()   {}
+func (probeFailed) isMessage()   {}
 
 // loop belongs to one goroutine. Whatever can block runs beside it, and sends a message when it ends.
 type loop struct {
@@ -106,6 +115,10 @@ type loop struct {
 	// watching has what is being watched, and retrying the engines that are to be asked again.
 	watching map[spec.Kind]bool
 	retrying map[spec.Kind]bool
+	// These are by workload, for the agent. reported is closed once the incidents that were last found have been.
+	probers  map[string]*prober
+	ledgers  map[string]*incident.Ledger
+	reported map[string]chan struct{}
 }
 
 // Run turns until nothing is left to do, which for the agent is never. A switch that has begun ends before it returns.
@@ -113,6 +126,7 @@ func Run(ctx context.Context, config Config) error {
 	l := &loop{
 		Config: config, inbox: make(chan message, 128),
 		announcer: report.NewAnnouncer(config.Log), watching: map[spec.Kind]bool{}, retrying: map[spec.Kind]bool{},
+		probers: map[string]*prober{}, ledgers: map[string]*incident.Ledger{}, reported: map[string]chan struct{}{},
 	}
 	l.ctx, l.stop = context.WithCancelCause(ctx)
 	defer l.helpers.Wait()
@@ -144,9 +158,12 @@ func (l *loop) turn() time.Time {
 
 	l.storeDigestKey()
 	for _, w := range v.Workloads() {
-		l.dispatch(w)
+		if recheck = plan.Earliest(recheck, l.dispatch(w)); v.Policy.Agent {
+			l.probe(w)
+		}
 	}
 	if v.Policy.Agent {
+		l.forgetRemoved()
 		v.Desired.ShareWaits(l.Executor.Locks.Dir)
 	}
 	// A command with nothing to do is over before it needs events.
@@ -155,7 +172,7 @@ func (l *loop) turn() time.Time {
 	}
 
 	if l.Monitor != nil {
-		l.Monitor.TurnEnded(l.ctx, v)
+		l.Monitor.TurnEnded(l.ctx, v, l.ledgers)
 	}
 	if l.Fleet != nil {
 		for _, work := range l.Fleet.Report(v) {
@@ -188,21 +205,27 @@ func (l *loop) observe() {
 }
 
 // dispatch starts the task that the planner has for a workload, or cancels one that has become pointless.
-func (l *loop) dispatch(w *view.Workload) {
+// It returns when the workload's incidents call for another turn, or zero.
+func (l *loop) dispatch(w *view.Workload) (recheck time.Time) {
 	switch {
 	case w.Running != nil && w.Obsolete():
 		w.Running.Cancel() // which does not end a switch that has begun to stop something
 	case w.Running == nil && !w.Observing:
-		if l.View.Policy.Agent {
+		var report func()
+		if report, recheck = l.noteIncidents(w); l.View.Policy.Agent {
 			l.announcer.Workload(l.View, w)
 		}
 		if w.Step.Task.Op != plan.Idle {
-			l.start(w, w.Step.Task)
+			l.start(w, w.Step.Task, report)
+		} else if report != nil {
+			l.helpers.Go(report)
 		}
 	}
+	return recheck
 }
 
-func (l *loop) start(w *view.Workload, task plan.Task) {
+// start runs a task beside the loop, after first unless that is nil.
+func (l *loop) start(w *view.Workload, task plan.Task, first func()) {
 	ctx, cancel := context.WithCancel(l.ctx)
 	w.Running, l.tasks = &view.Task{Task: task, Cancel: cancel, Changed: make(chan struct{}, 1)}, l.tasks+1
 	request := execute.Request{
@@ -217,6 +240,9 @@ func (l *loop) start(w *view.Workload, task plan.Task) {
 	}
 	l.spawn(func() message {
 		defer cancel()
+		if first != nil {
+			first()
+		}
 		record, err := l.Executor.Run(ctx, request)
 		return taskEnded{w, record, err, ctx.Err() != nil}
 	})
@@ -287,6 +313,12 @@ func (l *loop) handle(m message) (needsTurn bool) {
 		}
 	case taskEnded:
 		l.taskEnded(m)
+	case probeFailed:
+		l.probeFailed(m)
+		return false
+	case probesEnded:
+		l.probers[m.name].cancel = nil
+		v.CheckRecord(m.name)
 	}
 	return true
 }

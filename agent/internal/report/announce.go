@@ -42,9 +42,6 @@ func (a *Announcer) Workload(v *view.Site, w *view.Workload) {
 	case !hold.Fault() && w.Step.Action == "":
 		text = ""
 	}
-	if text == "" && w.Step.State == plan.StateCrashLooping && w.Step.Task.Op == plan.Idle {
-		text = "crash-looping; `refit logs " + w.Name + "` shows its output"
-	}
 	// One that an operation has paused runs again by itself.
 	if text == "" && w.Step.State == plan.StatePaused && w.Step.Task.Op == plan.Idle && plan.Operation(w.Instances) == "" {
 		text = w.Condition(v.Now()) + "; refit leaves it so, unless it is edited"

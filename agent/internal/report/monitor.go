@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"refit/agent/internal/event"
+	"refit/agent/internal/incident"
 	"refit/agent/internal/plan"
 	"refit/agent/internal/view"
 	"refit/runtime"
@@ -108,7 +110,7 @@ func (m *Monitor) Ask(ctx context.Context, snapshot bool) (Snapshot, error) {
 }
 
 // TurnEnded times the passes, and answers the questions. The loop calls it with its own context.
-func (m *Monitor) TurnEnded(ctx context.Context, v *view.Site) {
+func (m *Monitor) TurnEnded(ctx context.Context, v *view.Site, ledgers map[string]*incident.Ledger) {
 	switch now := v.Now(); {
 	case v.Busy() && m.passBegan.IsZero():
 		m.passBegan = now
@@ -124,7 +126,7 @@ func (m *Monitor) TurnEnded(ctx context.Context, v *view.Site) {
 		m.stopped = ctx.Done()
 		m.start.Do(func() { close(m.Started) })
 	}
-	snapshot := sync.OnceValue(func() Snapshot { return m.snapshot(v) })
+	snapshot := sync.OnceValue(func() Snapshot { return m.snapshot(v, ledgers) })
 	m.questions = slices.DeleteFunc(m.questions, func(q *question) bool {
 		switch {
 		case !q.snapshot:
@@ -164,6 +166,9 @@ type Snapshot struct {
 type Activity struct {
 	// Restarts follow a crash, whoever made them. Starts are the agent's, of a new instance or a stopped one.
 	Restarts, Starts, Failures, Rollbacks int
+	Reloads                               int
+	// Crashes are those of a good revision. Outages are the times that one stopped working.
+	Crashes, FailedProbes, Outages int
 	// Held is set while the operator, a window or the removal guard keeps a change from it.
 	Held bool
 }
@@ -191,13 +196,30 @@ func (m *Monitor) TaskEnded(w *view.Workload, task plan.Task, err error) {
 	case err != nil:
 		t.Failures++
 	case task.Op == plan.Switch:
-		t.Starts++
+		if task.Action == plan.Reload {
+			t.Reloads++
+		} else {
+			t.Starts++
+		}
 		if task.Action == plan.Start && task.Instance != nil && task.Instance.State == runtime.Exited {
 			t.Restarts++
 		}
 		displaced := slices.ContainsFunc(w.Instances, func(inst runtime.Instance) bool { return !task.Goal.Equal(plan.RefOf(inst)) })
 		if task.Fallback && displaced && w.Record.FailureOf(w.Desired) != nil {
 			t.Rollbacks++
+		}
+	}
+}
+
+// ProbeFailed counts a probe of a workload that had been ready.
+func (m *Monitor) ProbeFailed(name string) { m.tallyOf(name).FailedProbes++ }
+
+// Noticed counts a workload's new incidents.
+func (m *Monitor) Noticed(name string, found []incident.Incident) {
+	t := m.tallyOf(name)
+	for _, i := range found {
+		if t.Crashes += i.Crashes; i.Notice == event.NoticeUnready {
+			t.Outages++
 		}
 	}
 }
@@ -226,12 +248,15 @@ func (t *tally) countRestarts(inst runtime.Instance, now time.Time) {
 	t.restarts, t.at = inst.Restarts, now
 }
 
-func (m *Monitor) snapshot(v *view.Site) Snapshot {
+func (m *Monitor) snapshot(v *view.Site, ledgers map[string]*incident.Ledger) Snapshot {
 	status, workloads := overview(v, os.Getpid())
 	snapshot := Snapshot{Activity: map[string]Activity{}, Engines: map[spec.Kind]bool{}, LastSuccess: m.lastSuccess}
 	for _, w := range workloads {
 		line := workloadStatus(v, w, w.Step.State, "", nil)
-		line.Output = nil // a program may print a secret in a form that refit cannot mask
+		line.addIncidents(w, ledgers[w.Name])
+		if line.Output = nil; line.LastCrash != nil { // a program may print a secret in a form that refit cannot mask
+			line.LastCrash.Output = nil
+		}
 		status.Workloads = append(status.Workloads, line)
 		t := m.tallyOf(w.Name)
 		if current := w.Current(); current != nil {

@@ -8,10 +8,12 @@ import (
 	"sync"
 	"time"
 
+	"refit/agent/internal/incident"
 	"refit/agent/internal/network"
 	"refit/agent/internal/plan"
 	"refit/agent/internal/probe"
 	"refit/agent/internal/source"
+	"refit/agent/internal/store"
 	"refit/agent/internal/view"
 	"refit/runtime"
 	"refit/spec"
@@ -56,24 +58,46 @@ type WorkloadStatus struct {
 	Addresses []string `json:"addresses"`
 	// VirtType is empty for anything but a VM.
 	VirtType string `json:"virt_type"`
-	// Output is the last output of the start or check that failed.
+	// Output is the last output of the start or check that failed, or from when it became unready.
 	Output []string `json:"output,omitempty"`
+	// UnreadySince is when a good revision stopped working, if that is on record.
+	UnreadySince time.Time `json:"unready_since,omitzero"`
+	// LastCrash is that of the present instance, or nil.
+	LastCrash *Crash `json:"last_crash,omitempty"`
 }
 
-// StatusOf reports on a view that has decided. It probes the instances that nobody has waited for.
+// StatusOf reports on a view that has decided. It probes the instances that nobody has waited for, or that no agent probes.
 func StatusOf(ctx context.Context, v *view.Site, agentPID int) Status {
 	status, workloads := overview(v, agentPID)
+	failing := probeUnwatched(ctx, v)
+	var crashes map[string]store.Entry
+	if !v.Policy.Agent {
+		crashes = UnrecordedCrashes(ctx, v, workloads)
+	}
 	lines := make([]WorkloadStatus, len(workloads))
 	var probes sync.WaitGroup
 	for i, w := range workloads {
 		probes.Go(func() {
 			state, awaited := w.Step.State, missingStorage(ctx, v, w)
-			if awaited == "" {
+			switch {
+			case failing[w.Name] != "" && state == plan.StateReady:
+				state, awaited = plan.StateUnready, JoinReasons(failing[w.Name], awaited)
+			case awaited == "":
 				state, awaited = probeUnproved(ctx, v, w)
-			} else if state == plan.StateStarting {
+			case state == plan.StateStarting:
 				state = plan.StateUnready
 			}
 			lines[i] = workloadStatus(v, w, state, awaited, engineNotes(ctx, v, w, statusTimeout, false))
+			ledger := incident.Read(v.Store, w.Name)
+			if crash, found := crashes[w.Name]; found {
+				ledger.Add(crash)
+			}
+			lines[i].addIncidents(w, ledger)
+			if lines[i].Output == nil && (failing[w.Name] != "" || incident.HealthReason(w) != "") {
+				ctx, cancel := context.WithTimeout(ctx, statusTimeout)
+				defer cancel()
+				lines[i].Output = probe.LastOutput(ctx, incident.SubjectOf(v, w))
+			}
 		})
 	}
 	probes.Wait()
@@ -111,6 +135,9 @@ func workloadStatus(v *view.Site, w *view.Workload, state plan.State, awaited st
 		status.Addresses, status.VirtType = append(status.Addresses, current.Addresses...), current.Facts[runtime.FactVirtType]
 	}
 	reasons := []string{w.Condition(v.Now()), awaited, step.Hold.Text, v.Desired.Waiting(w.Name)}
+	if state == plan.StateUnready {
+		reasons = append(reasons, incident.HealthReason(w))
+	}
 	if step.Hold.Cause == plan.Invalid && v.Desired.Err != nil {
 		reasons[2] = "the directory cannot be used"
 	}
@@ -160,24 +187,14 @@ func missingStorage(ctx context.Context, v *view.Site, w *view.Workload) string 
 
 // probeUnproved asks an instance that nobody has waited for, as after `deploy --no-wait` or a reboot.
 func probeUnproved(ctx context.Context, v *view.Site, w *view.Workload) (state plan.State, awaited string) {
-	state, inst := w.Step.State, w.Current()
+	state = w.Step.State
 	if state != plan.StateStarting && state != plan.StateUnready || w.Condition(v.Now()) != "" {
 		return state, ""
 	}
-	subject := probe.Subject{Driver: v.Drivers[inst.Kind], Instance: *inst, Redact: w.Redact}
-	if rev := w.RevisionOf(*inst); rev != nil {
-		subject.Rules = rev.Rules
-	}
 	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
-	if inst.StartedAt.IsZero() { // listed without the details that a probe needs
-		instances, _ := subject.Driver.List(ctx, w.Name) // the probe then says what it lacks
-		for _, detailed := range instances {
-			if detailed.ID == inst.ID {
-				subject.Instance = detailed
-			}
-		}
-	}
+	subject := incident.SubjectOf(v, w)
+	subject.Instance = incident.Detailed(ctx, subject) // or else the probe says what it lacks
 	err := probe.Once(ctx, subject)
 	switch rules := subject.Rules; {
 	case err == nil:

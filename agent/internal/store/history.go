@@ -4,12 +4,14 @@ import (
 	"path/filepath"
 	"slices"
 	"time"
+
+	"refit/agent/internal/plan"
 )
 
-// historyLength is how many entries are kept for each workload.
+// historyLength is how many changes are kept for each workload, and apart from them how many incidents and starts.
 const historyLength = 100
 
-// Entry is one thing that was done to a workload.
+// Entry is one thing that was done to a workload or, for an incident, that happened to it.
 type Entry struct {
 	Time   time.Time `json:"time"`
 	Name   string    `json:"name"`
@@ -23,7 +25,49 @@ type Entry struct {
 	Reasons []string `json:"reasons,omitempty"`
 	Outcome string   `json:"outcome"`
 	Error   string   `json:"error,omitempty"`
+	// Output is the workload's last lines, with an Error.
+	Output []string `json:"output,omitempty"`
+	// ExitCode is that of a crash, where the engine has one.
+	ExitCode *int `json:"exit_code,omitempty"`
+	// Count is how many crashes the entry stands for. The rest describes the latest, but Since is the time of a loop's first.
+	Count int       `json:"count,omitempty"`
+	Since time.Time `json:"since,omitzero"`
+	// Run is stored with an incident, and never shown.
+	Run *Run `json:"run,omitempty"`
 }
+
+// Run says how far an instance's crashes have been counted.
+type Run struct {
+	Instance  string    `json:"instance"`
+	StartedAt time.Time `json:"started_at,omitzero"`
+	// Ended is set once the crash of that start has been counted.
+	Ended bool `json:"ended,omitempty"`
+	// Crashes is on the engine's scale of restarts, and InRow counts those that followed each other closely.
+	Crashes int `json:"crashes,omitempty"`
+	InRow   int `json:"in_row,omitempty"`
+}
+
+// The actions of incidents.
+const (
+	Crash     = "crash"
+	Unready   = "unready"
+	Recovered = "recovered"
+)
+
+// Began is the time of the first thing that the entry stands for.
+func (e Entry) Began() time.Time {
+	if e.Since.IsZero() {
+		return e.Time
+	}
+	return e.Since
+}
+
+func (e Entry) incident() bool {
+	return e.Action == Crash || e.Action == Unready || e.Action == Recovered
+}
+
+// repeats reports whether a failing workload can bring about any number of such entries.
+func (e Entry) repeats() bool { return e.incident() || e.Action == string(plan.Start) }
 
 // The outcomes.
 const (
@@ -33,6 +77,8 @@ const (
 	Completed = "completed"
 	Failed    = "failed"
 	Done      = "done"
+	// CrashLooping is that of the one entry for the later crashes of a loop.
+	CrashLooping = "crash-looping"
 )
 
 func (s *Store) historyDir() string { return filepath.Join(s.dir, "history") }
@@ -60,18 +106,33 @@ func (s *Store) History(name string) ([]Entry, error) {
 	return all, nil
 }
 
-// Log adds an entry. One that repeats the last failure replaces it, so that retries do not crowd
-// out the rest. The caller holds the workload's lock.
+// Log adds an entry. One that repeats the last failure, or goes on with a crash loop, replaces that entry, so
+// that they do not crowd out the rest. The caller holds the workload's lock.
 func (s *Store) Log(entry Entry) error {
 	entries, err := s.History(entry.Name)
 	if err != nil {
 		return err
 	}
-	if n := len(entries); n > 0 && entry.Error != "" && entries[n-1].Error == entry.Error && entries[n-1].To == entry.To {
+	switch n := len(entries); {
+	case entry.Outcome == CrashLooping:
+		entries = slices.DeleteFunc(entries, func(e Entry) bool { return e.Outcome == CrashLooping && e.Since.Equal(entry.Since) })
+	case n == 0 || entry.incident() || entries[n-1].incident():
+	case entry.Error != "" && entries[n-1].Error == entry.Error && entries[n-1].To == entry.To:
 		entries = entries[:n-1]
 	}
-	entries = append(entries, entry)
-	return s.writeOrFallBack(s.historyPath(entry.Name), entries[max(0, len(entries)-historyLength):])
+	return s.writeOrFallBack(s.historyPath(entry.Name), latest(append(entries, entry)))
+}
+
+// latest keeps historyLength of the entries that can repeat, and as many of the others.
+func latest(entries []Entry) (kept []Entry) {
+	counts := map[bool]int{}
+	for _, entry := range slices.Backward(entries) {
+		if counts[entry.repeats()]++; counts[entry.repeats()] <= historyLength {
+			kept = append(kept, entry)
+		}
+	}
+	slices.Reverse(kept)
+	return kept
 }
 
 // Conclude gives the latest start of a hash its outcome, if it has none yet.
@@ -81,7 +142,7 @@ func (s *Store) Conclude(name, hash, outcome, problem string) error {
 		return err
 	}
 	for i, entry := range slices.Backward(entries) {
-		if entry.To != hash {
+		if entry.To != hash || entry.incident() {
 			continue
 		}
 		if entry.Outcome != Started {

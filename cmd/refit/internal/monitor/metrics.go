@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -73,8 +74,7 @@ func (s scrape) collectSite() {
 	s.family(gauge, "directory_errors", "Errors in the directory; `refit status` lists them.")(float64(len(s.Status.Errors)))
 	s.family(gauge, "source_up", "0 while the source that the agent follows cannot be fetched.")(truth(s.Status.SourceError == ""))
 	s.family(gauge, "paused", "1 while the operator has paused the site.")(truth(s.Status.Paused))
-	s.family(gauge, "last_success_timestamp_seconds", "End of the last pass with a valid directory and an answer from every engine in use, or 0.")(
-		max(0, float64(s.LastSuccess.UnixMilli())/1000))
+	s.family(gauge, "last_success_timestamp_seconds", "End of the last pass with a valid directory and an answer from every engine in use, or 0.")(seconds(s.LastSuccess))
 	engineUp := s.family(gauge, "engine_up", "1 if the engine for this kind of workload answered its last listing.", "kind")
 	for kind, up := range s.Engines {
 		engineUp(truth(up), string(kind))
@@ -83,14 +83,21 @@ func (s scrape) collectSite() {
 
 func (s scrape) collectWorkloads() {
 	var (
-		inSync    = s.family(gauge, "workload_in_sync", "1 if it is ready or completed, and there is nothing to change.", "workload", "kind")
-		ready     = s.family(gauge, "workload_ready", "1 if it is ready or completed, on whichever revision.", "workload", "kind")
-		state     = s.family(gauge, "workload_state", "1 for the state that it is in.", "workload", "kind", "state")
-		held      = s.family(gauge, "workload_held", "1 while the operator, a window or the removal guard holds it.", "workload", "kind")
-		restarts  = s.family(counter, "workload_restarts_total", "Restarts by its engine, after it ended by itself.", "workload", "kind")
-		starts    = s.family(counter, "workload_starts_total", "Times that the agent created, replaced or started it.", "workload", "kind")
-		failures  = s.family(counter, "workload_failures_total", "Pulls, checks, starts and other tasks of the agent's that failed.", "workload", "kind")
-		rollbacks = s.family(counter, "workload_rollbacks_total", "Times that the agent restored its last good revision.", "workload", "kind")
+		inSync       = s.family(gauge, "workload_in_sync", "1 if it is ready or completed, and there is nothing to change.", "workload", "kind")
+		ready        = s.family(gauge, "workload_ready", "1 if it is ready or completed, on whichever revision.", "workload", "kind")
+		state        = s.family(gauge, "workload_state", "1 for the state that it is in.", "workload", "kind", "state")
+		held         = s.family(gauge, "workload_held", "1 while the operator, a window or the removal guard holds it.", "workload", "kind")
+		restarts     = s.family(counter, "workload_restarts_total", "Restarts by its engine, after it ended by itself.", "workload", "kind")
+		starts       = s.family(counter, "workload_starts_total", "Times that the agent created, replaced or started it.", "workload", "kind")
+		failures     = s.family(counter, "workload_failures_total", "Pulls, checks, starts and other tasks of the agent's that failed.", "workload", "kind")
+		rollbacks    = s.family(counter, "workload_rollbacks_total", "Times that the agent restored its last good revision.", "workload", "kind")
+		reloads      = s.family(counter, "workload_reloads_total", "Times that the agent reloaded it.", "workload", "kind")
+		crashes      = s.family(counter, "workload_crashes_total", "Crashes of a good revision that the agent has reported.", "workload", "kind")
+		failedProbes = s.family(counter, "workload_probe_failures_total", "Probes that failed after it had been ready.", "workload", "kind")
+		outages      = s.family(counter, "workload_outages_total", "Times that a good revision became unready or began to crash-loop.", "workload", "kind")
+		unreadySince = s.family(gauge, "workload_unready_since_timestamp_seconds", "When its present outage began, or 0.", "workload", "kind")
+		crashTime    = s.family(gauge, "workload_last_crash_timestamp_seconds", "When its present instance last crashed, or 0.", "workload", "kind")
+		crashCode    = s.family(gauge, "workload_last_crash_exit_code", "The exit code of that crash, or -1.", "workload", "kind")
 	)
 	for _, w := range s.Status.Workloads {
 		kind := string(w.Kind)
@@ -103,9 +110,20 @@ func (s scrape) collectWorkloads() {
 			starts(float64(activity.Starts), w.Name, kind)
 			failures(float64(activity.Failures), w.Name, kind)
 			rollbacks(float64(activity.Rollbacks), w.Name, kind)
+			crashes(float64(activity.Crashes), w.Name, kind)
+			failedProbes(float64(activity.FailedProbes), w.Name, kind)
+			outages(float64(activity.Outages), w.Name, kind)
+			reloads(float64(activity.Reloads), w.Name, kind)
+			unreadySince(seconds(w.UnreadySince), w.Name, kind)
+			crash := cmp.Or(w.LastCrash, &agent.Crash{})
+			crashTime(seconds(crash.Time), w.Name, kind)
+			crashCode(float64(*cmp.Or(crash.ExitCode, new(-1))), w.Name, kind)
 		}
 	}
 }
+
+// seconds is a timestamp, or 0 for the zero time.
+func seconds(t time.Time) float64 { return max(0, float64(t.UnixMilli())/1000) }
 
 func truth(is bool) float64 {
 	if is {
