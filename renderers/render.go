@@ -57,6 +57,7 @@ func renderPass(files *snapshot.FS, host string, wanted func(workload string) bo
 	for _, r := range renderers {
 		site.Warnings = append(site.Warnings, spec.Problems(r.warnings...)...)
 	}
+	site.Warnings = append(site.Warnings, aliasWarnings(site)...)
 	if refusal := overspent(files, site); refusal != nil {
 		return &Site{Name: site.Name}, refusal
 	}
