@@ -74,7 +74,7 @@ func (s *Site) unrecordedCrashes(name string) []HistoryEntry {
 	workloads := slices.DeleteFunc(slices.Clone(v.Workloads()), func(w *view.Workload) bool { return name != "" && w.Name != name })
 	crashes := slices.Collect(maps.Values(report.UnrecordedCrashes(ctx, v, workloads)))
 	for i := range crashes {
-		crashes[i].By = s.config.Command
+		crashes[i].By = "engine" // as no command has recorded it
 	}
 	return crashes
 }
