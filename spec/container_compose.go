@@ -29,7 +29,7 @@ var unsupportedContainerKeys = unsupported{
 	"links":          "containers of a site reach each other by name; use depends_on for the order",
 	"external_links": "join that container's network, declared with `external: true`",
 	"volumes_from":   "list the same named volumes under volumes",
-	"deploy":         "write cpus, mem_limit, mem_reservation, gpus and restart directly",
+	"deploy":         "write cpus, mem_limit, mem_reservation, gpus, restart and rollout directly",
 	"scale":          "write one container for each copy, and give them a preset with extends",
 	"label_file":     "write them under labels",
 	"develop":        "refit replaces a container when its files change; see files and watch",

@@ -37,6 +37,7 @@ type containerEntry struct {
 	DependsOn       map[string]dependencyEntry `yaml:"depends_on,omitempty"`
 	Healthcheck     healthcheckEntry           `yaml:"healthcheck,omitempty"`
 	Ready           readyEntry                 `yaml:"ready,omitempty"`
+	Rollout         rolloutEntry               `yaml:"rollout,omitempty"`
 	StopSignal      string                     `yaml:"stop_signal,omitempty"`
 	StopGracePeriod string                     `yaml:"stop_grace_period,omitempty"`
 	Init            *bool                      `yaml:"init,omitempty"`

@@ -65,7 +65,7 @@ func foldDeployLimits(s *types.ServiceConfig) {
 
 func (c *conversion) setDeploy(workload string, deploy *types.DeployConfig, e *containerEntry) {
 	limits, reserved := deploy.Resources.Limits, deploy.Resources.Reservations
-	c.notes.leftovers(workload, "deploy.", deploy, "replicas resources restart_policy")
+	c.notes.leftovers(workload, "deploy.", deploy, "replicas resources restart_policy update_config")
 	c.notes.leftovers(workload, "deploy.restart_policy.", deploy.RestartPolicy, "condition max_attempts")
 	c.notes.leftovers(workload, "deploy.resources.limits.", limits, "")
 	c.notes.leftovers(workload, "deploy.resources.reservations.", reserved, "devices")

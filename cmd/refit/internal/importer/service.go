@@ -45,6 +45,7 @@ func (c *conversion) container(s types.ServiceConfig) (*containerEntry, error) {
 	c.setNetwork(s, e)
 	c.setLimits(s, e)
 	c.setMounts(s, e)
+	c.setRollout(s, e)
 	return e, cmp.Or(c.setObjects(s, e), c.setSecurity(s, e))
 }
 
