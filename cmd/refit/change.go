@@ -17,6 +17,7 @@ type action struct {
 var actions = []action{
 	{"create", "created", "+", green},
 	{"replace", "replaced", "~", yellow},
+	{"reload", "reloaded", "~", yellow},
 	{"start", "started", ">", green},
 	{"update", "updated", "*", yellow},
 	{"stop", "stopped", "-", red},

@@ -65,17 +65,29 @@ func (c *comparison) decide(before, after *renderers.Workload) *Step {
 		return step
 	}
 	step.Explain(renderers.Compare(before, after))
-	step.Reasons = append(step.Reasons, c.hostReasons(before, after)...)
+	if !slices.Equal(before.Watch, after.Watch) {
+		step.Reasons = append(step.Reasons, "it watches other paths")
+	}
+	moved := c.poolReasons(after)
 	sure, unsure := secretReasons(before, after)
-	step.Reasons = append(step.Reasons, sure...)
+	step.Reasons = slices.Concat(step.Reasons, moved, sure)
+	// Only an instance that was started with `reload` can take other files, and a secret that cannot be read may be in its environment.
+	reloads := renderers.Reloads(before, after) && (before.Rules.Reload != nil || step.Reasons == nil) && moved == nil && unsure == nil
 	for _, dep := range after.Rules.DependsOn {
-		switch leader := c.step(dep.Name); {
-		case !dep.Restart || leader == nil || leader.Action != "replace":
-		case leader.Uncertain:
-			unsure = append(unsure, "it restarts with "+dep.Name)
-		default:
-			step.Reasons = append(step.Reasons, "it restarts with "+dep.Name)
+		leader, reason := c.step(dep.Name), "it is reloaded with "+dep.Name
+		if !dep.Restart && !dep.Reload || leader == nil || leader.Action != "replace" {
+			continue
+		} else if dep.Restart {
+			reloads, reason = false, "it restarts with "+dep.Name
 		}
+		if leader.Uncertain {
+			unsure = append(unsure, reason)
+		} else {
+			step.Reasons = append(step.Reasons, reason)
+		}
+	}
+	if reloads {
+		step.Action = "reload"
 	}
 	step.Uncertain, step.Reasons = step.Reasons == nil, append(step.Reasons, unsure...)
 	if step.Reasons == nil {
@@ -84,11 +96,8 @@ func (c *comparison) decide(before, after *renderers.Workload) *Step {
 	return step
 }
 
-// hostReasons are the edits that change a host fact.
-func (c *comparison) hostReasons(before, after *renderers.Workload) (reasons []string) {
-	if !slices.Equal(before.Watch, after.Watch) {
-		reasons = append(reasons, "it watches other paths")
-	}
+// poolReasons are the edits that give a workload another address.
+func (c *comparison) poolReasons(after *renderers.Workload) (reasons []string) {
 	for _, link := range spec.InterfacesOf(after.Definition) {
 		was, is := c.oldBridges[link.Bridge].Pool, c.newBridges[link.Bridge].Pool
 		if link.Address == spec.AutoAddress && was != nil && is != nil && was.Subnet != is.Subnet {
