@@ -173,6 +173,7 @@ func (s *Site) validView(ctx context.Context, opts Options) (*view.Site, error) 
 
 // converge runs a loop until nothing more can be done. It follows the edits of a source that is not nil.
 func (s *Site) converge(ctx context.Context, v *view.Site, watched desired.Source) (Outcome, error) {
+	defer s.notifying(v)()
 	executor := s.executor(v.Policy)
 	executor.Flush(ctx)
 	if err := reconcile.Run(ctx, reconcile.Config{View: v, Executor: executor, Log: s.log, Source: watched}); err != nil {
