@@ -69,7 +69,8 @@ type rolloutStory struct {
 	log      *printer
 	revision int
 	// said has the last line about each host and workload that has been seen at work.
-	said map[[2]string]string
+	said  map[[2]string]string
+	waits []fleet.Finding
 }
 
 func (s *rolloutStory) tell(status fleet.Status) {
@@ -100,6 +101,12 @@ func (s *rolloutStory) tell(status fleet.Status) {
 				s.said[key] = text
 				s.log.line(colour, "  %s: %s: %s", host.Name, w.Name, text)
 			}
+		}
+	}
+	for _, wait := range status.Waits {
+		if !slices.ContainsFunc(s.waits, func(said fleet.Finding) bool { return said.Workload == wait.Workload }) {
+			s.waits = append(s.waits, wait)
+			s.log.line(dim, "  %s: %s", wait.Workload, wait.Text)
 		}
 	}
 	for key := range s.said {

@@ -60,6 +60,9 @@ type WorkloadStatus struct {
 	// Desired is set if the host is to run it.
 	Desired   bool
 	NeedsSlot bool
+	// Pushed is that of its Row.
+	Pushed bool
+	Health Health
 	// Release is a slot that the loop will no longer use.
 	Release int64
 	// Failure is the verdict against the desired config.

@@ -13,10 +13,10 @@ import (
 // turnPerHost spreads the hosts' tries for a free slot, so that the first one's success spares the rest theirs.
 const turnPerHost = 2 * time.Millisecond
 
-// duty is the next write that the status calls for. Every failure is told before any slot is freed.
+// duty is the next write that the status calls for. Every failure and each health is told before any slot is freed.
 func (s *session) duty(status *NodeStatus) (change, bool) {
 	names := maps.Clone(status.Workloads)
-	for _, keys := range []iter.Seq[pair]{maps.Keys(s.halts), maps.Keys(s.services)} {
+	for _, keys := range []iter.Seq[pair]{maps.Keys(s.halts), maps.Keys(s.health), maps.Keys(s.services)} {
 		for key := range keys {
 			if key.second == s.host {
 				names[key.first] = status.Workloads[key.first]
@@ -25,7 +25,7 @@ func (s *session) duty(status *NodeStatus) (change, bool) {
 	}
 	maps.DeleteFunc(s.turns, func(name string, _ time.Time) bool { return !status.Workloads[name].NeedsSlot })
 	sorted := slices.Sorted(maps.Keys(names))
-	for _, duty := range []func(string, WorkloadStatus) change{s.syncHalt, s.syncPlacement, s.releaseSlot, s.syncService, s.takeSlot} {
+	for _, duty := range []func(string, WorkloadStatus) change{s.syncHalt, s.syncPlacement, s.syncHealth, s.releaseSlot, s.syncService, s.takeSlot} {
 		for _, name := range sorted {
 			if workload := names[name]; !workload.Unknown {
 				if c := duty(name, workload); c.ops != nil {
@@ -101,12 +101,12 @@ func (s *session) syncService(name string, workload WorkloadStatus) change {
 	return change{}
 }
 
-// takeSlot succeeds only if no halt has been written that the view lacks.
+// takeSlot succeeds only if no halt or health has been written that the view lacks.
 func (s *session) takeSlot(name string, workload WorkloadStatus) change {
 	if !workload.NeedsSlot {
 		return change{}
 	}
-	directive, free := s.assignment.Directives[name], s.schedule().freeSlots(name, s.host)
+	directive, free := s.assignment.Directives[name], s.schedule().freeSlots(name, s.host, workload.Pushed)
 	if directive.Slot != 0 || directive.Halted != "" || len(free) == 0 {
 		delete(s.turns, name)
 		return change{}
@@ -122,7 +122,9 @@ func (s *session) takeSlot(name string, workload WorkloadStatus) change {
 	if own := (pair{name, s.host}); s.halts[own].value.Resumed {
 		c.ops = append(c.ops, s.fleet.remove(own.in(haltFolder)))
 	}
-	c.conditions = append(c.conditions, s.fleet.unwrittenSince(pair{first: name}.in(haltFolder), s.seen.Revision))
+	for _, folder := range []string{haltFolder, healthFolder} {
+		c.conditions = append(c.conditions, s.fleet.unwrittenSince(pair{first: name}.in(folder), s.seen.Revision))
+	}
 	return c
 }
 

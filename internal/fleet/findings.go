@@ -27,9 +27,13 @@ func (s schedule) judge(status *Status) {
 			case Working:
 				status.Pending = append(status.Pending, finding)
 			case Queued:
-				// Otherwise, whatever is in its way is pending or a problem itself.
-				if halted[key.first].first == "" && !s.awaitsSilentHost(key.first) && s.freeSlots(key.first, host.Name) != nil {
+				// Whatever else is in its way is pending or a problem itself.
+				switch {
+				case halted[key.first].first != "" || s.awaitsSilentHost(key.first):
+				case s.freeSlots(key.first, host.Name, row.Pushed()) != nil:
 					status.Pending = append(status.Pending, finding)
+				default:
+					s.judgeHealth(status, row)
 				}
 			case Waiting, Held:
 				status.Notes, status.expecting = append(status.Notes, finding), status.expecting || row.Progress == Waiting

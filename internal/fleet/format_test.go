@@ -35,6 +35,9 @@ func TestFormatOneOfValues(t *testing.T) {
 	pinned(t, Placement{Abandoned, spec.KindVM, 64, &failure, 7},
 		`{"stage":"failed","kind":"vm","memory":64,"failure":{"hash":"3fa9","reason":"exited","output":["no"],"config":"c"},"revision":7}`)
 	pinned(t, []Stage{Building, Built, Leaving, Fenced, Ended}, `["building","built","leaving","fenced","ended"]`)
+	pinned(t, []Health{{New, 7}, {Stable, 7}, {Crashed, 7}, {Down, 7}},
+		`[{"state":"new","revision":7},{"state":"stable","revision":7},{"state":"crashed","revision":7},{"state":"down","revision":7}]`)
+	pinned(t, healthFolder, `"live/agents/health/"`)
 	pinned(t, service{6, true}, `{"since":6,"ready":true}`)
 	pinned(t, order{noon, "ann"}, `{"time":"2026-01-02T12:00:00Z","by":"ann"}`)
 	pinned(t, contact{"M", noon, 9, true}, `{"machine":"M","time":"2026-01-02T12:00:00Z","free_memory":9,"fenced":true}`)

@@ -36,9 +36,11 @@ func (s schedule) haltsInForce() map[string]pair {
 }
 
 // freeSlots lists those that a host may try for. Slots from when there were more count as taken.
-func (s schedule) freeSlots(name, host string) []pair {
+func (s schedule) freeSlots(name, host string, pushed bool) []pair {
 	var free []pair
-	left := s.manifest.slots(name) - len(s.holders(name)) - s.missingReplicas(name, host)
+	slots, taken := s.manifest.slots(name), len(s.holders(name))+s.missingReplicas(name, host)+len(s.hostsDown(name, pushed))
+	// A revision may die seconds after it was ready, so until it is stable, half of the hosts are spared.
+	left := min(slots, max(slots, s.manifest.Workloads[name].Hosts/2)-len(s.hostsAtRisk(name))) - taken
 	for i := 0; len(free) < left; i++ {
 		if key := (pair{name, strconv.Itoa(i)}); !s.slots[key].exists() {
 			free = append(free, key)

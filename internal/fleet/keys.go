@@ -26,6 +26,7 @@ const (
 	drainFolder = "live/orders/drains/"
 
 	haltFolder      = "live/agents/halts/"
+	healthFolder    = "live/agents/health/"
 	placementFolder = "live/agents/placements/"
 	scheduledKey    = "live/agents/scheduled"
 	serviceFolder   = "live/agents/services/"

@@ -74,7 +74,11 @@ func ConfigOf(w *renderers.Workload) string {
 	if w.Secrets != nil {
 		ciphertexts = w.Secrets.Variables
 	}
-	return fmt.Sprintf("%.16x", sha256.Sum256(encode([]any{w.Hash, w.Shown().Rules.Ready, w.Rules.Check, w.Syntax, ciphertexts})))
+	parts := []any{w.Hash, w.Shown().Rules.Ready, w.Rules.Check, w.Syntax, ciphertexts}
+	if w.Rules.Reload != nil {
+		parts = append(parts, w.Rules.Reload)
+	}
+	return fmt.Sprintf("%.16x", sha256.Sum256(encode(parts)))
 }
 
 // ConfigOfBridges is ConfigOf for all of a host's.

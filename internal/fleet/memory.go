@@ -123,7 +123,8 @@ func (m memory) differsFrom(other memory) bool {
 	lasting := func(m memory) map[string]entry {
 		keys := maps.Clone(m.Live.Keys)
 		maps.DeleteFunc(keys, func(key string, e entry) bool {
-			return key == scheduledKey || strings.HasPrefix(key, serviceFolder) || strings.HasPrefix(key, slotFolder) && e.Value != string(encode(slot{m.Host}))
+			return key == scheduledKey || strings.HasPrefix(key, serviceFolder) || strings.HasPrefix(key, healthFolder) ||
+				strings.HasPrefix(key, slotFolder) && e.Value != string(encode(slot{m.Host}))
 		})
 		return keys
 	}

@@ -19,6 +19,8 @@ type Status struct {
 	Notes    []Finding `json:"notes"`
 	// Pending is what is still under way. With none, the rollout has ended.
 	Pending []Finding `json:"pending"`
+	// Waits are those of them in which no host does anything.
+	Waits []Finding `json:"-"`
 
 	// expecting is set if a host may be about to go on, with nothing to show for that yet.
 	expecting bool

@@ -23,6 +23,7 @@ type view struct {
 
 	slots      map[pair]stored[slot]
 	halts      map[pair]stored[Halt]
+	health     map[pair]stored[Health]
 	placements map[pair]stored[Placement]
 	services   map[pair]stored[service]
 
@@ -53,6 +54,8 @@ func (v *view) apply(key string, value []byte, version int64) error {
 		return setIn(&v.slots, end, value, version)
 	case in(haltFolder):
 		return setIn(&v.halts, end, value, version)
+	case in(healthFolder):
+		return setIn(&v.health, end, value, version)
 	case in(placementFolder):
 		return setIn(&v.placements, end, value, version)
 	case in(serviceFolder):

@@ -48,9 +48,10 @@ func local(t *testing.T) *site {
 }
 
 // spec adds the presets `process` and `container`, whose config is the file named after the workload.
+// They have no monitor period, as each rollout would wait seconds for its revision to be stable.
 func (s *site) spec(body string) {
 	s.Spec(fmt.Sprintf(`presets:
-  service: {command: [sh, -c, %q], ready: {log: serving}}
+  service: {command: [sh, -c, %q], ready: {log: serving}, rollout: {monitor: 0s}}
   process:
     extends: service
     environment: {JOURNAL: %[2]s, CONFIG: config}

@@ -56,6 +56,8 @@ type Node struct {
 	bridgesResumed time.Time
 	reported       map[string]*reported
 	offers         offers
+	// alarm is the earliest turn that has been asked for.
+	alarm time.Time
 	// work is what Report returns.
 	work []func(context.Context)
 }

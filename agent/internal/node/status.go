@@ -22,8 +22,9 @@ const buildTimeout = 5 * time.Second
 
 // reported is what the node remembers of a workload while the directory says the same of it.
 type reported struct {
-	key string
-	row fleet.Row
+	key    string
+	row    fleet.Row
+	health fleet.Health
 	// firstError is when its build first met a retryable error.
 	firstError time.Time
 }
@@ -50,8 +51,9 @@ func (n *Node) Report(v *view.Site) []func(context.Context) {
 	for _, w := range v.Workloads() {
 		r := before[w.Name]
 		if r == nil || r.key != w.Spec.Key {
-			r = &reported{key: w.Spec.Key}
+			r = &reported{key: w.Spec.Key, health: fleet.Health{Revision: n.assignment.Revision}}
 		}
+		n.noteHealth(r, w, v.Now())
 		// A row stays as it was while the workload is being observed, so that a rescan writes nothing to etcd.
 		if n.reported[w.Name] = r; r.row.Name == "" || !w.Observing || w.Running != nil {
 			r.row = n.row(v, w)
@@ -84,7 +86,7 @@ func (n *Node) gone(v *view.Site, name string, d fleet.Directive, busy bool) fle
 
 func (n *Node) workload(v *view.Site, w *view.Workload) fleet.WorkloadStatus {
 	step, d, idle := w.Step, n.assignment.Directives[w.Name], w.Running == nil
-	if w.Known() && idle && step.State.Good() && !step.Hold.Retrying() {
+	if w.Known() && idle && step.State.Good() && !step.Hold.Retrying() && !awaitsDrain(v, w) {
 		n.released[w.Name] = d.Slot
 	}
 	if !w.Known() || w.Invalid != "" && d.Placement.Stage != fleet.Building {
@@ -93,6 +95,7 @@ func (n *Node) workload(v *view.Site, w *view.Workload) fleet.WorkloadStatus {
 	current := w.Desired != nil && step.Action == ""
 	status := fleet.WorkloadStatus{
 		Desired: !w.Absent(), NeedsSlot: step.NeedsSlot && (idle || w.Running.Op == plan.Await), Release: n.released[w.Name],
+		Pushed: n.reported[w.Name].row.Pushed(), Health: n.reported[w.Name].health,
 		Ready: current && step.State.Good(), Started: current && (step.State.Good() || w.Current() != nil && w.Current().State == runtime.Running),
 	}
 	if f := w.Record.FailureOf(w.Desired); f != nil {
@@ -122,6 +125,12 @@ func (n *Node) workload(v *view.Site, w *view.Workload) fleet.WorkloadStatus {
 	return status
 }
 
+// awaitsDrain reports whether an old instance waits for work under way, such as a dependent's reload. If nothing
+// is under way, the wait may last, and is no reason to keep a slot: the new instance serves.
+func awaitsDrain(v *view.Site, w *view.Workload) bool {
+	return w.Step.Hold.Cause == plan.Draining && slices.ContainsFunc(v.Workloads(), func(other *view.Workload) bool { return other.Running != nil || other.Observing })
+}
+
 // buildFailure is what has kept a new replica from starting for too long, or nil.
 func (n *Node) buildFailure(v *view.Site, w *view.Workload) *fleet.Failure {
 	hold, r := w.Step.Hold, n.reported[w.Name]
@@ -144,6 +153,8 @@ func (n *Node) row(v *view.Site, w *view.Workload) fleet.Row {
 		row.Addresses = current.Addresses
 	}
 	switch task := w.Running; {
+	case task == nil && n.reported[w.Name].health.State == fleet.Crashed:
+		row.Reason = "it crashed after it was ready; watching it until its monitor period ends"
 	case task == nil && row.Progress != fleet.Done:
 		row.Reason = report.JoinReasons(w.Condition(v.Now()), w.Step.Hold.Text, w.Record.LastError)
 	case task == nil:
@@ -164,14 +175,17 @@ func (n *Node) progress(w *view.Workload) fleet.Progress {
 	// Repairs of what keeps failing never end, so nobody should wait for them.
 	futile := step.Hold.Held() && w.Record.Attempt.IsZero() && w.Record.LastError != ""
 	switch cause := step.Hold.Cause; {
-	case w.Running != nil && !futile, w.Observing && w.Running == nil:
+	case w.Running != nil && !futile, w.Observing && w.Running == nil, n.reported[w.Name].health.State == fleet.Crashed:
 		return fleet.Working
 	case cause == plan.Failed && n.assignment.Directives[w.Name].Placement.Stage == fleet.Building:
 		return fleet.Working // until it is placed elsewhere
 	case step.NeedsSlot, step.Hold.Queued(), cause == plan.Halted:
 		return fleet.Queued
-	case cause == plan.Dependency, cause == plan.Claimed, cause == plan.Bridge, cause == plan.Guarded && step.Hold.On != "":
+	case cause == plan.Dependency, cause == plan.Claimed, cause == plan.Bridge, cause == plan.Guarded && step.Hold.On != "",
+		cause == plan.Parallel, cause == plan.Draining:
 		return fleet.Waiting
+	case cause == plan.HeldBack: // the failure that holds it is the problem
+		return fleet.Held
 	case step.Hold.Fault():
 		return fleet.Failed
 	case step.Hold.Held() && (step.Action != "" || !step.State.Good()):

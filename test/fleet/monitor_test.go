@@ -1,0 +1,41 @@
+package fleet
+
+import (
+	"fmt"
+	"testing"
+
+	"refit/test/internal/rig"
+)
+
+// sixHosts run a web that is ready within milliseconds, and exits after as many seconds as its config says.
+func sixHosts(t *testing.T) *site {
+	t.Parallel()
+	s := newSite(t, rig.NewLocalFleet(t).StartNodes(6))
+	s.Spec(fmt.Sprintf(`hosts: {node1: {}, node2: {}, node3: {}, node4: {}, node5: {}, node6: {}}
+processes:
+  web:
+    command: [sh, -c, 'echo "up web {{ inventory_hostname }}" >>%s; echo serving; trap exit TERM; sleep $(cat config) & wait; exit 2']
+    files: {config: {template: web}}
+    ready: {log: serving}
+`, s.journal))
+	s.Write("web", "1000")
+	s.join()
+	return s
+}
+
+func TestARevisionThatDiesAfterThreeSecondsReachesAtMostThreeOfSixHosts_Long(t *testing.T) {
+	s := sixHosts(t)
+	good := s.Overview().Of("web")
+
+	s.Write("web", "3")
+	t.Log(s.Push(1, "the rollout is halted", "after it became ready").Output())
+	if reached := s.news().hosts("up", "web"); len(reached) > 3 {
+		t.Errorf("it reached %v", reached)
+	}
+	for host, web := range s.Overview().Of("web") {
+		expect(t, host, web.State+" on "+web.Running, "ready on "+good[host].Running)
+	}
+
+	s.Write("web", "2000")
+	t.Log(s.Push(0, "6 of 6 hosts in sync").Output())
+}
