@@ -7,7 +7,7 @@ import (
 	"refit/test/internal/rig"
 )
 
-const noEffect = "rollout has no effect without a fleet"
+const noEffect = "max_unavailable in rollout has no effect without a fleet"
 
 func TestRolloutIsWarnedOfOnlyOutsideAFleet(t *testing.T) {
 	t.Parallel()

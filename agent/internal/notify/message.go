@@ -32,16 +32,13 @@ func (m message) headline() string {
 	if m.Hash != "" {
 		subject += " (" + plan.Short(m.Hash) + ")"
 	}
-	switch m.Event {
-	case event.NoticeRolledBack:
+	switch {
+	case m.Event == event.NoticeRolledBack:
 		return m.Workload + " was rolled back to " + plan.Short(m.Hash)
-	case event.NoticeUnready:
+	case m.Event == event.NoticeUnready:
 		return subject + " is unready"
-	case event.NoticeChanged:
-		if m.Action != "" {
-			return subject + " changed by " + m.Action
-		}
-	default:
+	case m.Event == event.NoticeChanged && m.Action != "":
+		return subject + " was " + strings.TrimSuffix(m.Action, "e") + "ed"
 	}
 	return subject + " " + string(m.Event)
 }

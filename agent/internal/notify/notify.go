@@ -188,7 +188,7 @@ func (n *Notifier) targetsOf(notice event.Notice) (targets []renderers.NotifyTar
 }
 
 func (n *Notifier) send(m message, headline string) {
-	m.Site, m.Host, m.Commit, m.Time = n.config.Site, n.config.Host, n.commit, n.config.Log.Now().UTC()
+	m.Site, m.Host, m.Commit, m.Time = n.config.Site, n.config.Host, n.commit, n.config.Log.Now().UTC().Truncate(time.Millisecond)
 	m.setText(headline)
 	for _, target := range n.targetsOf(m.Event) {
 		n.outbox.add(target, m)

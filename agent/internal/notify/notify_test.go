@@ -162,7 +162,7 @@ func TestATargetGetsTheEventsThatItAsksForAsLastEdited(t *testing.T) {
 		h.expect("failed: why", "web was rolled back to 3fa9c2d1", "is unready: why", "recovered: why")
 		r.load("notify: [{url: 'http://works', on: [changed]}]")
 		emitAll()
-		h.expect("changed by reload: a changed; b changed")
+		h.expect("was reloaded: a changed; b changed")
 		r.load("")
 		emitAll()
 		h.expect()
