@@ -70,7 +70,8 @@ func (e *engine) resolveCheck(ctx context.Context, rev runtime.Revision, command
 			s.SecurityOpt = append(slices.Clip(s.SecurityOpt), "label=disable")
 		}
 	}
-	return s, e.ensureNetworks(ctx, s.Networks)
+	_, err = e.ensureNetworks(ctx, s.Networks)
+	return s, err
 }
 
 // leaveAbsentNamespaces gives the check namespaces of its own where their owner is not running.

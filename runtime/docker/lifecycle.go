@@ -43,7 +43,7 @@ func (e *engine) start(ctx context.Context, c container.InspectResponse) error {
 	if err := e.restoreRestartPolicy(ctx, c); err != nil {
 		return fmt.Errorf("restore the restart policy: %w", err)
 	}
-	if err := e.ContainerStart(ctx, c.ID, container.StartOptions{}); err != nil {
+	if err := e.startAnywhere(ctx, c); err != nil {
 		return fmt.Errorf("start container: %w", e.explainPortClash(ctx, c, err))
 	}
 	return nil

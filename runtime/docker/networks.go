@@ -15,6 +15,7 @@ import (
 	"github.com/docker/docker/api/types/network"
 	"github.com/gofrs/flock"
 
+	"refit/runtime"
 	"refit/spec"
 )
 
@@ -22,17 +23,18 @@ func (e *engine) defaultNetwork() []spec.Attachment {
 	return []spec.Attachment{{Network: spec.Network{Name: e.site.Name + "_default"}}}
 }
 
-// attachments lists the container's networks, with the workload's name as an alias on each. A container that has
-// that very name gets no such alias, which would stay with it when the name moves.
+// attachments lists the container's networks, with the workload's name as an alias on each. The container's own name is
+// never an alias, which would stay behind when the name moves.
 func (e *engine) attachments(workload string, c *spec.Container) []spec.Attachment {
 	all := slices.Clone(c.Networks)
 	if len(all) == 0 && c.NetworkMode == "" {
 		all = e.defaultNetwork()
 	}
 	for i, a := range all {
-		if !slices.Contains(a.Aliases, workload) && network.NetworkBridge != a.Network.Name && !strings.EqualFold(c.ContainerName, workload) {
-			all[i].Aliases = append([]string{workload}, a.Aliases...)
+		if !slices.Contains(a.Aliases, workload) && network.NetworkBridge != a.Network.Name {
+			a.Aliases = append([]string{workload}, a.Aliases...)
 		}
+		all[i].Aliases = slices.DeleteFunc(slices.Clone(a.Aliases), func(alias string) bool { return strings.EqualFold(alias, e.realName(workload, c)) })
 	}
 	return all
 }
@@ -72,39 +74,47 @@ func endpoint(a spec.Attachment, mac string) namedEndpoint {
 	return namedEndpoint{a.Network.Name, settings}
 }
 
-func (e *engine) ensureNetworks(ctx context.Context, attachments []spec.Attachment) error {
+// ensureNetworks returns the network of each attachment.
+func (e *engine) ensureNetworks(ctx context.Context, attachments []spec.Attachment) ([]network.Inspect, error) {
+	var networks []network.Inspect
 	for _, a := range attachments {
-		err := e.verifyNetwork(ctx, a.Network)
+		found, err := e.verifyNetwork(ctx, a.Network)
 		if cerrdefs.IsNotFound(err) {
-			err = e.createNetwork(ctx, a.Network)
+			if err = e.createNetwork(ctx, a.Network); err == nil {
+				found, _ = e.NetworkInspect(ctx, a.Network.Name, network.InspectOptions{}) // only kept addresses need it
+			}
 		}
 		if err != nil {
-			return err
+			return nil, err
 		}
+		networks = append(networks, found)
 	}
-	return nil
+	return networks, nil
 }
 
-func (e *engine) verifyNetwork(ctx context.Context, n spec.Network) error {
+func (e *engine) verifyNetwork(ctx context.Context, n spec.Network) (network.Inspect, error) {
 	found, err := e.NetworkInspect(ctx, n.Name, network.InspectOptions{})
 	switch {
 	case n.External && cerrdefs.IsNotFound(err):
-		return e.missingExternal("network", n.Name)
+		return found, e.missingExternal("network", n.Name)
 	case n.External || n.Adopt || err != nil:
-		return err
+		return found, err
 	}
-	return e.verifyResource("network", n.Name, found.Labels, networkSettings(n))
+	return found, e.verifyResource("network", n.Name, found.Labels, networkSettings(n))
 }
 
 // createNetwork creates a network unless it exists. It holds a lock, as engines before 25 make one network per
-// concurrent request.
+// concurrent request. Where it may, it takes the host's, so that no other site is given the subnet that it is about to name.
 func (e *engine) createNetwork(ctx context.Context, n spec.Network) error {
-	lock, err := lockIn(ctx, e.site.RunDir)
+	lock, err := lockIn(ctx, runtime.HostRunDir)
+	if err != nil {
+		lock, err = lockIn(ctx, e.site.RunDir)
+	}
 	if err != nil {
 		return fmt.Errorf("lock the site's networks: %w", err)
 	}
 	defer lock.Close()
-	if err := e.verifyNetwork(ctx, n); !cerrdefs.IsNotFound(err) {
+	if _, err := e.verifyNetwork(ctx, n); !cerrdefs.IsNotFound(err) {
 		return err
 	}
 	options := network.CreateOptions{
@@ -123,6 +133,9 @@ func (e *engine) createNetwork(ctx context.Context, n spec.Network) error {
 	// The lock must be held until the engine is done, whatever happens to the caller.
 	detached, cancel := withCleanupTimeout(ctx)
 	defer cancel()
+	if len(n.Subnets) == 0 && cmp.Or(n.Driver, "bridge") == "bridge" && options.IPAM.Driver == "default" && e.createSplitNetwork(detached, n.Name, options) {
+		return nil
+	}
 	if _, err := e.NetworkCreate(detached, n.Name, options); err != nil {
 		return fmt.Errorf("create network %s: %w", n.Name, err)
 	}

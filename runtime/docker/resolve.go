@@ -26,6 +26,8 @@ type resolvedSpec struct {
 	image imageDefaults
 	// writable has the targets of the mounts that are read-only for a check alone.
 	writable map[string]bool
+	// kept has the address that it keeps on each network that allows it.
+	kept map[string]string
 }
 
 func definition(rev runtime.Revision) (*spec.Container, error) {

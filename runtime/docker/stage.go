@@ -43,9 +43,11 @@ func (e *engine) stage(ctx context.Context, rev runtime.Revision) (runtime.Insta
 			return runtime.Instance{}, err
 		}
 	}
-	if err := e.ensureNetworks(ctx, s.Networks); err != nil {
+	networks, err := e.ensureNetworks(ctx, s.Networks)
+	if err != nil {
 		return runtime.Instance{}, err
 	}
+	defer e.keepAddresses(ctx, s, holder, networks)()
 	if err := e.ensureVolumes(ctx, s.Mounts); err != nil {
 		return runtime.Instance{}, err
 	}
@@ -54,6 +56,10 @@ func (e *engine) stage(ctx context.Context, rev runtime.Revision) (runtime.Insta
 		return runtime.Instance{}, err
 	}
 	id, err := e.createWhole(ctx, s, name)
+	if cerrdefs.IsInvalidArgument(err) && len(s.kept) > 0 { // Docker 25.0.0 refuses an address outside the ip_range
+		s.kept = nil
+		id, err = e.createWhole(ctx, s, name)
+	}
 	if err == nil {
 		if err = e.checkMountPoints(ctx, s); err != nil {
 			err = errors.Join(err, e.discard(ctx, id))
@@ -133,6 +139,12 @@ func (e *engine) create(ctx context.Context, s *resolvedSpec, name string) (stri
 	e.addMounts(host, s, confined.selinux)
 	// Before API 1.44 a container is created with one network only.
 	config, networking, endpoints := s.config(e.labels(s)), &network.NetworkingConfig{}, s.endpoints()
+	for _, on := range endpoints {
+		if address := s.kept[on.network]; address != "" {
+			config.Labels[labelAddress+on.network] = address
+			e.askFor(address, on.EndpointSettings)
+		}
+	}
 	if len(endpoints) > 0 {
 		first := endpoints[0]
 		host.NetworkMode = container.NetworkMode(first.network)
@@ -152,14 +164,13 @@ func (e *engine) create(ctx context.Context, s *resolvedSpec, name string) (stri
 	} else if err != nil {
 		return "", fmt.Errorf("create container: %w", err)
 	}
-	if err := e.finishCreate(ctx, s, created.ID); err != nil {
+	if err := e.finishCreate(ctx, s, created.ID, endpoints); err != nil {
 		return "", errors.Join(err, e.discard(ctx, created.ID))
 	}
 	return created.ID, nil
 }
 
-func (e *engine) finishCreate(ctx context.Context, s *resolvedSpec, id string) error {
-	endpoints := s.endpoints()
+func (e *engine) finishCreate(ctx context.Context, s *resolvedSpec, id string, endpoints []namedEndpoint) error {
 	for _, further := range endpoints[min(1, len(endpoints)):] {
 		if err := e.NetworkConnect(ctx, further.network, id, further.EndpointSettings); err != nil {
 			return fmt.Errorf("join network %s: %w", further.network, err)
