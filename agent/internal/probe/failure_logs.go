@@ -31,7 +31,7 @@ func LogSizes(ctx context.Context, driver runtime.Driver, inst runtime.Instance,
 	defer cancel()
 	sizes := map[string]int64{}
 	for _, path := range paths {
-		// All of a file that cannot be read now counts as new.
+		sizes[path] = 0 // All of a file that cannot be read now counts as new.
 		if end, size, err := reader.ReadFileEnd(ctx, inst, path, checkedBytes); err == nil {
 			sizes[path], sizes[path+checksumSuffix] = size, checksum(end)
 		}
