@@ -22,6 +22,9 @@ import (
 // retagSignal asks a supervisor to take the tag in its store's nextTagPath. Only those of reloadable instances get it.
 const retagSignal = syscall.SIGUSR2
 
+// errFolderDeleted is for a process that would find no files to read.
+var errFolderDeleted = engineerr.Refused("its working folder has been deleted since it started")
+
 // Rewrite has only the tag to change, as the caller writes the files. It goes through the supervisor, which
 // writes the record from memory at each restart, and after that was lost.
 func (d *driver) Rewrite(ctx context.Context, inst runtime.Instance, rev runtime.Revision) error {
@@ -31,8 +34,11 @@ func (d *driver) Rewrite(ctx context.Context, inst runtime.Instance, rev runtime
 		return err
 	case !rec.Reloadable:
 		return engineerr.Refused("it was started without reload")
-	case !rec.worksInOwnFolder():
-		return engineerr.Refused("its working folder is not the one that has its files now")
+	case rec.WorkDir.deleted():
+		return errFolderDeleted
+	// The folder whose files are written in place lies beside Dir, which leads elsewhere for the time of a reload.
+	case filepath.Dir(rec.WorkDir.Path) != resolveFolder(filepath.Dir(rec.Dir)).Path:
+		return engineerr.Refused("it restarted in the middle of an earlier reload")
 	}
 	request, err := json.Marshal(rev.Tag)
 	var wanted runtime.Tag // as it reads back
@@ -101,11 +107,7 @@ func resolveFolder(path string) folder {
 	return folder{Path: path, Inode: stat.Ino}
 }
 
-// worksInOwnFolder reports whether this run began in the folder whose files are written in place. That lies beside
-// Dir, which leads elsewhere for the time of a reload.
-func (r record) worksInOwnFolder() bool {
-	return r.WorkDir == resolveFolder(r.WorkDir.Path) && filepath.Dir(r.WorkDir.Path) == resolveFolder(filepath.Dir(r.Dir)).Path
-}
+func (f folder) deleted() bool { return f != resolveFolder(f.Path) }
 
 func (d *driver) Signal(ctx context.Context, inst runtime.Instance, name string) error {
 	signal, err := signals.Parse(name)
@@ -115,6 +117,9 @@ func (d *driver) Signal(ctx context.Context, inst runtime.Instance, name string)
 	rec, err := d.running(ctx, inst)
 	if err != nil {
 		return err
+	}
+	if rec.Reloadable && rec.WorkDir.deleted() {
+		return errFolderDeleted
 	}
 	if rec.Main == (identity{}) {
 		rec.Main = mainOf(rec.Supervisor)

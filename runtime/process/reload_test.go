@@ -75,6 +75,15 @@ func TestRewriteRefusesAProcessThatWorksElsewhere(t *testing.T) {
 	}
 }
 
+func TestSignalRefusesAProcessWhoseFilesWereDeleted(t *testing.T) {
+	f := newFixture(t)
+	inst, _ := f.startReloadable("exec sleep 1000")
+	f.must(os.RemoveAll(f.work))
+	if err := f.driver.Signal(f.ctx, inst, "SIGHUP"); !errors.Is(err, runtime.ErrRefused) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestTheNewTagGoesBesideTheLocksIfTheStateFolderCannotTakeIt(t *testing.T) {
 	f := newFixture(t)
 	f.driver.store.fallbackDir = t.TempDir()
