@@ -15,6 +15,8 @@ LINT_VERSION := 2.12.2
 LINTER := .cache/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
 COMPOSE := .cache/compose/bin/docker-compose
 PODMAN := .cache/podman
+# What examples/web needs in the lab, beyond lab/packages.
+WEB_PACKAGES := postgresql gunicorn python3-psycopg2 python3-pip curl
 NFPM_VERSION := 2.48.0
 NFPM := .cache/nfpm-$(NFPM_VERSION)/nfpm
 
@@ -57,7 +59,7 @@ test:
 test-long:
 	lab/labhost guest debian
 	lab/labhost guest incus
-	LONG=true lab/test $(PACKAGES)
+	LONG=true LAB_PACKAGES='$(WEB_PACKAGES)' lab/test $(PACKAGES)
 
 test-dist: modules dist
 	LAB_PACKAGES='systemd bash-completion' lab/labhost with go test -v -count=1 -timeout 30m -tags long ./test/dist
@@ -97,7 +99,7 @@ lab: build
 	lab/labhost with lab/vm-demo
 
 bench: modules build $(COMPOSE)
-	PATH='$(CURDIR)/$(dir $(COMPOSE))':"$$PATH" REFIT_TEST_BINARY='$(CURDIR)/bin/refit' LAB_PACKAGES=ansible \
+	PATH='$(CURDIR)/$(dir $(COMPOSE))':"$$PATH" REFIT_TEST_BINARY='$(CURDIR)/bin/refit' LAB_PACKAGES='ansible $(WEB_PACKAGES)' \
 		lab/labhost with go test -run '^$$' -bench '$(BENCH)' -timeout 0 ./test/bench
 
 # Without micromamba, the one on PATH is measured.

@@ -1,21 +1,71 @@
-# nginx on http://localhost:8080. Run `refit agent`, then edit a variable, a page or the template,
-# or put a whole nginx.conf of your own in config/.
+# nginx with TLS, an app, PostgreSQL and a migration job. As root, in a copy of this folder:
 #
-# A config that nginx rejects never replaces the running one, and one that does not serve / is
-# rolled back.
-site: www
+#   docker build -t shop:1 app
+#   refit deploy
+#   curl --cacert /etc/ssl/shop/fullchain.pem https://localhost:8443
+#
+# Then change something, and deploy again or leave `refit agent` running. No request fails:
+#
+# - An edit of nginx.conf or postgresql.conf is checked, and then reloaded.
+# - So is a new certificate in /etc/ssl/shop. The first one is self-signed.
+# - A new app, built as shop:2 and named in app_image, takes over once it is ready.
+site: shop
 
 vars:
-  http_port: 8080
-  greeting: Hello from refit
+  app_image: shop:1
+  db_password: change-me # before the first deploy; `refit secret encrypt` makes it safe to commit
+
+presets:
+  shop:
+    image: "{{ app_image }}"
+    pull_policy: never # it is built on this host
+    environment: {PGHOST: db, PGUSER: shop, PGPASSWORD: "{{ db_password }}"}
 
 containers:
-  web:
+  proxy:
     image: nginx:1.27
-    ports: ["127.0.0.1:{{ http_port }}:80"]
+    ports: ["127.0.0.1:8443:443"]
     files:
-      /etc/nginx/nginx.conf:
-        template: [config/nginx.conf, templates/nginx.conf.j2] # the first that exists
-      /srv/www: {source: site}
+      /etc/nginx/nginx.conf: {source: nginx.conf}
+    volumes: [/etc/ssl/shop:/tls:ro]
+    watch: [/etc/ssl/shop]
     check: [nginx, -t]
-    ready: {port: 80, path: /, timeout: 10s}
+    reload: SIGHUP
+    ready: {port: 443, scheme: https, path: /up}
+    depends_on:
+      certificate: {condition: completed}
+      app: {reload: true} # nginx looks up the app's address only when it reads its config
+
+  app:
+    extends: shop
+    rollout: {order: start-first}
+    ready: {port: 8000, path: /health, timeout: 15s}
+    on_unready: restart
+    depends_on: [migrate]
+
+  migrate:
+    extends: shop
+    job: on_change
+    command: [python, migrate.py]
+    depends_on: [db]
+
+  db:
+    image: postgres:17
+    command: [postgres, --config-file=/etc/postgresql.conf]
+    environment: {POSTGRES_USER: shop, POSTGRES_PASSWORD: "{{ db_password }}"}
+    files:
+      /etc/postgresql.conf: {source: postgresql.conf}
+    volumes: [data:/var/lib/postgresql/data]
+    check: [postgres, -C, work_mem, --config-file=/etc/postgresql.conf] # reads the whole file
+    reload: SIGHUP
+    ready: {exec: [pg_isready, --host=localhost, --username=shop], interval: 30s}
+
+  certificate:
+    image: nginx:1.27 # which has openssl
+    job: once
+    volumes: [/etc/ssl/shop:/tls]
+    command:
+      - sh
+      - -c
+      - test -e /tls/privkey.pem || openssl req -x509 -newkey rsa:2048 -noenc -days 365 -subj /CN=localhost
+        -addext subjectAltName=DNS:localhost -keyout /tls/privkey.pem -out /tls/fullchain.pem

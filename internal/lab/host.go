@@ -118,6 +118,11 @@ func output(t testing.TB, cmd *exec.Cmd) string {
 	return strings.TrimSpace(string(stdout))
 }
 
+// MakeWebImages is the command that gives the host where it runs the stand-ins that only examples/web needs.
+func MakeWebImages() []string {
+	return []string{filepath.Join(filepath.Dir(script()), "images"), "docker", "postgres", "python"}
+}
+
 func script() string {
 	_, thisFile, _, _ := runtime.Caller(0)
 	return filepath.Join(filepath.Dir(thisFile), "..", "..", "lab", "labhost")

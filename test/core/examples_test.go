@@ -20,11 +20,13 @@ const (
 	noKVM    = "ERROR nova-compute: virt_type is kvm, but this host has no KVM"
 )
 
-// copyExample changes nothing but the site's name.
-func (s *site) copyExample(name string) {
+func (s *site) copyExample(name string) { s.t.Helper(); s.copyFrom(filepath.Join(examples, name)) }
+
+// copyFrom changes nothing but the site's name.
+func (s *site) copyFrom(dir string) {
 	s.t.Helper()
 	s.Remove("")
-	must(s.t, os.CopyFS(s.Dir, os.DirFS(filepath.Join(examples, name))))
+	must(s.t, os.CopyFS(s.Dir, os.DirFS(dir)))
 	spec, err := os.ReadFile(s.Path("refit.yaml"))
 	must(s.t, err)
 	s.Write("refit.yaml", regexp.MustCompile(`(?m)^site: .*`).ReplaceAllString(string(spec), "site: "+s.Name))
@@ -86,12 +88,11 @@ func TestTheDemoTellsItsStoryToTheEnd_Long(t *testing.T) {
 	}
 }
 
-// copyWeb returns a function that fetches a page, or says why it cannot.
-func (s *site) copyWeb() func(path string) string {
-	s.copyExample("web")
+// copyNginx returns a function that fetches a page, or says why it cannot.
+func (s *site) copyNginx() func(path string) string {
+	s.copyFrom("testdata/nginx")
 	port := s.freePort()
 	s.Edit("refit.yaml", "http_port: 8080", "http_port: "+port)
-	s.Edit("refit.yaml", "timeout: 10s", "timeout: "+lab.Patience.String()) // other tests share the machine
 	client := &http.Client{Timeout: lab.Patience, Transport: &http.Transport{DisableKeepAlives: true}}
 	return func(path string) string {
 		response, err := client.Get("http://127.0.0.1:" + port + path)
@@ -111,7 +112,7 @@ func TestAnOverrideRepairsACrashLoopingNginx(t *testing.T) {
 	for _, command := range []string{"deploy", "reconfigure", "agent"} {
 		t.Run(command, func(t *testing.T) {
 			s := newDockerSite(t)
-			get := s.copyWeb()
+			get := s.copyNginx()
 			// This passes `nginx -t`, and then clashes with the image's command line.
 			s.Edit("templates/nginx.conf.j2", "events {}", "daemon off; events {}")
 			s.prints(1, "deploy", "crash-looping", `"daemon" directive is duplicate`)
@@ -132,7 +133,7 @@ func TestAnOverrideRepairsACrashLoopingNginx(t *testing.T) {
 
 func TestNginxFollowsGoodEditsAndOutlastsBadOnes_Long(t *testing.T) {
 	s := newDockerSite(t)
-	get := s.copyWeb()
+	get := s.copyNginx()
 	awaitPage := func(path, want string) {
 		t.Helper()
 		lab.Eventually(t, path+" to read "+want, func() bool { return get(path) == want })
