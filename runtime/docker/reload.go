@@ -51,13 +51,13 @@ func canTake(c container.InspectResponse, inst runtime.Instance, rev runtime.Rev
 			continue
 		}
 		if content, err := p.readFile(f.Path, len(f.Content)+1); err != nil || !bytes.Equal(content, f.Content) {
-			return fmt.Errorf("the container does not see the new %s, as the file that it has mounted is no longer the one in the state folder", f.Path)
+			return fmt.Errorf("the container still has an earlier copy of %s mounted", f.Path)
 		}
 	}
 	for fact, value := range rev.Facts {
 		if watched, ok := strings.CutPrefix(fact, runtime.FactWatch); ok && value != inst.Facts[fact] {
 			if source := replacedBind(p, c, watched); source != "" {
-				return fmt.Errorf("%s was replaced on the host, and the container still has the old one mounted; mount the folder above it instead", source)
+				return fmt.Errorf("%s was replaced on the host, and the container still has the old one mounted; mount the folder that holds it instead", source)
 			}
 		}
 	}
@@ -84,7 +84,7 @@ func replacedBind(p *mainProcess, c container.InspectResponse, watched string) s
 	return ""
 }
 
-// Signal sends it from the host. Both engines take any signal that they send for a stop by hand, and then no
+// Signal sends it from the host. Docker and Podman 5 take any signal that they send for a stop by hand, and then no
 // longer restart the container.
 func (d *driver) Signal(ctx context.Context, inst runtime.Instance, name string) error {
 	number, err := signal.ParseSignal(name)

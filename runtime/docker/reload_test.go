@@ -98,7 +98,7 @@ func TestRewriteIsRefusedWhereTheContainerWouldNotSeeTheFiles(t *testing.T) {
 
 	s.must(os.Remove(onHost))
 	s.must(os.WriteFile(onHost, []byte("tw"), 0o644))
-	s.refusesRewrite(inst, changed(rev, "tw"), "does not see the new /linked/app.conf")
+	s.refusesRewrite(inst, changed(rev, "tw"), "an earlier copy of /linked/app.conf")
 
 	s.must(s.Stop(t.Context(), inst))
 	s.refusesRewrite(inst, changed(rev, "tw"), "is stopped")
