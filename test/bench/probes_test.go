@@ -36,7 +36,7 @@ func BenchmarkProbes(b *testing.B) {
 		var spec strings.Builder
 		fmt.Fprintf(&spec, `rollout: {monitor: 0s}
 presets:
-  nginx: {command: [nginx, -p, ., -c, nginx.conf, -e, stderr], files: {nginx.conf: {template: nginx.conf}}, ready: {%s, timeout: 5m}}
+  nginx: {command: [nginx, -p, ., -c, nginx.conf, -e, stderr], files: {nginx.conf: {template: nginx.conf}}, ready: {%s}}
 processes:
 `, ready)
 		for i := range workloads {
@@ -59,7 +59,7 @@ processes:
 	} {
 		b.Run(probe.name, func(b *testing.B) {
 			declare(probe.ready)
-			run(b, site.command(b, "deploy")...)
+			deploy := timed(func() { run(b, site.command(b, "deploy")...) })
 			status := timed(func() { run(b, site.command(b, "status", "--exit-code")...) })
 			agent := site.Agent()
 			defer agent.Wait()
@@ -76,6 +76,7 @@ processes:
 				b.Errorf("%d requests in two intervals:\n%s", asked, agent.Output())
 			}
 			b.ReportMetric(100*(after-before)/(2*interval).Seconds(), "%core")
+			report(b, "deploy", []time.Duration{deploy})
 			report(b, "status-without-agent", []time.Duration{status})
 		})
 	}

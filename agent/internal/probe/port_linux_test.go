@@ -3,6 +3,7 @@ package probe
 import (
 	"os"
 	"os/exec"
+	"sync"
 	"testing"
 
 	"refit/runtime"
@@ -52,4 +53,25 @@ func TestOnASharedNetworkOnlyTheInstancesOwnListenerCounts(t *testing.T) {
 	listener, port = listen(t)
 	listener.Close()
 	check(os.Getpid(), "nothing listens there")
+}
+
+func TestProbesThatWaitTogetherShareAScanOfProc(t *testing.T) {
+	const probes = 100
+	_, port := listen(t)
+	before := scans.begun.Load()
+	var asked, ended sync.WaitGroup
+	asked.Add(probes)
+	scans.Lock()
+	for range probes {
+		ended.Go(func() {
+			asked.Done()
+			_, err := listenerOf(os.Getpid(), port)
+			expectAnswer(t, err, "")
+		})
+	}
+	asked.Wait()
+	scans.Unlock()
+	if ended.Wait(); scans.begun.Load()-before > probes/2 {
+		t.Errorf("%d scans", scans.begun.Load()-before)
+	}
 }
