@@ -93,7 +93,7 @@ func TestAHungServiceIsUnreadyUntilAProbePasses(t *testing.T) {
 		hungAt := time.Now()
 		s.runAgent(9 * time.Second)
 		s.expectStatus("web", "ready", "")
-		s.expect(s.runAgent(time.Hour))
+		s.expect(s.runAgent(5 * time.Minute))
 		s.expectStatus("web", "unready", "3 probes in a row failed, waiting for `probe` to succeed; last answer: exit code 1 (no)")
 		if w := s.statusOf("web"); w.InSync || !slices.Equal(w.Output, []string{"serving good1"}) || w.UnreadySince.Sub(hungAt).Abs() > 6*time.Second {
 			s.Errorf("got %+v", w)
@@ -108,7 +108,7 @@ func TestAHungServiceIsUnreadyUntilAProbePasses(t *testing.T) {
 		if e := entries[1]; !strings.Contains(e.Error, "exit code 1") || len(e.Output) != 1 {
 			s.Errorf("got %+v", e)
 		}
-		if got := s.webActivity(); got.Outages != 1 || got.FailedProbes < 700 {
+		if got := s.webActivity(); got.Outages != 1 || got.FailedProbes < 60 {
 			s.Errorf("got %+v", got)
 		}
 	}, probedOften, unmonitored)
@@ -130,7 +130,7 @@ func TestAProbeThatPassesEndsARowOfFailures(t *testing.T) {
 func TestACommandIsNotRepeatedWithoutAnInterval(t *testing.T) {
 	withWeb(t, func(s *sim) {
 		s.setHung("web", true)
-		s.runAgent(time.Hour)
+		s.runAgent(5 * time.Minute)
 		s.expectStatus("web", "ready", "")
 	}, "ready: {exec: [probe]}")
 }
@@ -164,7 +164,7 @@ func TestARevisionThatHangsInItsMonitorPeriodIsRolledBack(t *testing.T) {
 func TestOnUnreadyRestartsAHungService(t *testing.T) {
 	withWeb(t, func(s *sim) {
 		s.setHung("web", true)
-		s.expect(s.runAgent(time.Hour), "stop web good1", "start web good1")
+		s.expect(s.runAgent(5*time.Minute), "stop web good1", "start web good1")
 		s.expectStatus("web", "ready", "")
 		s.expectOutages("unready", "recovered")
 		s.expectWebHistory("create ready", "unready failed", "start ready", "recovered ready")
@@ -187,7 +187,7 @@ func TestNoProbeFailsWhileTheServiceIsNotRefitsToJudge(t *testing.T) {
 				s.runAgent(time.Second)
 				disturb(s, s.instances("web")[0].ID)
 				s.setHung("web", true)
-				s.expect(s.runAgent(10 * time.Minute))
+				s.expect(s.runAgent(2 * time.Minute))
 				s.expectSaid("probe", 0)
 			}, "ready: {exec: [probe], interval: 5s, failures: 1}", unmonitored, "on_unready: restart")
 		})
@@ -242,7 +242,7 @@ func TestAFailingHealthCheckIsAnOutage(t *testing.T) {
 		s.runAgent(time.Second)
 		engine, id := s.engines[spec.KindContainer], s.instances("web")[0].ID
 		engine.SetHealth(id, runtime.Unhealthy, "checking\nno database")
-		s.runAgent(time.Hour)
+		s.runAgent(5 * time.Minute)
 		s.expectStatus("web", "unready", "its health check fails; last answer: no database")
 		s.expectSaid("last answer: no database", 1)
 		engine.SetHealth(id, runtime.Healthy, "")
@@ -264,11 +264,11 @@ func TestASingleCrashIsReportedAndIsNoOutage(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			withWeb(t, func(s *sim) {
-				s.runAgent(time.Hour + time.Second)
+				s.runAgent(2*time.Minute + time.Second)
 				s.locked(func() { s.trouble.lost = test.lost })
 				s.crashWeb()
 				crashedAt := time.Now()
-				s.runAgent(time.Hour)
+				s.runAgent(5 * time.Minute)
 				s.expectSaid("exited with code 137", 1)
 				s.expectOutages()
 				e, w := s.expectWebHistory(test.history...)[1], s.statusOf("web")

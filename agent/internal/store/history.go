@@ -136,7 +136,7 @@ func latest(entries []Entry) (kept []Entry) {
 }
 
 // Conclude gives the latest start of a hash its outcome, if it has none yet.
-func (s *Store) Conclude(name, hash, outcome, problem string) error {
+func (s *Store) Conclude(name, hash, outcome, problem string, output ...string) error {
 	entries, err := s.History(name)
 	if err != nil {
 		return err
@@ -148,7 +148,7 @@ func (s *Store) Conclude(name, hash, outcome, problem string) error {
 		if entry.Outcome != Started {
 			break
 		}
-		entries[i].Outcome, entries[i].Error = outcome, problem
+		entries[i].Outcome, entries[i].Error, entries[i].Output = outcome, problem, output
 		return s.writeOrFallBack(s.historyPath(name), entries)
 	}
 	return nil
