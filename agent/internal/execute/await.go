@@ -98,7 +98,7 @@ func (r *run) fail(ctx context.Context, inst *runtime.Instance, verdict *probe.F
 	r.redactVerdict(verdict)
 	verdict.Reason += r.putBack(ctx)
 	record = r.Workload.Record
-	rejects := record.OnTrial(r.Goal) || r.Op == plan.Fail || r.Beside != nil && !record.Attempt.IsZero()
+	rejects := record.OnTrial(r.Goal) || r.Op == plan.Fail || r.Beside != nil && record.OldServes()
 	if rejects {
 		record = r.Workload.Failed(r.Task, ran, verdict.Reason, verdict.Output, r.Now())
 		verdict.Reason = record.FailureOf(r.Goal).Reason

@@ -40,7 +40,10 @@ func (r *run) reload(ctx context.Context) error {
 		err = r.saveAttempt(ctx, inst)
 	}
 	if err == nil && inst.Reloadable && (began.Instance == inst.ID || !r.Goal.Equal(plan.RefOf(inst))) {
-		err = r.rewrite(context.WithoutCancel(ctx), inst)
+		if err = r.rewrite(context.WithoutCancel(ctx), inst); err == nil {
+			subject.Instance.Hash, subject.Instance.Facts = r.Goal.Hash, r.Goal.Facts
+			r.Workload.Instances[i] = subject.Instance
+		}
 	}
 	if err == nil {
 		inst, err = probe.Reload(ctx, subject, r.Changed, func() {
@@ -49,10 +52,18 @@ func (r *run) reload(ctx context.Context) error {
 			r.progress("waiting for it to be ready")
 		})
 	}
+	record, probed := r.Workload.Record, r.Goal.Rules.Ready.Port != 0 || len(r.Goal.Rules.Ready.Exec) > 0
 	verdict, failed := errors.AsType[*probe.Failure](err)
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
+	case failed && record.Reloading.Doubtful && record.OnTrial(r.Goal) && (!probed || !answers(ctx, subject, inst)):
+		return r.refuseReload("an earlier reload may have harmed it")
+	case failed && r.Fallback && record.WatchedFilesFailed() && answers(ctx, subject, inst):
+		// refit cannot put a watched file back, and a new instance would not start with it. This one still serves what it had.
+		if !record.RollingBack {
+			return errors.New(verdict.Reason)
+		}
 	case failed:
 		if !logged {
 			r.log(change, store.Started)
@@ -79,6 +90,13 @@ func (r *run) stillServing(ctx context.Context, subject probe.Subject) error {
 		return err
 	}
 	return r.refuseReload("it is not ready: refit waited for " + err.Error())
+}
+
+// answers reports whether inst still runs on the subject's start, and passes any probes that it has.
+func answers(ctx context.Context, subject probe.Subject, inst runtime.Instance) bool {
+	restarted := !inst.StartedAt.Equal(subject.Instance.StartedAt)
+	subject.Instance = inst
+	return !restarted && probe.Serving(ctx, subject) == nil
 }
 
 // refuseReload has the planner replace the instance.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"refit/agent/internal/event"
+	"refit/agent/internal/plan"
 	"refit/agent/internal/store"
 	"refit/runtime"
 )
@@ -44,11 +45,17 @@ func (r *run) startBeside(ctx context.Context, change event.Event) error {
 	return nil
 }
 
-// promote gives inst the workload's name, if two instances have been running.
+// promote gives inst the workload's name, if two instances run or have been running.
 func (r *run) promote(ctx context.Context, inst runtime.Instance) error {
 	overlapper, ok := r.Drivers[inst.Kind].(runtime.Overlapper)
-	if !ok || r.Workload.Record.Previous == "" {
+	rivals := slices.DeleteFunc(others(r.Workload.Instances, inst.ID), func(other runtime.Instance) bool { return !plan.Active(other) })
+	if !ok || r.Workload.Record.Previous == "" && (len(rivals) == 0 || !r.Goal.Rules.StartFirst) {
 		return nil
+	}
+	if inst.State != runtime.Running { // an engine takes no name from one that runs for one that does not
+		if err := r.stop(context.WithoutCancel(ctx), rivals); err != nil {
+			return err
+		}
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
 	defer cancel()
@@ -60,8 +67,10 @@ func (r *run) promote(ctx context.Context, inst runtime.Instance) error {
 
 // drain removes the old instance after the time that it gets to finish its work. It holds no lock until then.
 func (r *run) drain(ctx context.Context) error {
-	r.progress("the old instance gets %s to finish its work", r.Goal.Rules.Drain)
-	for due, waiting := time.After(r.Goal.Rules.Drain), true; waiting; {
+	if r.Wait > 0 {
+		r.progress("the old instance gets %s to finish its work", r.Goal.Rules.Drain)
+	}
+	for due, waiting := time.After(r.Wait), true; waiting; {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
@@ -91,10 +100,10 @@ func (r *run) drain(ctx context.Context) error {
 	})
 }
 
-// successorFell reports whether the new instance has crashed since the drain was decided on. The old one may then be needed again.
+// successorFell reports whether the new instance has crashed or turned unhealthy since the drain was decided on. The old one may then be needed again.
 func (r *run) successorFell(instances []runtime.Instance) bool {
 	then := *r.Instance
 	return then.State == runtime.Running && !then.StartedAt.IsZero() && slices.ContainsFunc(instances, func(now runtime.Instance) bool {
-		return now.ID == then.ID && (now.State == runtime.Restarting || now.Restarts > then.Restarts)
+		return now.ID == then.ID && (now.State == runtime.Restarting || now.Restarts > then.Restarts || now.Health == runtime.Unhealthy && then.Health != now.Health)
 	})
 }

@@ -46,7 +46,11 @@ func Decide(world World) []Step {
 	}
 	p.decideDeparting(departing)
 	p.breakClaimCycles()
-	p.holdDrains()
+	for i, w := range world.Workloads {
+		if steps[i].Task.Op == Drain {
+			p.holdDrain(w, &steps[i])
+		}
+	}
 	needed := p.neededByDependents()
 	p.dropUnneededWaits(needed)
 	p.awaitOperations(needed)
@@ -295,7 +299,8 @@ func (p transition) change(inst *runtime.Instance) Change {
 func (p transition) restartsUnready(inst runtime.Instance) bool {
 	r := p.w.Record
 	failing := p.w.unready(inst) || inst.Health == runtime.Unhealthy || r.NotReady == inst.ID && r.Proof.Criteria == p.goal.Criteria
-	return failing && p.goal.Rules.RestartUnready && p.Policy.Agent && r.Attempt.IsZero() && r.FailureOf(p.goal) == nil
+	neverReady := r.FailureOf(p.goal) != nil && r.Proof.Instance != inst.ID
+	return failing && p.goal.Rules.RestartUnready && p.Policy.Agent && r.Attempt.IsZero() && !neverReady
 }
 
 func (p transition) differences(current runtime.Instance) Reasons {
@@ -368,7 +373,9 @@ func (p transition) afterStart(t Task) Task {
 	if p.goal.Files != FilesIntact && !completed(*t.Instance) {
 		t.Change = because(Update, FilesLost)
 	}
-	if slices.ContainsFunc(p.w.Instances, leftover) {
+	if r := p.w.Record; slices.ContainsFunc(p.w.Instances, leftover) && r.RollingBack && r.Previous == t.Instance.ID {
+		t.Change = Change{Update, append(t.Reasons, Reason{Code: SuccessorFailed})}
+	} else if slices.ContainsFunc(p.w.Instances, leftover) {
 		t.Change = Change{Update, append(t.Reasons, Reason{Code: Leftover})}
 	}
 
@@ -380,7 +387,7 @@ func (p transition) afterStart(t Task) Task {
 	switch needsCleanup := t.Action != "" || newNotes || p.recordOutdated(t); {
 	case p.needsProof(*t.Instance) && (!needsCleanup || stuck):
 		t.Op, t.Change, t.Restarts, t.CrashesUntil = Await, Change{}, p.toleratedRestarts(*t.Instance), p.dependenciesSettled(*t.Instance)
-	case !needsCleanup && t.Beside != nil:
+	case !needsCleanup && t.Beside != nil && !p.w.Record.OldServes():
 		t.Op, t.Change = Drain, because(Update, Drains)
 	case !needsCleanup:
 		return Task{}

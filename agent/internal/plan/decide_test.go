@@ -69,6 +69,15 @@ func drawWorkload(t *rapid.T, name string) *Workload {
 		}
 		w.Instances, w.Record.Proof = append(w.Instances, inst), oneOf(t, Proof{Instance: inst.ID, StartedAt: noon}, Proof{})
 	}
+	if rarely(t) {
+		w.Record.Monitor = Monitor{Since: noon, Until: noon.Add(time.Minute)}
+	}
+	if w.Desired == kept && oneOf(t, false, true) { // a change that started first, and has passed
+		old := runtime.Instance{Tag: runtime.Tag{Name: name, Hash: "0"}, ID: name + " old", State: runtime.Running}
+		next := runtime.Instance{Tag: runtime.Tag{Name: name, Hash: kept.Hash, Facts: kept.Facts}, ID: name + " new", State: runtime.Running}
+		w.Instances, w.Record = []runtime.Instance{old, next}, w.Passed(kept, next, noon.Add(-time.Second))
+		w.Record.Previous = old.ID
+	}
 	if w.Desired != nil && rarely(t) {
 		w.Record = w.Rejected(Task{Goal: w.Desired}, "it crashed", nil, noon)
 	}
@@ -81,7 +90,7 @@ func drawWorkload(t *rapid.T, name string) *Workload {
 
 var worlds = rapid.Custom(func(t *rapid.T) World {
 	world := World{
-		Now: noon.Add(oneOf(t, 0, time.Hour)), Paused: rarely(t), AllAnswered: !rarely(t), SpecFiles: []string{"site.yaml"},
+		Now: noon.Add(oneOf(t, 0, time.Hour)), Paused: rarely(t), AllAnswered: !rarely(t), SpecFiles: []string{"site.yaml"}, MaxParallel: oneOf(t, 0, 0, 1),
 		Policy: Policy{Agent: oneOf(t, true, false), Began: noon, Force: rarely(t), Pull: rarely(t), Prune: rarely(t), NoWait: rarely(t)},
 	}
 	if rarely(t) {

@@ -58,9 +58,15 @@ func (p *planner) monitor(w *Workload) Task {
 		return Task{}
 	}
 	t := Task{Op: Fail, Goal: w.Kept, Fallback: true, Instance: inst}
+	if old := w.previous(); old != nil && w.draining(*old) {
+		t.Beside = old
+	}
 	switch crashes := w.Record.Monitor.crashes(*inst); {
-	case crashes >= monitorCrashes:
-		if t.Verdict = fmt.Sprintf("it crashed %d times", crashes); inst.ExitCode != 0 || inst.Ending != "" {
+	case crashes >= monitorCrashes, crashes > 0 && t.Beside != nil: // the old instance is not given up for one that has crashed
+		if t.Verdict = "it crashed"; crashes > 1 {
+			t.Verdict += fmt.Sprintf(" %d times", crashes)
+		}
+		if inst.ExitCode != 0 || inst.Ending != "" {
 			t.Verdict += " (" + inst.HowItEnded() + ")"
 		}
 	case inst.State != runtime.Running:

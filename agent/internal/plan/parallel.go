@@ -10,7 +10,7 @@ func (p *planner) countChanges() {
 	p.heldBack = map[string]string{}
 	for _, w := range p.Workloads {
 		r := w.Record
-		if w.Limited || r.Limited && (!r.Attempt.IsZero() || r.RollingBack) && !r.Paused && !r.Stopped && !w.Absent() {
+		if w.Limited || r.changing() && !r.Paused && !r.Stopped && !w.Absent() {
 			p.changing = append(p.changing, w.Name)
 		}
 		for _, f := range r.Failures {
@@ -25,6 +25,9 @@ func (p *planner) countChanges() {
 		}
 	}
 }
+
+// changing reports whether a change that counts against max_parallel has yet to end.
+func (r Record) changing() bool { return r.Limited && (!r.Attempt.IsZero() || r.RollingBack) }
 
 // limits reports whether the task changes a workload that works, under max_parallel.
 func (p *planner) limits(w *Workload, t Task) bool {

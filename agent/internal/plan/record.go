@@ -110,6 +110,8 @@ type Proof struct {
 	Instance  string    `json:"instance"`
 	StartedAt time.Time `json:"started_at"`
 	Criteria  string    `json:"terms"`
+	// Time is when it passed, after its start or its latest reload.
+	Time time.Time `json:"time,omitzero"`
 }
 
 func (p Proof) of(inst runtime.Instance) bool {
@@ -210,12 +212,12 @@ func (w *Workload) Retarget(t Task) Record {
 // Attempt is the record to write before the task stops anything.
 func (w *Workload) Attempt(t Task, now time.Time) Record {
 	r := w.Retarget(t)
-	r.Attempt, r.Limited, r.Reloading = now, t.Limited || r.Limited && r.RollingBack, Reloading{}
+	r.Attempt, r.Limited, r.Reloading = now, t.Limited || w.Record.changing(), Reloading{}
 	if !t.Fallback {
 		r.Failures = nil
 	}
 	if t.Action == Reload {
-		r.Reloading, r.Proof = Reloading{Instance: t.Instance.ID, StartedAt: t.Instance.StartedAt}, Proof{}
+		r.Reloading, r.Proof = w.Record.nextReload(t), Proof{}
 	} else if current := w.Current(); current != nil && r.Monitor.Open(now) {
 		r.Monitor.Crashes, r.Monitor.Restarts = r.Monitor.crashes(*current), 0
 	}
@@ -227,10 +229,12 @@ func (w *Workload) Passed(rev *Revision, inst runtime.Instance, now time.Time) R
 	r := w.Record
 	if period := rev.Rules.MonitorPeriod(); r.OnTrial(rev) && period > 0 && rev.Rules.Job == "" && r.RolledBackFrom == "" {
 		r.Monitor = Monitor{Since: now, Until: now.Add(period), Restarts: inst.Restarts}
+	} else if !r.LastGood().Equal(rev.Ref) {
+		r.Monitor = Monitor{}
 	}
 	r.Unready, r.Reloading, r.Limited, r.RollingBack, r.LogSizes = Unready{}, Reloading{}, false, false, nil
 	r.Attempt, r.LastError, r.NotReady, r.Bridges, r.EarlierKinds = time.Time{}, "", "", rev.Bridges, nil
-	r.Proof = Proof{Instance: inst.ID, StartedAt: inst.StartedAt, Criteria: rev.Criteria}
+	r.Proof = Proof{Instance: inst.ID, StartedAt: inst.StartedAt, Criteria: rev.Criteria, Time: now}
 	r.Failures = slices.DeleteFunc(slices.Clone(r.Failures), func(f Failure) bool { return f.Equal(rev.Ref) })
 
 	older := r.Good
@@ -271,14 +275,14 @@ func (w *Workload) Rejected(t Task, reason string, output []string, now time.Tim
 // target again, where that is safe. If the goal never ran, it cannot have migrated any data.
 func (w *Workload) Failed(t Task, ran bool, reason string, output []string, now time.Time) Record {
 	rev, goods := t.Goal, w.Record.Good
-	if t.Beside == nil || w.Record.Attempt.IsZero() { // it may have passed, and have failed in its monitor period
+	if t.Beside == nil || !w.Record.OldServes() { // it may have passed, and have failed in its monitor period
 		goods = slices.DeleteFunc(slices.Clone(goods), func(ref Ref) bool { return ref.Equal(rev.Ref) && ref.Equal(w.Record.LastGood()) })
 	}
 	good := Record{Good: goods}.LastGood()
 	restore := false
 	switch rules := rev.Rules; {
 	case good.Hash == "" || rules.Job != "":
-	case t.Beside != nil && !w.Record.Attempt.IsZero():
+	case t.Beside != nil && (w.Record.OldServes() || rules.OnFailure != spec.OnFailureKeep):
 		reason, restore = reason+"; the old instance was never stopped", true
 	case rules.OnFailure == spec.OnFailureKeep:
 		reason += "; kept, as on_failure says"

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"refit/runtime"
@@ -11,6 +12,8 @@ import (
 type Reloading struct {
 	Instance  string    `json:"instance"`
 	StartedAt time.Time `json:"started_at"`
+	// Doubtful is set if it began on another revision's reload that had not passed, and which may have harmed the instance.
+	Doubtful bool `json:"doubtful,omitempty"`
 	// Refused says why it has to be replaced after all.
 	Refused string `json:"refused,omitempty"`
 }
@@ -19,6 +22,24 @@ type Reloading struct {
 func (r Reloading) SameStart(inst runtime.Instance) bool {
 	up := inst.State == runtime.Running || inst.State == runtime.Paused
 	return up && sameStart(inst, r.Instance, r.StartedAt)
+}
+
+// nextReload is what the record says once the task has begun.
+func (r Record) nextReload(t Task) Reloading {
+	doubtful := r.Reloading.Instance == t.Instance.ID && (r.Reloading.Doubtful || !r.Target.Equal(t.Goal.Ref))
+	return Reloading{Instance: t.Instance.ID, StartedAt: t.Instance.StartedAt, Doubtful: doubtful}
+}
+
+// WatchedFilesFailed reports whether a revision has failed that saw other watched files than Target did.
+func (r Record) WatchedFilesFailed() bool {
+	for _, f := range r.Failures {
+		for name, digest := range r.Target.Facts {
+			if strings.HasPrefix(name, runtime.FactWatch) && f.Facts[name] != digest {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // RefusesReload is the record once inst has turned out to need a replacement.

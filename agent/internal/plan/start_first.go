@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"refit/runtime"
-	"refit/spec"
 )
 
 // previous returns the old instance of a change that starts first, for as long as it runs, and else nil.
@@ -16,21 +15,26 @@ func (w *Workload) previous() *runtime.Instance {
 	return w.best(func(inst runtime.Instance) bool { return inst.ID == w.Record.Previous && Active(inst) })
 }
 
+// OldServes reports whether such a change is under way, and its new instance has not taken over.
+func (r Record) OldServes() bool {
+	return r.Previous != "" && (!r.Attempt.IsZero() || r.Proof.Instance == r.Previous)
+}
+
 // startsBeside reports whether inst is the new instance of such a change, and has yet to pass or fail.
 func (w *Workload) startsBeside(inst runtime.Instance) bool {
 	r := w.Record
-	return r.Previous != "" && r.Previous != inst.ID && !r.Attempt.IsZero() && inst.State != runtime.Created && r.Target.Equal(RefOf(inst))
+	return r.OldServes() && r.Previous != inst.ID && inst.State != runtime.Created && r.Target.Equal(RefOf(inst))
 }
 
 // draining reports whether inst is the old instance, and its successor has taken over.
 func (w *Workload) draining(inst runtime.Instance) bool {
 	r := w.Record
-	return inst.ID == r.Previous && r.Attempt.IsZero() && !r.Target.Equal(RefOf(inst))
+	return inst.ID == r.Previous && !r.OldServes() && !r.Target.Equal(RefOf(inst))
 }
 
 // named returns the instance that others reach under the workload's name, or nil.
 func (w *Workload) named() *runtime.Instance {
-	if old := w.previous(); old != nil && !w.Record.Attempt.IsZero() {
+	if old := w.previous(); old != nil && w.Record.OldServes() {
 		return old
 	}
 	return w.Current()
@@ -48,21 +52,38 @@ func (p transition) startFirst(t Task) Task {
 	return t
 }
 
-// holdDrains keeps each old instance running until the dependents that ask for it have been reloaded.
-func (p *planner) holdDrains() {
-	for _, w := range p.Workloads {
-		for _, link := range w.rules().DependsOn {
-			if step := p.steps[link.Name]; step != nil && step.Task.Op == Drain && p.awaitsReload(w, link, step.Task.Instance.ID) {
-				step.Task = Task{}
-				step.Hold = firstHold(step.Hold, Hold{Cause: Draining, Text: fmt.Sprintf("the old instance runs on until %s has been reloaded", w.Name)})
+// holdDrain keeps the old instance running until the dependents that ask for it have been reloaded, and then for the
+// drain. The agent waits with a hold, so that it goes on watching the new instance. A command waits in the task.
+func (p *planner) holdDrain(w *Workload, step *Step) {
+	began, hold := w.Record.Proof.Time, Hold{}
+	for _, dependent := range p.Workloads {
+		for _, link := range dependent.rules().DependsOn {
+			if link.Name != w.Name || !reloads(link) {
+				continue
+			}
+			if p.awaitsReload(dependent, w.Name, step.Task.Instance.ID) {
+				hold = Hold{Cause: Draining, Text: fmt.Sprintf("the old instance runs on until %s has been reloaded", dependent.Name)}
+			} else if reloaded := dependent.Record.Proof.Time; reloaded.After(began) {
+				began = reloaded
 			}
 		}
+	}
+	drain := step.Task.Goal.Rules.Drain
+	if !began.After(p.Now) { // or else the clock was set back
+		step.Task.Wait = max(0, drain-p.Now.Sub(began))
+	}
+	if !hold.Held() && p.Policy.Agent && p.Fleet == nil && step.Task.Wait > 0 {
+		hold = Hold{Cause: Draining, Text: fmt.Sprintf("the old instance gets %s to finish its work", drain), Until: began.Add(drain)}
+	}
+	if hold.Held() {
+		step.recheckAt(hold.Until)
+		step.Task, step.Hold = Task{}, firstHold(step.Hold, hold)
 	}
 }
 
 // awaitsReload reports whether w may still send work to another instance of its dependency than that one.
-func (p *planner) awaitsReload(w *Workload, link spec.Dependency, instance string) bool {
-	known, follows := w.Record.Follows[link.Name]
+func (p *planner) awaitsReload(w *Workload, dependency, instance string) bool {
+	known, follows := w.Record.Follows[dependency]
 	atWork := slices.Contains([]State{StateReady, StateStarting, StateUnknown}, p.steps[w.Name].State)
-	return reloads(link) && follows && atWork && (known != instance || !w.Record.Attempt.IsZero())
+	return follows && (atWork || w.Record.Reloading.Instance != "" && !w.Record.Stopped) && (known != instance || !w.Record.Attempt.IsZero())
 }

@@ -61,6 +61,7 @@ const (
 	NoReload           ReasonCode = "it cannot be reloaded, as "
 	NotPassing         ReasonCode = "it is unready, and on_unready says restart"
 	Drains             ReasonCode = "the old instance has yet to be stopped"
+	SuccessorFailed    ReasonCode = "the new instance has failed, and the old one runs on"
 	FilesLost          ReasonCode = "its rendered files are missing or damaged on the host"
 	FilesChanged       ReasonCode = "its rendered files were altered on the host"
 	Leftover           ReasonCode = "an interrupted change left something behind"
@@ -121,6 +122,8 @@ type Task struct {
 	Instance *runtime.Instance
 	// Beside is the old instance that runs on meanwhile, in a change that starts first.
 	Beside *runtime.Instance
+	// Wait is what is left of the drain.
+	Wait time.Duration
 	// Limited is set if the task counts against max_parallel.
 	Limited bool
 	// Queue is the Failure.CameWith of a verdict that the task reaches.
@@ -187,5 +190,5 @@ const (
 
 // disturbs reports whether the task starts, stops or removes an instance.
 func (t Task) disturbs() bool {
-	return t.Op == Switch || t.Op == Shutdown || t.Op == Delete || t.Op == Drain || t.Op == Cleanup && t.Reasons.has(Leftover)
+	return t.Op == Switch || t.Op == Shutdown || t.Op == Delete || t.Op == Drain || t.Op == Cleanup && (t.Reasons.has(Leftover) || t.Reasons.has(SuccessorFailed))
 }
