@@ -212,11 +212,7 @@ func TestAKillAtEveryStepOfAChangeEndsWithOneGoodInstance(t *testing.T) {
 			withWeb(t, func(s *sim) {
 				s.entries["web"] = test.edit
 				s.save()
-				<-s.start("deploy", func(p *process) {
-					s.locked(func() { p.stepsLeft = step })
-					_, _ = p.Deploy(p.ctx, Options{}) // the agent's work is what counts
-					killed = p.ctx.Err() != nil
-				}).ended
+				killed = s.deployUntil(step, nil)
 				if s.locked(func() { s.trouble.slowKind = spec.KindContainer }); test.retried {
 					s.deploy()
 				}

@@ -66,8 +66,11 @@ type randomRun struct {
 	random       *rand.Rand
 	faults, edit int
 	mtu          int
-	foreign      runtime.Instance
-	round        round
+	// site is plainSite or seamlessSite, and limited is set if it has max_parallel.
+	site    map[string]entry
+	limited bool
+	foreign runtime.Instance
+	round   round
 	// commands are the second refits of this round.
 	commands []*process
 
@@ -102,10 +105,12 @@ type history struct {
 	// The rest is about this round. edits counts those that can start it once; disturbed allows any number of starts.
 	edits, activations, runsBefore int
 	disturbed, rolledBack          bool
+	// harmed is set if something other than a change that fails at once has kept it from serving.
+	harmed bool
 }
 
-// site is a small stack. Only worker can be removed, or change its kind.
-var site = map[string]entry{
+// plainSite is a small stack. Only worker can be removed, or change its kind.
+var plainSite = map[string]entry{
 	"db":      {kind: spec.KindContainer, keys: []string{"ports: ['5432:5432']", "interfaces: [{bridge: br0, address: auto}]"}},
 	"migrate": {kind: spec.KindProcess, keys: []string{"job: on_change", "depends_on: [db]"}},
 	"api":     {kind: spec.KindContainer, keys: []string{"depends_on: [migrate]", "ready: {exec: [probe], timeout: 6s}"}},
@@ -113,20 +118,37 @@ var site = map[string]entry{
 	"worker":  {kind: spec.KindProcess, keys: []string{"on_failure: rollback"}},
 }
 
+// seamlessSite is the same with reloads, a start-first workload, and probes that go on.
+var seamlessSite = map[string]entry{
+	"db":      {kind: spec.KindContainer, keys: slices.Concat(plainSite["db"].keys, []string{reloads, twoFiles})},
+	"migrate": plainSite["migrate"],
+	"api": {kind: spec.KindContainer, keys: []string{
+		"depends_on: [migrate]", "ready: {exec: [probe], timeout: 6s, interval: 5s, failures: 2}", "on_unready: restart", "rollout: {order: start-first, drain: 2s}",
+	}},
+	"sidecar": {kind: spec.KindProcess, keys: []string{"depends_on: {api: {reload: true}}", "reload: {exec: [reload], log: reloaded}"}},
+	"worker":  {kind: spec.KindProcess, keys: []string{"on_failure: rollback", reloads, startsFirst}},
+}
+
 var (
-	names      = slices.Sorted(maps.Keys(site))
+	names      = slices.Sorted(maps.Keys(plainSite))
 	dependency = map[string]string{"migrate": "db", "api": "migrate", "sidecar": "api"}
 )
 
 func newRandomRun(s *sim, seed uint64) *randomRun {
-	r := &randomRun{sim: s, random: rand.New(rand.NewPCG(seed, 0)), workloads: map[string]*history{}, mtu: 1400}
+	r := &randomRun{sim: s, random: rand.New(rand.NewPCG(seed, 0)), workloads: map[string]*history{}, mtu: 1400, site: plainSite}
 	s.noise, s.beforeActivate, s.beforeStop = rand.New(rand.NewPCG(seed, 1)), r.checkStart, r.checkStop
 	if seed%4 == 0 {
 		s.joinFleet()
 	}
+	if seed%8 >= 4 {
+		r.site, r.limited, s.afterChange = seamlessSite, seed%3 == 0, r.checkName
+	}
+	if r.limited {
+		s.topSpec = "rollout: {max_parallel: 1}\n"
+	}
 	for _, name := range names {
 		r.workloads[name] = &history{started: map[config]bool{}, mayFail: map[config]bool{}}
-		s.entries[name] = site[name]
+		s.entries[name] = r.site[name]
 	}
 	r.editBridge("")
 	for _, name := range names {
@@ -183,6 +205,10 @@ var faults = []fault{
 	{"a good edit", 12, anywhere, func(r *randomRun, name string) { r.change(name, good) }},
 	{"an edit that crashes", 4, anywhere, func(r *randomRun, name string) { r.change(name, crash) }},
 	{"an edit that never becomes ready", 4, anywhere, func(r *randomRun, name string) { r.change(name, hang) }},
+	{"an edit that a reload ignores", 2, anywhere, func(r *randomRun, name string) { r.change(name, ignored) }},
+	{"an edit that hangs it for good", 2, anywhere, func(r *randomRun, name string) { r.change(name, stuck) }},
+	{"an edit that dies after 3 s", 3, anywhere, func(r *randomRun, name string) { r.change(name, brief) }},
+	{"an edit that no reload covers", 3, anywhere, (*randomRun).changeEnvironment},
 	{"an edit that fails its check", 3, anywhere, func(r *randomRun, name string) { r.change(name, rejected) }},
 	{"an edit that changes the kind", 1, anywhere, (*randomRun).changeKind},
 	{"a removal, or a return", 2, anywhere, (*randomRun).removeOrRestore},
@@ -193,12 +219,13 @@ var faults = []fault{
 	{"lost events", 5, anywhere, (*randomRun).loseEvents},
 	{"late events", 4, anywhere, func(r *randomRun, _ string) { r.lasting(func(t *trouble) { t.late = 3 * time.Second }) }},
 	{"slow engines", 3, anywhere, func(r *randomRun, _ string) { r.lasting(func(t *trouble) { t.slowCalls = 0.5 }) }},
-	{"one slow engine", 2, anywhere, func(r *randomRun, name string) { r.lasting(func(t *trouble) { t.slowKind = site[name].kind }) }},
+	{"one slow engine", 2, anywhere, func(r *randomRun, name string) { r.lasting(func(t *trouble) { t.slowKind = r.site[name].kind }) }},
 	{"failing engines", 3, anywhere, (*randomRun).failEngines},
 	{"an engine call that hangs", 1, anywhere, func(r *randomRun, _ string) { r.lasting(func(t *trouble) { t.hungCalls = 0.02 }) }},
 	{"failing writes to the state folder", 3, anywhere, (*randomRun).failWrites},
 	{"a full state folder", 3, anywhere, func(r *randomRun, _ string) { r.lasting(func(t *trouble) { t.diskFull = true }) }},
 	{"a crash", 4, anywhere, (*randomRun).crash},
+	{"a hang", 2, anywhere, (*randomRun).hang},
 	{"an instance stopped or removed by hand", 3, anywhere, func(r *randomRun, name string) { r.disturb(name); r.stopByHand(name, r.random.IntN(2) == 0) }},
 	{"an instance paused by hand", 3, anywhere, func(r *randomRun, name string) { r.interfere(name, true, "") }},
 	{"a snapshot", 3, anywhere, func(r *randomRun, name string) { r.interfere(name, true, "a snapshot") }},
@@ -209,8 +236,9 @@ var faults = []fault{
 	{"an edit that a deploy applies while the agent is suspended", 3, alone, (*randomRun).suspendAgent},
 	{"a deploy that is killed at some step", 3, alone, (*randomRun).killDeploy},
 	{"a rollback by the operator", 1, alone, (*randomRun).rollBack},
-	{"a kill of the agent at some step", 8, anywhere, (*randomRun).killAgent},
+	{"a kill of the agent at some step", 8, anywhere, func(r *randomRun, name string) { r.killAgent(name); r.startAgent() }},
 	{"a reboot", 3, anywhere, func(r *randomRun, _ string) { r.reboot("") }},
+	{"a power cut at some step", 3, anywhere, (*randomRun).cutPower},
 	{"a reboot with a mount that comes late", 2, anywhere, (*randomRun).reboot},
 	{"an edit of the bridge", 2, anywhere, (*randomRun).editBridge},
 	{"the bridge deleted by hand", 1, anywhere, func(r *randomRun, _ string) { r.bridges.deleteByHand("br0") }},
@@ -230,24 +258,32 @@ var weighted = func() (all []fault) {
 func (r *randomRun) change(name, behaviour string) {
 	e, declared := r.entries[name]
 	if !declared {
-		e = site[name]
+		e = r.site[name]
 	}
 	r.locked(func() {
 		h := r.workloads[name]
 		if h.settled == "" || !declared {
 			behaviour = good
-		} else if name == "migrate" && behaviour == hang { // a job has no probe
+		} else if name == "migrate" && behaviour != good && behaviour != rejected { // a job has no probe
 			behaviour = crash
 		}
 		r.edit++
 		e.config = config(fmt.Sprint(behaviour, r.edit))
-		h.written, h.disturbed = e.config, h.disturbed || e.config.is(crash) || e.config.is(hang)
+		h.written, h.disturbed = e.config, h.disturbed || e.config.fails()
 		if !e.config.is(rejected) {
 			h.edits++
 		}
 	})
 	r.entries[name] = e
 	r.save()
+}
+
+func (r *randomRun) changeEnvironment(name string) {
+	if e, declared := r.entries[name]; declared {
+		e.keys = append(slices.Clone(r.site[name].keys), fmt.Sprintf("environment: {EDIT: '%d'}", r.edit))
+		r.entries[name] = e
+	}
+	r.change(name, good)
 }
 
 func (r *randomRun) changeKind(string) {
@@ -281,7 +317,7 @@ func (r *randomRun) writeSlowly(name string) {
 	r.locked(func() { wasBusy = r.busy })
 	r.setBusy("refit.yaml is still open for writing")
 	files := r.specFiles()
-	files["refit.yaml"] = strings.Replace(files["refit.yaml"], "content: "+string(r.entries[name].config)+"}", "content: half}", 1)
+	files["refit.yaml"] = strings.ReplaceAll(files["refit.yaml"], "content: "+string(r.entries[name].config)+"}", "content: half}")
 	r.write(files)
 	r.pause()
 	r.change(name, good)
@@ -326,8 +362,14 @@ func (r *randomRun) failWrites(string) {
 
 func (r *randomRun) crash(name string) {
 	r.disturb(name)
-	for _, inst := range r.instances(name) {
-		r.engines[inst.Kind].Crash(inst.ID)
+	r.crashByHand(name)
+}
+
+// hang is for the one workload whose probes go on, which refit must then restart.
+func (r *randomRun) hang(string) {
+	if slices.Contains(r.site["api"].keys, "on_unready: restart") {
+		r.disturb("api")
+		r.setHung("api", true)
 	}
 }
 
@@ -346,22 +388,42 @@ func (r *randomRun) interfere(name string, pause bool, operation string) {
 	}
 }
 
-// checkStop has the invariant that holds at every stop. An operation may begin in the moment between refit's last look and its stop.
-func (r *randomRun) checkStop(inst runtime.Instance) {
+// checkName has the invariant of a start-first workload: while nothing else harms it, a good instance has its name.
+func (r *randomRun) checkName() {
+	answers := slices.ContainsFunc(r.instances("api"), func(inst runtime.Instance) bool {
+		return plan.Active(inst) && r.driver(inst.Kind).Named("api") == inst.ID && r.configOf(inst).is(good)
+	})
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if h := r.workloads["api"]; !answers && h.settled != "" && !h.harmed && !r.round.rebooted {
+		r.Error("no good instance of api has its name")
+	}
+}
+
+// checkStop has the invariant that holds at every stop. An operation may begin in the moment between refit's last look and its stop.
+func (r *randomRun) checkStop(inst runtime.Instance) {
+	others := slices.DeleteFunc(r.instances(inst.Name), func(other runtime.Instance) bool { return other.ID == inst.ID || !plan.Active(other) })
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if h := r.workloads[inst.Name]; len(others) > 0 && r.configs[inst.Hash] == h.last { // which goes back to the old instance without a start
+		if h.written == h.last {
+			r.checkTimeout(inst.Name, r.configs[others[0].Hash])
+		}
+		h.last, h.lastAt = r.configs[others[0].Hash], time.Now()
+	}
 	if inst.Operation != "" && time.Since(r.workloads[inst.Name].interferedAt) > 250*time.Millisecond && !r.round.unsteady {
 		r.Errorf("%s is stopped in the middle of %s", inst.Name, inst.Operation)
 	}
 }
 
-// disturb allows refit to restart a workload, and to fail it if it has yet to prove itself.
+// disturb allows refit to restart a workload, and to fail it if it has yet to prove itself or has only just done so.
 func (r *randomRun) disturb(name string) {
+	record, _ := r.store().Record(name) // one that cannot be read excuses nothing
 	r.locked(func() {
 		h := r.workloads[name]
-		h.disturbed = true
-		for _, c := range []config{h.last, h.written} {
-			h.mayFail[c] = h.mayFail[c] || c != h.settled || h.rolledBack
+		h.disturbed, h.harmed = true, true
+		for _, c := range []config{h.last, h.written, h.settled} {
+			h.mayFail[c] = h.mayFail[c] || c != h.settled || h.rolledBack || record.Monitor.Open(time.Now())
 		}
 	})
 }
@@ -369,7 +431,7 @@ func (r *randomRun) disturb(name string) {
 func (r *randomRun) deployBeside() *process {
 	r.locked(func() {
 		for _, h := range r.workloads { // it tries a failed config again
-			h.disturbed = h.disturbed || h.written.is(crash) || h.written.is(hang) || h.mayFail[h.written]
+			h.disturbed = h.disturbed || h.written.fails() || h.mayFail[h.written]
 		}
 	})
 	p := r.start("deploy", func(p *process) { _, _ = p.Deploy(p.ctx, Options{}) }) // converge judges the host
@@ -403,14 +465,19 @@ func (r *randomRun) rollBack(name string) {
 	r.commands = append(r.commands, r.start("rollback", func(p *process) { _, _ = p.Rollback(p.ctx, name) })) // it may refuse
 }
 
-// killAgent makes an edit, so that there are steps to be killed at. The agent stays dead for a while.
+// killAgent makes an edit, so that there are steps to be killed at.
 func (r *randomRun) killAgent(name string) {
 	r.startAgent()
 	steps := 1 + r.random.IntN(24)
 	r.locked(func() { r.agent.stepsLeft, r.round.unsteady = steps, true })
 	r.change(name, []string{good, good, crash, hang}[r.random.IntN(4)])
 	r.pause()
-	r.startAgent()
+}
+
+// cutPower follows such a kill with a reboot.
+func (r *randomRun) cutPower(name string) {
+	r.killAgent(name)
+	r.reboot("")
 }
 
 // reboot leaves the storage of one workload, if it is named, unmounted until the round ends.
@@ -422,7 +489,7 @@ func (r *randomRun) reboot(late string) {
 	r.locked(func() { r.round.unsteady, r.round.rebooted = true, true })
 	r.bridges.deleteByHand("br0")
 	if late != "" && late != "worker" { // which may be removed, and then be new again
-		r.round.ends = append(r.round.ends, r.engines[site[late].kind].Unmount(siteName, late))
+		r.round.ends = append(r.round.ends, r.engines[r.site[late].kind].Unmount(siteName, late))
 	}
 	time.Sleep(time.Second)
 	boot()
@@ -456,7 +523,7 @@ func (r *randomRun) haltRollout(name string) {
 	})
 }
 
-// checkStart has the invariants that hold at every start.
+// checkStart has the invariants that hold at every start and reload.
 func (r *randomRun) checkStart(name string, c config) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -473,12 +540,18 @@ func (r *randomRun) checkStart(name string, c config) {
 	case r.fleet != nil && c.version() > h.newest && h.last == h.settled && h.settled != "" && !h.disturbed && !r.round.unsteady && r.fleet.directives[name].Slot == 0:
 		r.Errorf("%s is replaced with %s without a rollout slot", name, c)
 	}
+	r.checkTimeout(name, c)
+	h.started[c], h.last, h.lastAt, h.newest = true, c, time.Now(), max(h.newest, c.version())
+	h.activations, h.harmed = h.activations+1, h.harmed || c.is(brief)
+}
+
+// checkTimeout sees a workload go to a config, which must not be overdue. It needs the mutex.
+func (r *randomRun) checkTimeout(name string, c config) {
+	h := r.workloads[name]
 	excused := r.round.unsteady || h.mayFail[h.last] || !h.interferedAt.Before(h.lastAt)
 	if late := time.Since(h.lastAt) - readyTimeout; h.last.is(hang) && c.version() < h.last.version() && late > 1500*time.Millisecond && !excused {
 		r.Errorf("%s was left on %s for %s beyond its timeout", name, h.last, late)
 	}
-	h.started[c], h.last, h.lastAt, h.newest = true, c, time.Now(), max(h.newest, c.version())
-	h.activations++
 }
 
 func (r *randomRun) failedOnRecord(name string) bool {
@@ -548,8 +621,15 @@ func (r *randomRun) retryRightlyFailed() {
 	}
 }
 
-// held reports whether a workload may rightly stay behind its config, as one that it depends on has a bad one.
+// held reports whether a workload may rightly stay behind its config, as one that it depends on has a bad one. Under
+// max_parallel, any other may have come with it.
 func (r *randomRun) held(name string) bool {
+	if r.limited && slices.ContainsFunc(names, func(other string) bool {
+		c := r.workloads[other].written
+		return other != name && c != "" && !c.is(good)
+	}) {
+		return true
+	}
 	for name = dependency[name]; name != ""; name = dependency[name] {
 		if !r.workloads[name].written.is(good) {
 			return true
@@ -573,9 +653,9 @@ func (r *randomRun) amissOnHost() string {
 			if c != h.written && !h.written.is(rejected) && !r.held(name) || plan.Active(inst) {
 				return fmt.Sprintf("the job is %s on %s, not done with %s", inst.State, c, h.written)
 			}
-		case inst.State != runtime.Running:
-			return fmt.Sprintf("%s is %s", name, inst.State)
-		case !c.is(good) || h.written.is(good) && c != h.written && !r.held(name) || c.version() < h.settled.version() && !h.rolledBack:
+		case inst.State != runtime.Running || r.serves(name) != c:
+			return fmt.Sprintf("%s is %s on %s, and serves %q", name, inst.State, c, r.serves(name))
+		case !c.is(good) || h.written.is(good) && c != h.written && !r.held(name) || c.version() < h.settled.version() && !h.rolledBack && !h.mayFail[h.settled]:
 			return fmt.Sprintf("%s runs %s; it had %s, and the directory says %s", name, c, h.settled, h.written)
 		}
 	}
@@ -660,7 +740,7 @@ func (r *randomRun) checkRound() {
 			}
 		}
 		h.settled, h.instance, h.runsBefore = cmp.Or(r.configs[now.Hash], h.settled), now.ID, h.runsBefore+runs
-		h.edits, h.activations, h.disturbed, h.rolledBack = 0, 0, false, false
+		h.edits, h.activations, h.disturbed, h.harmed, h.rolledBack = 0, 0, false, false, false
 		if (h.written != h.settled || name == "sidecar") && r.held(name) { // it may start in a later round
 			h.edits, h.disturbed = 1, !h.written.is(good)
 		}

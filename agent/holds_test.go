@@ -72,10 +72,7 @@ func TestAStopHoldsThroughEditsUntilResume(t *testing.T) {
 
 func TestARollbackHoldsUntilTheHashChangesOrItIsDeployedByName(t *testing.T) {
 	withWeb(t, func(s *sim) {
-		rollBack := func() []string {
-			s.outcome("rollback", func(p *process) (Outcome, error) { return p.Rollback(p.ctx, "web") })
-			return append(s.did(), s.runAgent(time.Minute)...)
-		}
+		rollBack := func() []string { return append(s.rollBack("web"), s.runAgent(time.Minute)...) }
 		s.set("web", "good2")
 		s.deploy()
 		s.expect(rollBack(), "stop web good2", "start web good1")

@@ -107,6 +107,9 @@ func (d faultyDriver) change(ctx context.Context, verb string, inst runtime.Inst
 			s.locked(func() { s.actions = append(s.actions, action) })
 			s.note("  %s (%s, by %s)", action, inst.ID, d.process.config.Command)
 		}
+		if s.afterChange != nil {
+			s.afterChange()
+		}
 		return err
 	})
 }

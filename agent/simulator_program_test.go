@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"fmt"
+	"os"
 	"path"
 	"strconv"
 	"strings"
@@ -37,6 +38,9 @@ const (
 
 func (c config) is(behaviour string) bool { return strings.HasPrefix(string(c), behaviour) }
 
+// fails reports whether it passes its check and does not work.
+func (c config) fails() bool { return !c.is(good) && !c.is(rejected) }
+
 func (c config) version() int {
 	version, _ := strconv.Atoi(strings.TrimLeft(string(c), "abcdefghijklmnopqrstuvwxyz")) // 0 for none
 	return version
@@ -48,10 +52,14 @@ func configOf(rev runtime.Revision) config { return config(rev.Files[0].Content)
 type service struct {
 	// config is the one that it has loaded.
 	config config
-	// hung makes it fail its probes and take no signals.
-	hung bool
+	// booted is set once it has started, and hung makes it fail its probes and take no signals.
+	booted, hung bool
 	// errorLog is its file /error.log, which outlasts the run.
 	errorLog string
+}
+
+func (run *service) works() bool {
+	return run.booted && !run.hung && (run.config.is(good) || run.config.is(brief))
 }
 
 // program is what instances and their commands do.
@@ -90,6 +98,7 @@ func (s *sim) program(ctx context.Context, p memengine.Process) int {
 	case !c.is(hang) && !c.is(stuck):
 		fmt.Fprintln(p.Output, "serving", c)
 	}
+	s.locked(func() { run.booted = true })
 	return s.serve(ctx, p, run, c)
 }
 
@@ -136,7 +145,15 @@ func (s *sim) refuse(p memengine.Process, run *service, c config) int {
 }
 
 // readConfig returns "" if the files are gone. Each that is called app.conf must be whole, and say the same.
+// A watched file that holds a config takes their place.
 func (s *sim) readConfig(p memengine.Process) (c config) {
+	for fact := range p.Facts {
+		if file, watched := strings.CutPrefix(fact, runtime.FactWatch); watched {
+			if content, _ := os.ReadFile(file); config(content).version() > 0 {
+				return config(content)
+			}
+		}
+	}
 	for _, file := range p.Files {
 		if path.Base(file.Path) != "app.conf" && c != "" {
 			continue
@@ -165,7 +182,7 @@ func (s *sim) command(ctx context.Context, p memengine.Process) int {
 	case "check":
 		failed = run.config.is(rejected)
 	case "probe":
-		failed = run.hung || !run.config.is(good) && !run.config.is(brief)
+		failed = !run.works()
 	case "reload":
 		failed = s.driver(p.Definition.Kind()).Signal(ctx, runtime.Instance{ID: p.Instance}, "SIGHUP") != nil
 	case "cat":
@@ -181,6 +198,12 @@ func (s *sim) command(ctx context.Context, p memengine.Process) int {
 	return 0
 }
 
+// runs counts the starts of a workload, those by its engine too.
+func (s *sim) runs(name string) (count int) {
+	s.locked(func() { count = s.starts[siteName+" "+name] })
+	return count
+}
+
 // setHung makes a workload's present runs fail their probes, or pass them again. A restart ends it.
 func (s *sim) setHung(name string, hung bool) {
 	for _, inst := range s.instances(name) {
@@ -192,12 +215,12 @@ func (s *sim) setHung(name string, hung bool) {
 	}
 }
 
-// serves returns the config that the running instance with the workload's name has loaded, or "". Any goroutine may call it.
+// serves returns the config that a client finds under a workload's name, or "" if it gets no answer. Any goroutine may call it.
 func (s *sim) serves(name string) (c config) {
 	for _, inst := range s.instances(name) {
 		if inst.State == runtime.Running && s.driver(inst.Kind).Named(name) == inst.ID {
 			s.locked(func() {
-				if run := s.services[inst.ID]; run != nil {
+				if run := s.services[inst.ID]; run != nil && run.works() {
 					c = run.config
 				}
 			})

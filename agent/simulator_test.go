@@ -30,7 +30,12 @@ import (
 // synctest bubble, where time passes only when all are waiting. This file is the host that they run on:
 // a directory and two engines in memory, and a state folder on disk.
 
-const siteName = "sim"
+const (
+	siteName = "sim"
+	// identity opens the secrets that are encrypted to recipient.
+	identity  = "testdata/secret/key.txt"
+	recipient = "age1df5y3uqt3agde83dy7nrg7j6r8ucvt0mvqz44xlf7uvd3upghyzqr4jg74"
+)
 
 func TestMain(m *testing.M) {
 	// The store syncs every write, which costs nothing in memory.
@@ -52,7 +57,7 @@ func TestMain(m *testing.M) {
 type entry struct {
 	kind   spec.Kind
 	config config
-	// keys are more of its YAML, and replace the defaults of the same name.
+	// keys are more of its YAML, and replace the defaults of the same name. CONFIG in them stands for its config.
 	keys []string
 	// file is the spec file that has it, if not refit.yaml.
 	file string
@@ -71,7 +76,7 @@ func (e entry) yaml() string {
 			keys = append(keys, line)
 		}
 	}
-	return "{" + strings.Join(keys, ", ") + "}"
+	return "{" + strings.ReplaceAll(strings.Join(keys, ", "), "CONFIG", string(e.config)) + "}"
 }
 
 // sim is one simulated host. Its methods are for the test's own goroutine, unless they say otherwise.
@@ -92,6 +97,8 @@ type sim struct {
 	beforeActivate func(name string, c config)
 	// beforeStop, if set, sees each active instance that refit stops.
 	beforeStop func(runtime.Instance)
+	// afterChange, if set, runs after each start, stop, reload, promotion and removal.
+	afterChange func()
 
 	mu sync.Mutex
 	// files are the directory's, saves counts its versions, and busy is set while it is being written.
@@ -111,7 +118,9 @@ type sim struct {
 	starts  map[string]int
 	// services has the latest run of each instance, by its ID.
 	services map[string]*service
-	trace    []string
+	// notices are those of all processes, such as "failed web".
+	notices []string
+	trace   []string
 }
 
 // trouble is what is wrong with the host for the time being.
@@ -232,7 +241,7 @@ func (s *sim) write(texts map[string]string) {
 		s.saves++
 		commit := strconv.Itoa(s.saves)
 		s.files, s.rendered = files, sync.OnceValues(func() (*renderers.Site, error) {
-			site, err := renderers.Render(files, "host")
+			site, err := renderers.RenderWithKey(files, "host", identity)
 			if s.fleet != nil {
 				site.Commit = commit
 			}
@@ -301,6 +310,13 @@ func (s *sim) stopByHand(name string, remove bool) {
 	}
 }
 
+// crashByHand kills the main process of each of a workload's instances.
+func (s *sim) crashByHand(name string) {
+	for _, inst := range s.instances(name) {
+		s.engines[inst.Kind].Crash(inst.ID)
+	}
+}
+
 func (s *sim) store() *store.Store {
 	st := store.Open(filepath.Join(s.root, "state"), siteName)
 	st.FallBackTo(filepath.Join(s.root, "run"))
@@ -338,6 +354,8 @@ type process struct {
 
 	// These are under the sim's mutex. If stepsLeft is positive, it is killed at that step from now.
 	stepsLeft int
+	// instead, if set, happens at that step in place of the kill.
+	instead func()
 	// suspended is closed when it may go on, and nil while it runs.
 	suspended chan struct{}
 	watches   map[channel]func(name string)
@@ -354,7 +372,7 @@ func (s *sim) start(command string, run func(*process)) *process {
 		return func(site runtime.Site) runtime.Driver { return faultyDriver{s.engines[kind].Driver(site), kind, p} }
 	}
 	site, err := open(Config{
-		Dir: s.dir, StateDir: filepath.Join(s.root, "state"), Host: "host", Command: command, Report: p.report,
+		Dir: s.dir, StateDir: filepath.Join(s.root, "state"), Host: "host", Identity: identity, Command: command, Report: p.report,
 		Engines: map[spec.Kind]func(runtime.Site) runtime.Driver{spec.KindContainer: engine(spec.KindContainer), spec.KindProcess: engine(spec.KindProcess)},
 		Bridges: func(runtime.Site) runtime.Bridges { return processBridges{s.bridges, p} },
 	}, siteName, p)
@@ -420,7 +438,9 @@ func (p *process) proceed() {
 func (p *process) step() error {
 	last := false
 	p.sim.locked(func() { p.stepsLeft--; last = p.stepsLeft == 0 })
-	if last {
+	if last && p.instead != nil {
+		p.instead()
+	} else if last {
 		p.kill()
 	}
 	if p.ctx.Err() != nil {
@@ -432,6 +452,9 @@ func (p *process) step() error {
 func (p *process) report(e Event) {
 	p.sim.locked(func() { p.events = append(p.events, e) })
 	if p.ctx.Err() == nil {
+		if e.Notice != "" {
+			p.sim.locked(func() { p.sim.notices = append(p.sim.notices, fmt.Sprint(e.Notice, " ", e.Name)) })
+		}
 		p.sim.note("    %s: %s %s %v %s", p.config.Command, e.Name, e.Action, e.Reasons, e.Text)
 	}
 }

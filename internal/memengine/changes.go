@@ -1,6 +1,7 @@
 package memengine
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -19,11 +20,16 @@ func (d *Driver) ifRunning(target runtime.Instance, act func(*instance) error) e
 	return err
 }
 
-// Rewrite implements runtime.Reloader. As on Docker, it is no event.
+// Rewrite implements runtime.Reloader. As on Docker, it is no event, and it refuses an instance that does not see the files.
 func (d *Driver) Rewrite(_ context.Context, target runtime.Instance, rev runtime.Revision) error {
 	return d.ifRunning(target, func(inst *instance) error {
 		if !inst.Reloadable {
 			return fmt.Errorf("%w: it was not staged for reloads", runtime.ErrRefused)
+		}
+		for _, file := range rev.Files {
+			if seen, _ := inst.mounts.read(file.Path); !file.Folder && !bytes.Equal(seen, file.Content) {
+				return fmt.Errorf("%w: it does not see the new %s", runtime.ErrRefused, file.Path)
+			}
 		}
 		inst.Tag, inst.revision.Tag, inst.revision.Files = rev.Tag, rev.Tag, rev.Files
 		return nil
@@ -57,12 +63,19 @@ func (d *Driver) ActivateBeside(_ context.Context, target runtime.Instance) erro
 	return d.activate(target, true)
 }
 
-// Promote implements runtime.Overlapper.
+// Promote takes the name from an active instance only for one that runs.
 func (d *Driver) Promote(_ context.Context, target runtime.Instance) error {
-	return d.ifRunning(target, func(inst *instance) error {
-		d.engine.named[owner{d.site, inst.Name}] = inst.ID
-		return nil
-	})
+	e, inst, key := d.engine, d.own(target.ID), owner{d.site, target.Name}
+	if inst == nil {
+		return errNoInstance
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if holder := e.find(e.named[key]); holder != nil && holder != inst && holder.active() && inst.State != runtime.Running {
+		return errors.New("it is not running")
+	}
+	e.named[key] = inst.ID
+	return nil
 }
 
 // Named returns the ID of the instance that last got a workload's name.

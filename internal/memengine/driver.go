@@ -46,7 +46,7 @@ func (d *Driver) List(_ context.Context, name string) ([]runtime.Instance, error
 	for _, inst := range d.engine.instances {
 		if listed := inst.Instance; inst.site == d.site && (name == "" || name == inst.Name) {
 			if name == "" && inst.State == runtime.Running && time.Since(inst.StartedAt) >= time.Minute {
-				listed.StartedAt, listed.Restarts = time.Time{}, 0
+				listed.StartedAt, listed.EndedAt, listed.Restarts = time.Time{}, time.Time{}, 0
 			}
 			instances = append(instances, listed)
 		}

@@ -287,6 +287,7 @@ func (e *Engine) start(inst *instance) {
 			e.mu.Lock()
 			inst.kill()
 			inst.mounts.close()
+			inst.EndedAt = time.Now().UTC()
 			if all.Err() == nil && !inst.restarts() {
 				inst.ExitCode = code
 				e.setState(inst, runtime.Exited)

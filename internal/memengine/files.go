@@ -40,12 +40,14 @@ func (m mounts) close() {
 }
 
 // ReadFile returns what one of its files holds now.
-func (p Process) ReadFile(path string) ([]byte, error) {
-	if handle := p.mounts.open[path]; handle != nil {
+func (p Process) ReadFile(path string) ([]byte, error) { return p.mounts.read(path) }
+
+func (m mounts) read(path string) ([]byte, error) {
+	if handle := m.open[path]; handle != nil {
 		return io.ReadAll(io.NewSectionReader(handle, 0, math.MaxInt64))
 	}
-	if i := slices.IndexFunc(p.mounts.files, func(file spec.File) bool { return file.Path == path }); i >= 0 {
-		return p.mounts.files[i].Content, nil
+	if i := slices.IndexFunc(m.files, func(file spec.File) bool { return file.Path == path }); i >= 0 {
+		return m.files[i].Content, nil
 	}
 	return nil, fs.ErrNotExist
 }

@@ -2,6 +2,7 @@ package contract
 
 import (
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -130,6 +131,15 @@ func rewriteOutlastsState(f *fixture) {
 	f.loseState()
 	if now := f.observe(inst); !reflect.DeepEqual(now.Tag, rev.Tag) {
 		f.Fatalf("got %+v, want the tag %+v", now, rev.Tag)
+	}
+	// What it has mounted is gone, so it must not pass for reloaded with files that it cannot see.
+	reloader, next := optional[runtime.Reloader](f), f.reloadable("three")
+	if inst = f.observe(inst); inst.Dir != "" {
+		f.writeOwn(inst.Dir, next.Files)
+	}
+	if err := reloader.Rewrite(f.ctx(), inst, next); !errors.Is(err, runtime.ErrRefused) {
+		f.must(errors.Join(err, reloader.Signal(f.ctx(), f.observe(inst), "SIGHUP")))
+		f.awaitOutput(inst, shown("reloaded", "three"))
 	}
 	f.expectListed("", f.replace(f.observe(inst), f.revision("web", serving("echo next"))))
 }
