@@ -27,7 +27,7 @@ var fresh, stable, crashed, down = Health{New, 2}, Health{Stable, 2}, Health{Cra
 func TestUntilARevisionIsStableHalfOfTheHostsAreSpared(t *testing.T) {
 	for _, c := range []struct{ hosts, slots, reach int }{{6, 1, 3}, {6, 2, 3}, {7, 1, 3}, {3, 1, 1}, {2, 1, 1}, {6, 5, 5}} {
 		var told []Health
-		for free := 1; free > 0; told = append(told, slices.Repeat([]Health{fresh}, free)...) {
+		for free := 1; free > 0 && len(told) < c.hosts; told = append(told, slices.Repeat([]Health{fresh}, free)...) {
 			free = len(rollingOut(c.hosts, c.slots, told...).freeSlots("web", "h9", true))
 		}
 		status := rollingOut(c.hosts, c.slots, told...).status("site")

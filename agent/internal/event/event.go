@@ -105,13 +105,13 @@ func (l *Log) Emitf(phase Phase, format string, args ...any) {
 func (l *Log) Record(e Event, commit, outcome string) {
 	l.warn(e, l.Store.Log(store.Entry{
 		Time: l.Now(), Name: e.Name, Action: e.Action, By: l.Command, Commit: commit,
-		From: e.From, To: e.To, Reasons: e.Reasons, Outcome: outcome, Error: e.problem(),
+		From: e.From, To: e.To, Reasons: e.Reasons, Outcome: outcome, Error: e.problem(), Output: e.Output,
 	}))
 }
 
 // Conclude gives the change that started e.To its outcome in the history.
 func (l *Log) Conclude(e Event, outcome string) {
-	l.warn(e, l.Store.Conclude(e.Name, e.To, outcome, e.problem()))
+	l.warn(e, l.Store.Conclude(e.Name, e.To, outcome, e.problem(), e.Output...))
 }
 
 func (e Event) problem() string {

@@ -125,10 +125,11 @@ func (n *Node) workload(v *view.Site, w *view.Workload) fleet.WorkloadStatus {
 	return status
 }
 
-// awaitsDrain reports whether an old instance waits for work under way, such as a dependent's reload. If nothing
-// is under way, the wait may last, and is no reason to keep a slot: the new instance serves.
+// awaitsDrain reports whether an old instance waits for its drain to end, or for work under way such as a dependent's reload.
+// Any other wait may last, and is no reason to keep a slot: the new instance serves.
 func awaitsDrain(v *view.Site, w *view.Workload) bool {
-	return w.Step.Hold.Cause == plan.Draining && slices.ContainsFunc(v.Workloads(), func(other *view.Workload) bool { return other.Running != nil || other.Observing })
+	atWork := func(other *view.Workload) bool { return other.Running != nil || other.Observing }
+	return w.Step.Hold.Cause == plan.Draining && (!w.Step.Hold.Until.IsZero() || slices.ContainsFunc(v.Workloads(), atWork))
 }
 
 // buildFailure is what has kept a new replica from starting for too long, or nil.
@@ -176,6 +177,8 @@ func (n *Node) progress(w *view.Workload) fleet.Progress {
 	futile := step.Hold.Held() && w.Record.Attempt.IsZero() && w.Record.LastError != ""
 	switch cause := step.Hold.Cause; {
 	case w.Running != nil && !futile, w.Observing && w.Running == nil, n.reported[w.Name].health.State == fleet.Crashed:
+		return fleet.Working
+	case cause == plan.Draining && !step.Hold.Until.IsZero():
 		return fleet.Working
 	case cause == plan.Failed && n.assignment.Directives[w.Name].Placement.Stage == fleet.Building:
 		return fleet.Working // until it is placed elsewhere
