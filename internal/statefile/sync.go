@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/google/renameio/v2"
+	"golang.org/x/sync/errgroup"
 )
 
 // A file outlasts a power cut only once its content is synced, and so is each folder that got a new entry on the way to it.
@@ -28,18 +29,25 @@ func WriteBytes(path string, content []byte) error {
 
 // MkdirAll is os.MkdirAll for folders that must outlast a power cut.
 func MkdirAll(dir string, mode fs.FileMode) error {
-	var missing []string
+	made, err := MkdirAllUnsynced(dir, mode)
+	if err != nil {
+		return err
+	}
+	return Sync(made...)
+}
+
+// MkdirAllUnsynced is os.MkdirAll that returns the folders that were missing, for a later Sync.
+func MkdirAllUnsynced(dir string, mode fs.FileMode) (missing []string, err error) {
 	for path := filepath.Clean(dir); path != filepath.Dir(path); path = filepath.Dir(path) {
 		if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
 			break
 		}
 		missing = append(missing, path)
 	}
-	if err := os.MkdirAll(dir, mode); err != nil {
-		return err
-	}
-	return Sync(missing...)
+	return missing, os.MkdirAll(dir, mode)
 }
+
+const parallelSyncs = 16
 
 // Sync makes new files and folders outlast a power cut, with their names.
 func Sync(paths ...string) error {
@@ -48,12 +56,13 @@ func Sync(paths ...string) error {
 		all = append(all, filepath.Dir(path))
 	}
 	slices.Sort(all)
+	// Side by side, they share the file system's commits.
+	var group errgroup.Group
+	group.SetLimit(parallelSyncs)
 	for _, path := range slices.Compact(all) {
-		if err := fsync(path); err != nil {
-			return err
-		}
+		group.Go(func() error { return fsync(path) })
 	}
-	return nil
+	return group.Wait()
 }
 
 // SyncDir makes a rename or a removal in the folder outlast a power cut.

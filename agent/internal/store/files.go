@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"golang.org/x/sync/errgroup"
 
 	"refit/agent/internal/plan"
 	"refit/internal/statefile"
@@ -110,28 +113,50 @@ func rendered(files []spec.File, name string) bool {
 	return i < len(files) && strings.HasPrefix(files[i].Path, name+"/")
 }
 
-// repairFiles writes the files that differ. It goes through os.Root, as a process can plant symlinks in its own folder.
-func repairFiles(dir string, files []spec.File) error {
-	if err := statefile.MkdirAll(dir, 0o755); err != nil {
+// repairFiles writes the files that differ, and syncs them: the engine may start the workload after a power cut,
+// before refit can repair anything. beside, if not nil, runs during the sync, with dir in place.
+func repairFiles(dir string, files []spec.File, beside func() error) error {
+	var w fileWriter
+	err := w.repair(dir, files)
+	var group errgroup.Group
+	if err == nil && beside != nil {
+		group.Go(beside)
+	}
+	syncErr := statefile.Sync(w.unsynced...)
+	return cmp.Or(err, group.Wait(), syncErr)
+}
+
+// fileWriter goes through os.Root, as a process can plant symlinks in its own folder.
+type fileWriter struct {
+	root     *os.Root
+	unsynced []string
+}
+
+func (w *fileWriter) repair(dir string, files []spec.File) (err error) {
+	// Only the innermost folder is open to others, who reach it through a mount.
+	if w.unsynced, err = statefile.MkdirAllUnsynced(filepath.Dir(dir), 0o700); err != nil {
 		return err
 	}
-	root, err := os.OpenRoot(dir)
-	if err != nil {
+	made, err := statefile.MkdirAllUnsynced(dir, 0o755)
+	if w.unsynced = append(w.unsynced, made...); err != nil {
 		return err
 	}
-	defer root.Close()
+	if w.root, err = os.OpenRoot(dir); err != nil {
+		return err
+	}
+	defer w.root.Close()
 
 	for _, file := range files {
 		var errs []error
-		if !intact(root, file) {
-			err := writeFile(root, file)
-			if err == nil && !intact(root, file) { // which would count as altered, and restart it, for ever
+		if !intact(w.root, file) {
+			err := w.write(file)
+			if err == nil && !intact(w.root, file) { // which would count as altered, and restart it, for ever
 				err = errors.New("it does not read back as written; check its mode, and that the file system keeps modes and owners")
 			}
 			errs = append(errs, err)
 		}
-		for _, stray := range strays(root, file, files) {
-			errs = append(errs, root.RemoveAll(stray))
+		for _, stray := range strays(w.root, file, files) {
+			errs = append(errs, w.root.RemoveAll(stray))
 		}
 		if err := errors.Join(errs...); err != nil {
 			return fmt.Errorf("writing %s in %s: %w", file.Path, dir, err)
@@ -140,15 +165,16 @@ func repairFiles(dir string, files []spec.File) error {
 	return nil
 }
 
-func writeFile(root *os.Root, file spec.File) error {
+func (w *fileWriter) write(file spec.File) error {
 	name := local(file.Path)
-	if err := makeParents(root, name); err != nil {
+	if err := w.makeParents(name); err != nil {
 		return err
 	}
-	handle, err := create(root, name, file.Folder)
+	handle, err := create(w.root, name, file.Folder)
 	if err != nil {
 		return err
 	}
+	w.unsynced = append(w.unsynced, filepath.Join(w.root.Name(), name))
 	if !file.Folder {
 		_, err = handle.Write(file.Content)
 	}
@@ -157,17 +183,16 @@ func writeFile(root *os.Root, file spec.File) error {
 			err = errors.New("only root can give a file another owner; run refit as root, or drop `owner`")
 		}
 	}
-	// The engine may start the workload after a power cut, before refit can repair anything.
-	return errors.Join(err, handle.Chmod(file.Mode), handle.Sync(), handle.Close(), statefile.SyncDir(filepath.Join(root.Name(), path.Dir(name))))
+	return errors.Join(err, handle.Chmod(file.Mode), handle.Close())
 }
 
 // makeParents makes the folders above a file, and sets their mode itself: the umask must not close a path inside a mounted folder.
-func makeParents(root *os.Root, name string) error {
+func (w *fileWriter) makeParents(name string) error {
 	parent := path.Dir(name)
-	if info, err := root.Lstat(parent); err == nil && info.IsDir() {
+	if info, err := w.root.Lstat(parent); err == nil && info.IsDir() {
 		return nil
 	}
-	return writeFile(root, spec.File{Path: parent, Folder: true, Mode: 0o755})
+	return w.write(spec.File{Path: parent, Folder: true, Mode: 0o755})
 }
 
 func create(root *os.Root, name string, folder bool) (*os.File, error) {

@@ -53,10 +53,7 @@ func (s *Store) RepairInstance(w *renderers.Workload, inst runtime.Instance) err
 
 func (s *Store) writeInstanceFiles(link string, files []spec.File) error {
 	return s.change(link, func() error {
-		if err := statefile.MkdirAll(filepath.Dir(link), 0o700); err != nil {
-			return err
-		}
-		if err := repairFiles(ownFiles(link), files); err != nil {
+		if err := repairFiles(ownFiles(link), files, nil); err != nil {
 			return err
 		}
 		return point(link, instanceFiles)

@@ -42,11 +42,10 @@ func (s *Store) Revision(name string, ref plan.Ref) (*renderers.Workload, error)
 // SaveRevision stores a revision whole, so that it can be restored or repaired without the
 // directory, and writes those of its files that are missing or altered.
 func (s *Store) SaveRevision(w *renderers.Workload, ref plan.Ref) error {
-	if err := s.write(s.manifestPath(w.Name, ref), w); err != nil {
-		return err
-	}
-	dir := s.FilesDir(w.Name, ref)
-	return s.change(dir, func() error { return repairFiles(dir, w.Files) })
+	manifest, dir := s.manifestPath(w.Name, ref), s.FilesDir(w.Name, ref)
+	return s.change(manifest, func() error {
+		return repairFiles(dir, w.Files, func() error { return statefile.Write(manifest, w) })
+	})
 }
 
 // Collect deletes a workload's revisions other than keep.
