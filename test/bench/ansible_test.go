@@ -30,8 +30,15 @@ type ansiblePlay struct {
 	command []string
 }
 
-func newAnsiblePlay(b *testing.B) ansiblePlay {
+func needAnsibleForDocker(b *testing.B) {
 	lab.Docker(b)
+	if found, _ := exec.Command("env", "LC_ALL=C.UTF-8", "ansible-galaxy", "collection", "list", "community.docker").Output(); !strings.Contains(string(found), "community.docker") {
+		b.Skip("needs Ansible's community.docker, which Debian's package `ansible` has")
+	}
+}
+
+func newAnsiblePlay(b *testing.B) ansiblePlay {
+	needAnsibleForDocker(b)
 	dir, prefix := b.TempDir(), lab.Site(b)
 	command := playbook(b, dir, fmt.Sprintf(`  vars: {title: "c{{ item }}"}
   tasks:
@@ -53,9 +60,6 @@ func newAnsiblePlay(b *testing.B) ansiblePlay {
       loop: "{{ range(%[1]d) | list }}"
 `, containers, prefix, image, script, ansiblePorts, pagePath))
 	write(b, filepath.Join(dir, "page.j2"), pageTemplate)
-	if found, _ := exec.Command("env", "LC_ALL=C.UTF-8", "ansible-galaxy", "collection", "list", "community.docker").Output(); !strings.Contains(string(found), "community.docker") {
-		b.Skip("needs Ansible's community.docker, which Debian's package `ansible` has")
-	}
 	b.Cleanup(func() { run(b, "sh", "-c", `docker ps -aq --filter name="$0" | xargs -r docker rm -f`, prefix) })
 	return ansiblePlay{dir, command}
 }

@@ -61,14 +61,20 @@ func must(b *testing.B, err error) {
 	}
 }
 
-// run has no deadline, as Ansible takes minutes.
 func run(b *testing.B, command ...string) string {
 	b.Helper()
+	output, err := try(command...)
+	must(b, err)
+	return output
+}
+
+// try has no deadline, as Ansible takes minutes.
+func try(command ...string) (string, error) {
 	output, err := exec.Command(command[0], command[1:]...).CombinedOutput()
 	if err != nil {
-		b.Fatalf("%s: %v\n%s", command, err, output)
+		return "", fmt.Errorf("%s: %w\n%s", command, err, output)
 	}
-	return string(output)
+	return string(output), nil
 }
 
 // peakMegabytes runs a command under a small parent: a child of this process would start with its peak.

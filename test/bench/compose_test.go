@@ -16,13 +16,17 @@ type composeProject struct {
 	up, down  []string
 }
 
-func newComposeProject(b *testing.B) composeProject {
+func needCompose(b *testing.B) {
 	lab.Docker(b)
 	// Version 1, which the lab has for its imports, is in Python and no fair peer.
 	version, err := exec.Command("docker-compose", "version", "--short").Output()
 	if err != nil || strings.HasPrefix(string(version), "1.") {
 		b.Skip("needs Compose 2 or later first on PATH, as docker-compose")
 	}
+}
+
+func newComposeProject(b *testing.B) composeProject {
+	needCompose(b)
 	p := composeProject{name: lab.Site(b), dir: b.TempDir()}
 	spec := "name: " + p.name + "\nservices:\n"
 	for i := range containers {

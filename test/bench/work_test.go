@@ -41,9 +41,11 @@ func (s service) address() string { return fmt.Sprint("127.0.0.1:", int(s)) }
 
 var web = &http.Client{Timeout: time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
 
-// page is what it serves, or "".
-func (s service) page() string {
-	response, err := web.Get("http://" + s.address())
+func (s service) page() string { return get(web, "http://"+s.address()) }
+
+// get returns what is served at a URL, or "".
+func get(client *http.Client, url string) string {
+	response, err := client.Get(url)
 	if err != nil {
 		return ""
 	}
