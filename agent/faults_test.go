@@ -82,6 +82,8 @@ type randomRun struct {
 type round struct {
 	// unsteady is set by trouble that makes refit repeat or put off its work, and rebooted by a power cut.
 	unsteady, rebooted bool
+	// contested is set by a second refit, which counts max_parallel for itself, and tries failed configs again.
+	contested bool
 	// ends has what puts an end to each lasting trouble.
 	ends []func()
 }
@@ -99,12 +101,16 @@ type history struct {
 	newest  int
 	// interferedAt is when another program last paused it, or began an operation on it.
 	interferedAt time.Time
+	// badEdits counts those that have yet to be reported as failed.
+	badEdits int
 	// mayFail has the good configs that something disturbed, which refit may rightly have failed.
 	mayFail map[config]bool
 
 	// The rest is about this round. edits counts those that can start it once; disturbed allows any number of starts.
 	edits, activations, runsBefore int
 	disturbed, rolledBack          bool
+	// returns counts the times that its old instance ran on in place of a new one.
+	returns int
 	// harmed is set if something other than a change that fails at once has kept it from serving.
 	harmed bool
 }
@@ -141,7 +147,7 @@ func newRandomRun(s *sim, seed uint64) *randomRun {
 		s.joinFleet()
 	}
 	if seed%8 >= 4 {
-		r.site, r.limited, s.afterChange = seamlessSite, seed%3 == 0, r.checkName
+		r.site, r.limited, s.afterChange = seamlessSite, seed%3 == 0, r.checkOutages
 	}
 	if r.limited {
 		s.topSpec = "rollout: {max_parallel: 1}\n"
@@ -273,6 +279,9 @@ func (r *randomRun) change(name, behaviour string) {
 		if !e.config.is(rejected) {
 			h.edits++
 		}
+		if !e.config.is(good) {
+			h.badEdits++
+		}
 	})
 	r.entries[name] = e
 	r.save()
@@ -380,7 +389,7 @@ func (r *randomRun) interfere(name string, pause bool, operation string) {
 		if inst.State != runtime.Running || inst.Operation != "" {
 			continue
 		}
-		r.locked(func() { h := r.workloads[name]; h.interferedAt = time.Now() })
+		r.locked(func() { h := r.workloads[name]; h.interferedAt, h.harmed = time.Now(), true })
 		if engine.SetOperation(inst.ID, operation); pause {
 			engine.Pause(inst.ID)
 		}
@@ -388,16 +397,37 @@ func (r *randomRun) interfere(name string, pause bool, operation string) {
 	}
 }
 
-// checkName has the invariant of a start-first workload: while nothing else harms it, a good instance has its name.
-func (r *randomRun) checkName() {
-	answers := slices.ContainsFunc(r.instances("api"), func(inst runtime.Instance) bool {
-		return plan.Active(inst) && r.driver(inst.Kind).Named("api") == inst.ID && r.configOf(inst).is(good)
-	})
+// checkOutages has the invariants of start-first and max_parallel, for the workloads that nothing else has harmed.
+func (r *randomRun) checkOutages() {
+	down := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == "migrate" || r.serves(name) != "" })
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if h := r.workloads["api"]; !answers && h.settled != "" && !h.harmed && !r.round.rebooted {
-		r.Error("no good instance of api has its name")
+	down = slices.DeleteFunc(down, func(name string) bool { h := r.workloads[name]; return h.harmed || h.settled == "" || r.round.rebooted })
+	if slices.Contains(down, "api") {
+		r.Error("nothing answers as api")
 	}
+	if r.limited && len(down) > 1 && !r.round.contested {
+		r.Errorf("%v are down at once", down)
+	}
+}
+
+// checkNotices has the invariants of a round's notices. It needs the mutex.
+func (r *randomRun) checkNotices(name string) {
+	h, failures := r.workloads[name], 0
+	for _, notice := range r.notices {
+		switch notice {
+		case "failed " + name:
+			failures++
+		case "unready " + name:
+			if !h.disturbed && !h.harmed && !r.round.unsteady {
+				r.Errorf("%s was reported unready for nothing", name)
+			}
+		}
+	}
+	if calm := !h.harmed && !h.rolledBack && !r.round.unsteady && !r.round.contested; calm && failures > h.badEdits {
+		r.Errorf("%s was reported failed %d times, after %d bad edits", name, failures, h.badEdits)
+	}
+	h.badEdits = max(0, h.badEdits-failures)
 }
 
 // checkStop has the invariant that holds at every stop. An operation may begin in the moment between refit's last look and its stop.
@@ -409,7 +439,7 @@ func (r *randomRun) checkStop(inst runtime.Instance) {
 		if h.written == h.last {
 			r.checkTimeout(inst.Name, r.configs[others[0].Hash])
 		}
-		h.last, h.lastAt = r.configs[others[0].Hash], time.Now()
+		h.last, h.lastAt, h.returns = r.configs[others[0].Hash], time.Now(), h.returns+1
 	}
 	if inst.Operation != "" && time.Since(r.workloads[inst.Name].interferedAt) > 250*time.Millisecond && !r.round.unsteady {
 		r.Errorf("%s is stopped in the middle of %s", inst.Name, inst.Operation)
@@ -430,6 +460,7 @@ func (r *randomRun) disturb(name string) {
 
 func (r *randomRun) deployBeside() *process {
 	r.locked(func() {
+		r.round.contested = true
 		for _, h := range r.workloads { // it tries a failed config again
 			h.disturbed = h.disturbed || h.written.fails() || h.mayFail[h.written]
 		}
@@ -461,7 +492,7 @@ func (r *randomRun) killDeploy(name string) {
 }
 
 func (r *randomRun) rollBack(name string) {
-	r.locked(func() { h := r.workloads[name]; h.disturbed, h.rolledBack = true, true })
+	r.locked(func() { h := r.workloads[name]; h.disturbed, h.rolledBack, r.round.contested = true, true, true })
 	r.commands = append(r.commands, r.start("rollback", func(p *process) { _, _ = p.Rollback(p.ctx, name) })) // it may refuse
 }
 
@@ -535,7 +566,7 @@ func (r *randomRun) checkStart(name string, c config) {
 	switch {
 	case c.is(rejected) || c.version() == 0:
 		r.Errorf("%s is started with %s, which is half written or failed its check", name, c)
-	case c.version() < h.newest && c != h.last && (!h.started[c] || !c.is(good) || !failed && !h.rolledBack) && (!h.rolledBack || c != h.written):
+	case c.version() < h.newest && c != h.last && (!h.started[c] || c.fails() && !c.is(brief) || !failed && !h.rolledBack) && (!h.rolledBack || c != h.written):
 		r.Errorf("%s goes back from %s to %s, which is no rollback", name, h.last, c)
 	case r.fleet != nil && c.version() > h.newest && h.last == h.settled && h.settled != "" && !h.disturbed && !r.round.unsteady && r.fleet.directives[name].Slot == 0:
 		r.Errorf("%s is replaced with %s without a rollout slot", name, c)
@@ -715,12 +746,13 @@ func (r *randomRun) checkRound() {
 	if !slices.IsSorted(r.bridges.applied) {
 		r.Errorf("the bridge went back to an older config: its MTUs were %v", r.bridges.applied)
 	}
-	leaderStarts := r.workloads["api"].activations
+	leaderStarts := r.workloads["api"].activations + r.workloads["api"].returns
 	for _, name := range names {
 		h, now := r.workloads[name], runtime.Instance{}
 		if len(instances[name]) > 0 {
 			now = instances[name][0]
 		}
+		r.checkNotices(name)
 		most := h.edits
 		if name == "sidecar" {
 			most += leaderStarts
@@ -740,10 +772,10 @@ func (r *randomRun) checkRound() {
 			}
 		}
 		h.settled, h.instance, h.runsBefore = cmp.Or(r.configs[now.Hash], h.settled), now.ID, h.runsBefore+runs
-		h.edits, h.activations, h.disturbed, h.harmed, h.rolledBack = 0, 0, false, false, false
+		h.edits, h.activations, h.returns, h.disturbed, h.harmed, h.rolledBack = 0, 0, 0, false, false, false
 		if (h.written != h.settled || name == "sidecar") && r.held(name) { // it may start in a later round
 			h.edits, h.disturbed = 1, !h.written.is(good)
 		}
 	}
-	r.round, r.commands, r.actions = round{}, nil, nil
+	r.round, r.commands, r.actions, r.notices = round{}, nil, nil, nil
 }

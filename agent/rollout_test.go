@@ -71,6 +71,17 @@ func TestWhatTheMonitorDoesNotRollBack(t *testing.T) {
 	}
 }
 
+func TestADependencyThatRestartedExcusesOnlyTheCrashesThatItMayHaveCaused(t *testing.T) {
+	withSettledWeb(t, func(s *sim) {
+		s.set("db", "good9")
+		s.edit("web", "brief2", "depends_on: [db]")
+		s.runAgent(time.Second)
+		s.crashByHand("db")
+		s.expect(s.runAgent(10 * time.Second))
+		s.expect(s.runAgent(20*time.Second), "stop web brief2", "start web good1")
+	})
+}
+
 func TestDeployDoesNotWaitForTheMonitorAndALaterAgentDoes(t *testing.T) {
 	withSettledWeb(t, func(s *sim) {
 		s.edit("web", "brief2")
@@ -91,6 +102,17 @@ func TestARevisionThatFailedLateIsNoLongerOneToReturnTo(t *testing.T) {
 		s.edit("web", "good3")
 		s.runAgent(time.Minute)
 		s.expect(s.rollBack("web"), "stop web good3", "start web good1")
+	})
+}
+
+func TestARollbackToARevisionWhoseMonitorWasCutShortBeginsThatAnew(t *testing.T) {
+	withSettledWeb(t, func(s *sim) {
+		for _, c := range []config{"brief2", "brief3", "crash4"} {
+			s.edit("web", c)
+			s.runAgent(time.Second)
+		}
+		s.runAgent(pastMonitor)
+		s.expectServing("web", "good1")
 	})
 }
 

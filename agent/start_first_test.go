@@ -182,10 +182,23 @@ func TestAPowerCutAtEveryStepOfAnOverlapOrItsFailureKeepsAnInstanceServing_Long(
 	interruptOverlap(t, "good2", "good2", powerCut)
 	interruptOverlap(t, "hang2", "good1", powerCut)
 	interruptOverlap(t, "hang2", "good1", func(*sim) {})
-	interruptOverlap(t, "good2", "good2", func(s *sim) {
-		s.must(os.RemoveAll(filepath.Join(s.root, "state")))
-		s.afterChange = nil // as nothing says any more which instance was ready
-	})
+}
+
+func TestAStateFolderThatIsLostDuringAnOverlapCostsNoRequest(t *testing.T) {
+	for _, after := range []time.Duration{30 * time.Millisecond, time.Second} { // before the name has moved, and after
+		withProxy(t, func(s *sim) {
+			s.expectNoOutage("web")
+			s.edit("web", "good2")
+			s.runAgent(after)
+			s.stopAgent()
+			s.must(os.RemoveAll(filepath.Join(s.root, "state")))
+			did := slices.DeleteFunc(s.runAgent(time.Minute), func(action string) bool { return action == "promote web good2" })
+			if len(did) < 2 || !slices.Equal(did[len(did)-2:], []string{"reload proxy good9", "stop web good1"}) {
+				s.Errorf("did %q", did)
+			}
+			s.expectServing("web", "good2")
+		})
+	}
 }
 
 // interruptOverlap kills a deploy at each step in turn.
@@ -202,8 +215,9 @@ func interruptOverlap(t *testing.T, edit, want config, then func(*sim)) {
 			did := s.runAgent(10 * time.Second)
 			s.expectServing("web", want)
 			s.expectServing("proxy", "good9")
-			promoted, reloaded := slices.Index(did, "promote web good2"), slices.Index(did, "reload proxy good9")
-			if reloaded < promoted || s.afterChange != nil && edit == want && slices.Index(did, "stop web good1") < reloaded {
+			// A proxy that restarted in the middle of its reload is replaced.
+			promoted, reloaded := slices.Index(did, "promote web good2"), max(slices.Index(did, "reload proxy good9"), slices.Index(did, "start proxy good9"))
+			if reloaded < promoted || edit == want && slices.Index(did, "stop web good1") < reloaded {
 				s.Errorf("did %q", did)
 			}
 		})

@@ -30,7 +30,10 @@ func (r *run) cleanup(ctx context.Context) error {
 	} else if err := r.promote(ctx, *r.Instance); err != nil {
 		return err
 	}
-	rollingBack := r.Workload.Record.RollingBack
+	rollingBack, outcome := r.Workload.Record.RollingBack, "updated"
+	if slices.Contains(r.Reasons, plan.Reason{Code: plan.SuccessorFailed}) {
+		outcome = "the new instance was removed"
+	}
 	if err := r.save(r.Workload.Retarget(r.Task)); err != nil {
 		return err
 	}
@@ -45,7 +48,7 @@ func (r *run) cleanup(ctx context.Context) error {
 	r.collect()
 	if r.Action != "" {
 		r.log(change, store.Done)
-		r.succeeded(change, "updated")
+		r.succeeded(change, outcome)
 	}
 	return nil
 }

@@ -364,7 +364,7 @@ func (p transition) awaitsVerdict() bool {
 
 // afterStart returns what is left once the goal's instance has been started: a cleanup, a wait, a drain, or nothing.
 func (p transition) afterStart(t Task) Task {
-	if old := p.w.previous(); old != nil && old.ID != t.Instance.ID && p.w.Record.Target.Equal(p.goal.Ref) {
+	if old := p.w.previous(); old != nil && old.ID != t.Instance.ID && (p.w.Record.Target.Equal(p.goal.Ref) || p.w.Record.Target.Hash == "") {
 		t.Beside = old
 	}
 	leftover := func(inst runtime.Instance) bool {

@@ -54,7 +54,7 @@ func (w *Workload) CrashedInMonitor(now time.Time) bool {
 // monitor returns the task that fails a revision in its monitor period, or none.
 func (p *planner) monitor(w *Workload) Task {
 	inst := w.monitored(p.Now)
-	if inst == nil || w.Record.Stopped || p.paused(w) || inst.State == runtime.Paused || inst.Operation != "" || p.dependencyDisturbed(w) {
+	if inst == nil || w.Record.Stopped || p.paused(w) || inst.State == runtime.Paused || inst.Operation != "" || p.dependencyDisturbed(w, *inst) {
 		return Task{}
 	}
 	t := Task{Op: Fail, Goal: w.Kept, Fallback: true, Instance: inst}
@@ -88,12 +88,14 @@ func (p *planner) monitor(w *Workload) Task {
 }
 
 // dependencyDisturbed reports whether a dependency has been down in the monitor period, and so may be at fault.
-func (p *planner) dependencyDisturbed(w *Workload) bool {
+// It is not for the crash of a run that began well after it was ready again.
+func (p *planner) dependencyDisturbed(w *Workload, inst runtime.Instance) bool {
 	return slices.ContainsFunc(w.Kept.Rules.DependsOn, func(link spec.Dependency) bool {
 		dep := p.byName[link.Name]
 		if dep == nil || dep.isJob() || dep.Current() == nil {
 			return false
 		}
-		return !p.steps[dep.Name].State.Good() || dep.Current().StartedAt.After(w.Record.Monitor.Since)
+		crashedSince := inst.State != runtime.Running && inst.StartedAt.After(dep.Record.Proof.Time.Add(probedSettling))
+		return !p.steps[dep.Name].State.Good() || dep.Current().StartedAt.After(w.Record.Monitor.Since) && !crashedSince
 	})
 }

@@ -70,6 +70,8 @@ type Record struct {
 	Unready Unready `json:"unready,omitzero"`
 	// Monitor is set from when Target first became ready.
 	Monitor Monitor `json:"monitor,omitzero"`
+	// Unmonitored has those of Good whose Monitor a later change cut short. A return to one begins it anew.
+	Unmonitored []Ref `json:"unmonitored,omitempty"`
 	// Reloading is set from the beginning of a reload until the instance has passed or been replaced.
 	Reloading Reloading `json:"reloading,omitzero"`
 	// Previous is the old instance, while that runs beside its successor.
@@ -216,6 +218,9 @@ func (w *Workload) Attempt(t Task, now time.Time) Record {
 	if !t.Fallback {
 		r.Failures = nil
 	}
+	if left := w.Record.Target; w.Record.Monitor.Open(now) && !left.Equal(r.Target) {
+		r.Unmonitored = append(slices.Clone(r.Unmonitored), left)
+	}
 	if t.Action == Reload {
 		r.Reloading, r.Proof = w.Record.nextReload(t), Proof{}
 	} else if current := w.Current(); current != nil && r.Monitor.Open(now) {
@@ -227,7 +232,8 @@ func (w *Workload) Attempt(t Task, now time.Time) Record {
 // Passed is the record once inst has proved rev ready.
 func (w *Workload) Passed(rev *Revision, inst runtime.Instance, now time.Time) Record {
 	r := w.Record
-	if period := rev.Rules.MonitorPeriod(); r.OnTrial(rev) && period > 0 && rev.Rules.Job == "" && r.RolledBackFrom == "" {
+	untested := r.OnTrial(rev) || slices.ContainsFunc(r.Unmonitored, rev.Equal)
+	if period := rev.Rules.MonitorPeriod(); untested && period > 0 && rev.Rules.Job == "" && r.RolledBackFrom == "" {
 		r.Monitor = Monitor{Since: now, Until: now.Add(period), Restarts: inst.Restarts}
 	} else if !r.LastGood().Equal(rev.Ref) {
 		r.Monitor = Monitor{}
@@ -243,6 +249,7 @@ func (w *Workload) Passed(rev *Revision, inst runtime.Instance, now time.Time) R
 	}
 	r.Good = append([]Ref{rev.Ref}, slices.DeleteFunc(slices.Clone(older), rev.Equal)...)
 	r.Good = r.Good[:min(len(r.Good), keptGood)]
+	r.Unmonitored = slices.DeleteFunc(slices.Clone(r.Unmonitored), func(ref Ref) bool { return !slices.ContainsFunc(r.Good[1:], ref.Equal) })
 	return r
 }
 

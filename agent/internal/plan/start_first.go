@@ -10,14 +10,25 @@ import (
 // previous returns the old instance of a change that starts first, for as long as it runs, and else nil.
 func (w *Workload) previous() *runtime.Instance {
 	if w.Record.Previous == "" {
-		return nil
+		return w.unrecordedPrevious()
 	}
 	return w.best(func(inst runtime.Instance) bool { return inst.ID == w.Record.Previous && Active(inst) })
 }
 
+// unrecordedPrevious finds it after the record has been lost: it runs beside an instance of the desired revision.
+func (w *Workload) unrecordedPrevious() *runtime.Instance {
+	if w.Record.Target.Hash != "" || w.Desired == nil || !w.Desired.Rules.StartFirst {
+		return nil
+	}
+	if next := w.InstanceOf(w.Desired); next == nil || !Active(*next) {
+		return nil
+	}
+	return w.best(func(inst runtime.Instance) bool { return Active(inst) && !w.Desired.Equal(RefOf(inst)) })
+}
+
 // OldServes reports whether such a change is under way, and its new instance has not taken over.
 func (r Record) OldServes() bool {
-	return r.Previous != "" && (!r.Attempt.IsZero() || r.Proof.Instance == r.Previous)
+	return r.Previous != "" && (!r.Attempt.IsZero() || r.Proof.Instance == r.Previous || r.Proof.Instance == "")
 }
 
 // startsBeside reports whether inst is the new instance of such a change, and has yet to pass or fail.
@@ -34,7 +45,7 @@ func (w *Workload) draining(inst runtime.Instance) bool {
 
 // named returns the instance that others reach under the workload's name, or nil.
 func (w *Workload) named() *runtime.Instance {
-	if old := w.previous(); old != nil && w.Record.OldServes() {
+	if old := w.previous(); old != nil && (w.Record.OldServes() || w.Record.Previous == "") {
 		return old
 	}
 	return w.Current()
@@ -72,7 +83,7 @@ func (p *planner) holdDrain(w *Workload, step *Step) {
 	if !began.After(p.Now) { // or else the clock was set back
 		step.Task.Wait = max(0, drain-p.Now.Sub(began))
 	}
-	if !hold.Held() && p.Policy.Agent && p.Fleet == nil && step.Task.Wait > 0 {
+	if !hold.Held() && p.Policy.Agent && step.Task.Wait > 0 {
 		hold = Hold{Cause: Draining, Text: fmt.Sprintf("the old instance gets %s to finish its work", drain), Until: began.Add(drain)}
 	}
 	if hold.Held() {

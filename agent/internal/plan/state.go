@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -163,8 +162,8 @@ func (w *Workload) Condition(now time.Time) string {
 		return w.Record.Unready.Reason
 	case w.Record.Reloading.Instance == inst.ID && !w.Record.Attempt.IsZero() && w.Record.Reloading.Refused == "":
 		return "in the middle of a reload"
-	case w.Record.Reloading.Instance == inst.ID:
-		return cmp.Or(w.Record.Reloading.Refused, "its last reload failed")
+	case w.Record.Reloading.Instance == inst.ID && w.Record.Reloading.Refused == "":
+		return "its last reload failed"
 	case w.startsBeside(*inst) && w.previous() != nil:
 		return "the old instance serves until this one is ready"
 	}
