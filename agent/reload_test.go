@@ -283,6 +283,16 @@ func TestTheLineOfAnEarlierReloadProvesNothing(t *testing.T) {
 	}, reloads)
 }
 
+func TestTheLateLineOfAReloadThatAnEditCutOffProvesNothing(t *testing.T) {
+	withWeb(t, func(s *sim) {
+		s.edit("web", "good2")
+		s.runAgent(loadTime / 2)
+		s.edit("web", "ignored3")
+		s.runAgent(time.Minute)
+		s.expectServing("web", "good1")
+	}, reloads)
+}
+
 func TestAReloadWhoseCommandFailsIsNotCountedAsDone(t *testing.T) {
 	withWeb(t, func(s *sim) {
 		s.edit("web", "good2")

@@ -6,13 +6,19 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"refit/agent/internal/event"
 	"refit/agent/internal/plan"
 	"refit/agent/internal/probe"
 	"refit/agent/internal/store"
+	"refit/internal/wait"
 	"refit/runtime"
 )
+
+// reloadSpacing is the time that a reload gets before another follows it unproved. The program may still be reading
+// its files, and its line of output would pass for that of the next.
+const reloadSpacing = time.Second
 
 // reload gives the instance the goal's files, tells it to read them, and records the verdict. It holds the lock
 // throughout, as only the refit that sent the signal knows which output came after it.
@@ -28,6 +34,9 @@ func (r *run) reload(ctx context.Context) error {
 	}
 	subject := r.subject(inst)
 	if resumes := began.Instance == inst.ID && r.Workload.Record.Target.Equal(r.Goal.Ref); !resumes {
+		if since := r.Now().Sub(r.Workload.Record.Attempt); began.Instance == inst.ID && !wait.Sleep(ctx, reloadSpacing-since.Abs()) {
+			return ctx.Err()
+		}
 		if err := r.stillServing(ctx, subject); err != nil {
 			return err
 		}
