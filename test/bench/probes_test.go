@@ -48,6 +48,7 @@ processes:
 		log, _ := os.ReadFile(filepath.Join(dir, "requests")) // there is none before the first
 		return strings.Count(string(log), "\n")
 	}
+	var idle float64
 	for _, probe := range []struct {
 		name, ready string
 		requests    bool
@@ -59,7 +60,7 @@ processes:
 	} {
 		b.Run(probe.name, func(b *testing.B) {
 			declare(probe.ready)
-			deploy := timed(func() { run(b, site.command(b, "deploy")...) })
+			run(b, site.command(b, "deploy")...)
 			status := timed(func() { run(b, site.command(b, "status", "--exit-code")...) })
 			agent := site.Agent()
 			defer agent.Wait()
@@ -75,8 +76,12 @@ processes:
 			if asked = requests() - asked; probe.requests && asked < 2*workloads*9/10 || strings.Contains(agent.Output(), "probe failed") {
 				b.Errorf("%d requests in two intervals:\n%s", asked, agent.Output())
 			}
-			b.ReportMetric(100*(after-before)/(2*interval).Seconds(), "%core")
-			report(b, "deploy", []time.Duration{deploy})
+			share := 100 * (after - before) / (2 * interval).Seconds()
+			if b.ReportMetric(share, "%core"); probe.name == "none" {
+				idle = share
+			} else if idle > 0 {
+				b.ReportMetric(share-idle, "of-which-probes-%core")
+			}
 			report(b, "status-without-agent", []time.Duration{status})
 		})
 	}

@@ -10,6 +10,9 @@ import (
 	"refit/spec"
 )
 
+// curves leave out the post-quantum key exchanges, which would add a third to the cost of a probe.
+var curves = []tls.CurveID{tls.X25519, tls.CurveP256, tls.CurveP384, tls.CurveP521}
+
 // get makes the request of an HTTP probe. It never goes through $HTTP_PROXY, reuses no connection and
 // follows no redirect: any of them could be answered by something other than the instance.
 func get(ctx context.Context, address string, ready spec.Ready) error {
@@ -17,7 +20,7 @@ func get(ctx context.Context, address string, ready spec.Ready) error {
 	if ready.HTTPS {
 		// The probe asks whether the instance answers at its address, for which no certificate is issued.
 		name := (&url.URL{Host: ready.Headers["Host"]}).Hostname()
-		scheme, transport.TLSClientConfig = "https://", &tls.Config{ServerName: name, InsecureSkipVerify: true}
+		scheme, transport.TLSClientConfig = "https://", &tls.Config{ServerName: name, InsecureSkipVerify: true, CurvePreferences: curves}
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, scheme+address+ready.Path, nil)
 	if err != nil {
