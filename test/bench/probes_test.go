@@ -16,7 +16,7 @@ import (
 )
 
 // probedConfig is an nginx of one process. It serves HTTP on the workload's port, and HTTPS on the next.
-const probedConfig = `daemon off; master_process off; pid /dev/null; events {}
+const probedConfig = `daemon off; master_process off; pid %[1]s/{{ workload.name }}.pid; events {}
 http {
   access_log %[1]s/requests;
   ssl_certificate %[1]s/cert; ssl_certificate_key %[1]s/key; ssl_protocols TLSv1.3;
