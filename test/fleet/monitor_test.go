@@ -2,6 +2,8 @@ package fleet
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"testing"
 
 	"refit/test/internal/rig"
@@ -38,4 +40,32 @@ func TestARevisionThatDiesAfterThreeSecondsReachesAtMostThreeOfSixHosts_Long(t *
 
 	s.Write("web", "2000")
 	t.Log(s.Push(0, "6 of 6 hosts in sync").Output())
+}
+
+func TestAHostThatTurnsUnreadyOnTheNewRevisionHoldsUpTheRest(t *testing.T) {
+	s, gates := local(t), t.TempDir()
+	s.Write("web", "1")
+	s.spec(threeHosts + "processes: {web: {extends: process}}")
+	s.join()
+	open := func(host string) { must(t, os.WriteFile(filepath.Join(gates, host), nil, 0o644)) }
+	nextHolder := func(last string) string {
+		return s.AwaitFleet("a slot to be taken", func(st rig.FleetStatus) bool { return len(st.Slots["web"]) == 1 && st.Slots["web"][0] != last }).Slots["web"][0]
+	}
+
+	s.Write("web", "2")
+	s.spec(threeHosts + "processes: {web: {extends: process, ready: {exec: [test, -e, '" + gates + "/{{ inventory_hostname }}'], interval: 1s, failures: 1}}}")
+	s.fleet(0, "push --no-wait")
+	first := nextHolder("")
+	open(first)
+	second := nextHolder(first)
+	must(t, os.Remove(filepath.Join(gates, first)))
+	s.AwaitFleet(first+" to be unready", func(st rig.FleetStatus) bool { return st.Of("web")[first].State == "unready" })
+	open(second)
+	s.Push(1, "web on "+first+": the rollout waits, as it is down on the new revision")
+	last := only(t, "hosts that wait", except(first, second))
+	expect(t, "hosts that took it", s.news().hosts("down", "web"), except(last))
+
+	open(first)
+	open(last)
+	s.AwaitInSync()
 }
