@@ -58,6 +58,7 @@ func (e *engine) list(ctx context.Context, name string) ([]runtime.Instance, err
 	if err := inspections.Wait(); err != nil {
 		return nil, err
 	}
+	markNameless(listed, instances)
 	e.forgetOthers(name, listed)
 	for i, inst := range instances {
 		if inst.Reloadable {

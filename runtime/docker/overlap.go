@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/docker/docker/api/types/container"
@@ -110,4 +111,21 @@ func (e *engine) moveAside(ctx context.Context, c *container.InspectResponse) er
 func (e *engine) crashedSince(ctx context.Context, c container.InspectResponse) bool {
 	now, err := e.ContainerInspect(ctx, c.ID)
 	return err == nil && (c.State.Restarting || now.RestartCount != c.RestartCount)
+}
+
+// markNameless makes a container stale that runs under a spare name, and has no predecessor to take the real one from.
+// A state folder that is lost during an overlap leaves one so. The instances are those of the list entries.
+func markNameless(listed []container.Summary, instances []runtime.Instance) {
+	count := map[string]int{}
+	for _, c := range listed {
+		if !isListedScratch(c) {
+			count[c.Labels[labelName]]++
+		}
+	}
+	for i, c := range listed {
+		name := c.Labels[labelContainer]
+		if inst := &instances[i]; c.State == container.StateRunning && !inst.Scratch && count[inst.Name] == 1 && !slices.Contains(c.Names, "/"+name) {
+			inst.Stale = cmp.Or(inst.Stale, "it never got its name, "+name)
+		}
+	}
 }
