@@ -76,13 +76,16 @@ func (p *podman) moveDNSName(ctx context.Context, c container.InspectResponse) e
 	}
 	name := c.Config.Labels[labelContainer]
 	served, err := files.moveName(ctx, name, c.ID)
+	if err != nil {
+		return err
+	}
 	for _, on := range served {
 		if settings := c.NetworkSettings.Networks[on]; settings != nil && settings.Gateway != "" {
 			awaitAnswer(ctx, name, settings)
-			return err // one server has all networks
+			break // one server has all networks
 		}
 	}
-	return err
+	return nil
 }
 
 // moveName returns the networks on which the server knows the container.

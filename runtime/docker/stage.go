@@ -38,7 +38,7 @@ func (e *engine) stage(ctx context.Context, rev runtime.Revision) (runtime.Insta
 	if holder != nil || rev.Beside {
 		name = temporaryName(name, markSpare)
 	}
-	if rev.Beside && e.podman != nil {
+	if rev.Beside && e.podman != nil { // refuse now what Promote could not do
 		if _, err := e.podman.dnsFiles(ctx); err != nil {
 			return runtime.Instance{}, err
 		}
