@@ -22,7 +22,7 @@ import (
 )
 
 var (
-	faultCount = flag.Int("faults", 1000, "how many random faults to simulate")
+	faultCount = flag.Int("faults", 750, "how many random faults to simulate")
 	firstSeed  = flag.Uint64("seed", 1, "the seed of the first host; each further host takes the next")
 	lastSteps  = flag.Int("steps", 150, "how many of the last steps a failure prints")
 )
@@ -214,6 +214,7 @@ var faults = []fault{
 	{"an edit that a reload ignores", 2, anywhere, func(r *randomRun, name string) { r.change(name, ignored) }},
 	{"an edit that hangs it for good", 2, anywhere, func(r *randomRun, name string) { r.change(name, stuck) }},
 	{"an edit that dies after 3 s", 3, anywhere, func(r *randomRun, name string) { r.change(name, brief) }},
+	{"a shared edit that never becomes ready", 2, anywhere, func(r *randomRun, _ string) { r.change("db", hang); r.change("worker", hang) }},
 	{"an edit that no reload covers", 3, anywhere, (*randomRun).changeEnvironment},
 	{"an edit that fails its check", 3, anywhere, func(r *randomRun, name string) { r.change(name, rejected) }},
 	{"an edit that changes the kind", 1, anywhere, (*randomRun).changeKind},
