@@ -69,8 +69,10 @@ type randomRun struct {
 	// site is plainSite or seamlessSite, and limited is set if it has max_parallel.
 	site    map[string]entry
 	limited bool
-	foreign runtime.Instance
-	round   round
+	// hungCalls is set once a call may have hung, which outlasts its round.
+	hungCalls bool
+	foreign   runtime.Instance
+	round     round
 	// commands are the second refits of this round.
 	commands []*process
 
@@ -343,7 +345,7 @@ func (r *randomRun) lockGit(string) {
 func (r *randomRun) lasting(change func(*trouble)) {
 	r.locked(func() {
 		change(&r.trouble)
-		r.round.unsteady = true
+		r.round.unsteady, r.hungCalls = true, r.hungCalls || r.trouble.hungCalls > 0
 		for _, h := range r.workloads {
 			h.mayFail[h.last] = h.mayFail[h.last] || r.trouble.hitsProbes() && (h.last != h.settled || h.rolledBack)
 		}
@@ -420,7 +422,7 @@ func (r *randomRun) checkNotices(name string) {
 		case "failed " + name:
 			failures++
 		case "unready " + name:
-			if !h.disturbed && !h.harmed && !r.round.unsteady {
+			if !h.disturbed && !h.harmed && !r.round.unsteady && !r.hungCalls {
 				r.Errorf("%s was reported unready for nothing", name)
 			}
 		}
@@ -517,6 +519,11 @@ func (r *randomRun) reboot(late string) {
 	if slices.ContainsFunc(r.instances("migrate"), plan.Active) { // a job that is cut short has failed
 		r.disturb("migrate")
 	}
+	for _, name := range r.store().Unsaved() { // its record is beside the locks, and is lost with them
+		if r.workloads[name] != nil {
+			r.disturb(name)
+		}
+	}
 	boot := r.powerOff()
 	r.locked(func() { r.round.unsteady, r.round.rebooted = true, true })
 	r.bridges.deleteByHand("br0")
@@ -586,11 +593,6 @@ func (r *randomRun) checkTimeout(name string, c config) {
 	}
 }
 
-func (r *randomRun) failedOnRecord(name string) bool {
-	record, _ := r.store().Record(name) // one that cannot be read excuses nothing
-	return len(record.Failures) > 0
-}
-
 // converge ends the round's trouble, waits until the host and refit's status are as they should be, and
 // checks that the round cost no more restarts than it had to.
 func (r *randomRun) converge() {
@@ -636,12 +638,17 @@ func (r *randomRun) converge() {
 // retryRightlyFailed does as an operator would about a good config that failed because it was disturbed.
 func (r *randomRun) retryRightlyFailed() {
 	for _, name := range names {
-		retry := false
+		record, _ := r.store().Record(name) // one that cannot be read excuses nothing
+		retry, mend := false, false
 		r.locked(func() {
 			h := r.workloads[name]
 			retry = h.mayFail[h.written] && h.written.is(good)
+			mend = h.mayFail[h.settled] && h.written.fails() && len(record.Good) == 0 // which has left none to go back to
 		})
-		if !retry || !r.failedOnRecord(name) {
+		if mend {
+			r.change(name, good)
+		}
+		if !retry || len(record.Failures) == 0 {
 			continue
 		}
 		r.locked(func() { r.workloads[name].disturbed = true })

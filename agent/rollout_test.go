@@ -106,14 +106,16 @@ func TestARevisionThatFailedLateIsNoLongerOneToReturnTo(t *testing.T) {
 }
 
 func TestARollbackToARevisionWhoseMonitorWasCutShortBeginsThatAnew(t *testing.T) {
-	withSettledWeb(t, func(s *sim) {
-		for _, c := range []config{"brief2", "brief3", "crash4"} {
-			s.edit("web", c)
-			s.runAgent(time.Second)
-		}
-		s.runAgent(pastMonitor)
-		s.expectServing("web", "good1")
-	})
+	for _, order := range []string{"stop-first", "start-first"} {
+		withSettledWeb(t, func(s *sim) {
+			for _, c := range []config{"brief2", "brief3", "hang4"} {
+				s.edit("web", c)
+				s.runAgent(2 * time.Second)
+			}
+			s.runAgent(pastMonitor)
+			s.expectServing("web", "good1")
+		}, "rollout: {order: "+order+", drain: 0s}", "ready: {log: serving, timeout: 12s}")
+	}
 }
 
 func TestInAFleetALateFailureIsTold(t *testing.T) {
@@ -276,6 +278,20 @@ func TestMaxParallelHoldsTheChangesThatCameWithOneThatFailed(t *testing.T) {
 			}, keys...)
 		})
 	}
+}
+
+func TestAChangeKeepsItsTurnUntilItsRollbackHasEnded(t *testing.T) {
+	withWeb(t, func(s *sim) {
+		s.topSpec = "rollout: {max_parallel: 1}\n"
+		s.set("other", "good8")
+		s.edit("web", "stuck2")
+		s.runAgent(7 * time.Second)
+		s.edit("other", "good9")
+		s.expect(s.runAgent(time.Minute), "stop web good1", "start web good1", "stop other good8", "start other good9")
+		if web, other := s.instances("web")[0], s.instances("other")[0]; other.StartedAt.Sub(web.StartedAt) < loadTime {
+			s.Errorf("%+v was started before %+v was ready", other, web)
+		}
+	}, reloads)
 }
 
 func TestMaxParallelHoldsTheRestAfterALateFailure(t *testing.T) {

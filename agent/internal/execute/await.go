@@ -103,7 +103,7 @@ func (r *run) fail(ctx context.Context, inst *runtime.Instance, verdict *probe.F
 		record = r.Workload.Failed(r.Task, ran, verdict.Reason, verdict.Output, r.Now())
 		verdict.Reason = record.FailureOf(r.Goal).Reason
 	} else if record = r.Workload.NoLongerReady(inst, verdict.Reason); r.Action == plan.Reload && record.FailureOf(r.Goal) == nil {
-		record.Reloading.Refused = "its last reload failed"
+		record.Reloading.Refused, record.Limited = "its last reload failed", r.Workload.Record.Limited // a replacement follows
 	}
 	if err := r.save(record); err != nil {
 		return errors.Join(verdict, err)

@@ -302,6 +302,9 @@ func (w *Workload) Failed(t Task, ran bool, reason string, output []string, now 
 	r.Attempt, r.Good, r.Monitor = time.Time{}, goods, Monitor{}
 	if restore {
 		r.Target, r.Notes, r.RollingBack = good, "", true
+		if t.Beside != nil && slices.ContainsFunc(r.Unmonitored, good.Equal) { // which has no start to pass
+			r.Monitor = Monitor{Since: now, Until: now.Add(rev.Rules.MonitorPeriod()), Restarts: t.Beside.Restarts}
+		}
 	}
 	return r
 }
