@@ -109,12 +109,14 @@ func TestTheNameNeverFailsToResolveWhileItMoves_Long(t *testing.T) {
 	old := s.start(s.revision("app", idle()))
 	next := s.beside(idle())
 	asking := idle()
-	asking.Command = []string{"sh", "-c", "while :; do nslookup -type=a " + s.name + "-app. | grep -c ^Name; done >/answers"}
+	asking.Command = []string{"sh", "-c", "while :; do nslookup -type=a -retry=1 " + s.name + "-app. | grep -c ^Name; done >/answers"}
 	client := s.start(s.revision("client", asking))
 	for range 5 {
 		s.promote(next)
 		s.promote(old)
 	}
+	answered := s.sh(client, "wc -l </answers")
+	lab.Eventually(t, "the end of the question that is open", func() bool { return s.sh(client, "wc -l </answers") != answered })
 	s.equal(s.sh(client, "grep -q 1 /answers && grep -c 0 /answers"), "0")
 }
 
