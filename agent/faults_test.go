@@ -393,6 +393,9 @@ func (r *randomRun) interfere(name string, pause bool, operation string) {
 			continue
 		}
 		r.locked(func() { h := r.workloads[name]; h.interferedAt, h.harmed = time.Now(), true })
+		if record, _ := r.store().Record(name); pause && record.Reloading.Instance != "" { // which is then repeated
+			r.locked(func() { r.workloads[name].activations-- })
+		}
 		if engine.SetOperation(inst.ID, operation); pause {
 			engine.Pause(inst.ID)
 		}
@@ -406,7 +409,7 @@ func (r *randomRun) checkOutages() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	down = slices.DeleteFunc(down, func(name string) bool { h := r.workloads[name]; return h.harmed || h.settled == "" || r.round.rebooted })
-	if slices.Contains(down, "api") {
+	if slices.Contains(down, "api") && !r.hungCalls { // a probe that hangs gets it restarted
 		r.Error("nothing answers as api")
 	}
 	if r.limited && len(down) > 1 && !r.round.contested {
