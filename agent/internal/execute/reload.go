@@ -1,12 +1,15 @@
 package execute
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"refit/agent/internal/event"
 	"refit/agent/internal/plan"
@@ -33,18 +36,27 @@ func (r *run) reload(ctx context.Context) error {
 		return r.refuseReload("it has stopped since its last reload began")
 	}
 	subject := r.subject(inst)
-	if resumes := began.Instance == inst.ID && r.Workload.Record.Target.Equal(r.Goal.Ref); !resumes {
-		if since := r.Now().Sub(r.Workload.Record.Attempt); began.Instance == inst.ID && !wait.Sleep(ctx, reloadSpacing-since.Abs()) {
-			return ctx.Err()
-		}
-		if err := r.stillServing(ctx, subject); err != nil {
-			return err
-		}
+	resumes := began.Instance == inst.ID && r.Workload.Record.Target.Equal(r.Goal.Ref)
+	if since := r.Now().Sub(r.Workload.Record.Attempt); began.Instance == inst.ID && !resumes && !wait.Sleep(ctx, reloadSpacing-since.Abs()) {
+		return ctx.Err()
+	}
+	// The revision is needed whatever the probes say, so it is stored meanwhile.
+	var storing errgroup.Group
+	storing.Go(r.saveRevision)
+	var notServing error
+	if !resumes {
+		notServing = r.serving(ctx, subject)
+	}
+	err := storing.Wait()
+	switch {
+	case ctx.Err() != nil, errors.Is(notServing, runtime.ErrUnavailable):
+		return cmp.Or(ctx.Err(), notServing)
+	case notServing != nil: // its reload would fail, and with it the edit that may mend it
+		return r.refuseReload("it is not ready: refit waited for " + notServing.Error())
 	}
 
 	change, logged := r.event(event.Changing), false
 	r.Log.Emit(change)
-	err := r.saveRevision()
 	if err == nil {
 		err = r.saveAttempt(ctx, inst)
 	}
@@ -89,16 +101,12 @@ func (r *run) reload(ctx context.Context) error {
 	return r.pass(ctx, inst, store.Ready)
 }
 
-// stillServing has a workload replaced that has hung since it was last probed. Its reload would fail, and with it the edit that may mend it.
-func (r *run) stillServing(ctx context.Context, subject probe.Subject) error {
+// serving asks the probes of the revision that runs, as it may have hung since they were last asked.
+func (r *run) serving(ctx context.Context, subject probe.Subject) error {
 	if running := r.Workload.RevisionOf(subject.Instance); running != nil {
 		subject.Rules = running.Rules
 	}
-	err := probe.Serving(ctx, subject)
-	if err == nil || ctx.Err() != nil || errors.Is(err, runtime.ErrUnavailable) {
-		return err
-	}
-	return r.refuseReload("it is not ready: refit waited for " + err.Error())
+	return probe.Serving(ctx, subject)
 }
 
 // answers reports whether inst still runs on the subject's start, and passes any probes that it has.

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/google/renameio/v2"
+	"golang.org/x/sync/errgroup"
 
 	"refit/agent/internal/plan"
 	"refit/internal/statefile"
@@ -96,10 +97,13 @@ func (s *Store) RewriteInstance(w *renderers.Workload, ref plan.Ref, inst runtim
 	if err := s.change(ownFiles(inst.Dir), changes.write); err != nil {
 		return err
 	}
-	if err := rewritten(); err != nil {
+	var syncing errgroup.Group
+	syncing.Go(changes.sync)
+	if err := cmp.Or(rewritten(), syncing.Wait()); err != nil {
 		return err
 	}
-	return s.change(inst.Dir, func() error { return point(inst.Dir, instanceFiles) })
+	// This needs no sync, as both folders now have the same files.
+	return s.change(inst.Dir, func() error { return renameio.Symlink(instanceFiles, inst.Dir) })
 }
 
 // AfterReload corrects the tag of an instance that has started in the middle of a reload, and so on the new revision's folder.
@@ -173,12 +177,16 @@ func openToWrite(root *os.Root, name string, mode fs.FileMode) (*os.File, error)
 	return root.OpenFile(name, os.O_WRONLY, 0)
 }
 
-// write syncs only at the end, so that the files differ from each other as briefly as can be.
+// write does not sync, so that the files differ from each other as briefly as can be.
 func (c changedFiles) write() (err error) {
 	for handle, content := range c {
 		_, writeErr := handle.Write(content)
 		err = cmp.Or(err, writeErr, handle.Truncate(int64(len(content))))
 	}
+	return err
+}
+
+func (c changedFiles) sync() (err error) {
 	for handle := range c {
 		err = cmp.Or(err, handle.Sync())
 	}
