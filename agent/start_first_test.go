@@ -272,3 +272,48 @@ func TestARestartDoesNotFollowAReloadOfTheDependency(t *testing.T) {
 		s.expect(s.deploy(), "reload web good2")
 	}, reloads)
 }
+
+func TestANewerEditWaitsUntilTheDependentsHaveLeftTheOldInstance(t *testing.T) {
+	for _, proxy := range []config{"good9", "good10"} {
+		withProxy(t, func(s *sim) {
+			s.pause("proxy")
+			s.edit("web", "good2")
+			s.expect(s.runAgent(time.Minute), "overlap web good2", "promote web good2")
+			s.edit("web", "good3")
+			s.edit("proxy", proxy)
+			s.expect(s.runAgent(time.Minute))
+			s.expectStatus("web", "ready", "until proxy has been reloaded")
+			s.resume("proxy")
+			s.expect(s.runAgent(time.Minute),
+				"reload proxy good9", "stop web good1", "overlap web good3", "promote web good3", "reload proxy "+string(proxy), "stop web good2")
+		})
+	}
+}
+
+func TestADependentWhoseWatchedFileFailedItsCheckKeepsTheOldInstance(t *testing.T) {
+	for _, mended := range []string{"old", "renewed"} {
+		certificate := filepath.Join(t.TempDir(), "certificate")
+		withWeb(t, func(s *sim) {
+			renew := func(content string) { s.must(os.WriteFile(certificate, []byte(content), 0o600)) }
+			renew("old")
+			s.set("proxy", "good9", reloads, reloadsWithWeb, "watch: ["+certificate+"]")
+			s.deploy()
+			renew("half written")
+			s.edit("proxy", "rejected10")
+			s.edit("web", "good2")
+			s.expect(s.runAgent(time.Minute), "overlap web good2", "promote web good2")
+			s.expectStatus("web", "ready", "until proxy has been reloaded")
+			renew(mended)
+			s.edit("proxy", "good9")
+			s.expect(s.runAgent(time.Minute), "reload proxy good9", "stop web good1")
+		}, startsFirst)
+	}
+}
+
+func TestADependentIsReloadedWithItsDependencyAfterTheStateFolderWasLost(t *testing.T) {
+	withProxy(t, func(s *sim) {
+		s.must(os.RemoveAll(filepath.Join(s.root, "state")))
+		s.edit("web", "good2", "check: ~")
+		s.expect(s.deploy(), "stop web good1", "start web good2", "reload proxy good9")
+	})
+}

@@ -95,6 +95,7 @@ func (r *run) drain(ctx context.Context) error {
 			return err
 		}
 		r.collect()
+		r.Reasons = nil // which say that it has yet to be
 		r.succeeded(r.event(event.Succeeded), "the old instance was removed")
 		return nil
 	})

@@ -76,7 +76,7 @@ func (p *planner) lacking(w *Workload, t Task, dep *Workload, link spec.Dependen
 		return ""
 	case dep.isJob():
 		return "has yet to run"
-	case slices.Contains([]Cause{Dependency, Claimed, Bridge, Busy, Parallel}, step.Hold.Cause),
+	case slices.Contains([]Cause{Dependency, Claimed, Bridge, Busy, Parallel, Draining}, step.Hold.Cause),
 		step.Hold.Queued() && !p.broken(w):
 		return "is itself waiting"
 	case step.Hold.afterFailure() && p.works(w) && !w.Record.LastGood().Equal(t.Goal.Ref):
@@ -141,15 +141,24 @@ func (p transition) dependencyInstances() map[string]string {
 }
 
 // follows returns Record.Follows with any new dependency added, so that turning restart: true on restarts nothing.
+// It is reloaded with a new one that started after it did, as it may know an earlier instance of that.
 func (p transition) follows() map[string]string {
-	follows := p.dependencyInstances()
-	for name := range follows {
-		if id, known := p.w.Record.Follows[name]; known {
-			follows[name] = id
+	follows, own := p.dependencyInstances(), p.w.Current()
+	for _, link := range p.goal.Rules.DependsOn {
+		if follows[link.Name] == "" {
+			continue
+		}
+		if id, known := p.w.Record.Follows[link.Name]; known {
+			follows[link.Name] = id
+		} else if reloads(link) && own != nil && p.byName[link.Name].named().StartedAt.After(own.StartedAt) {
+			follows[link.Name] = earlierInstance
 		}
 	}
 	return follows
 }
+
+// earlierInstance stands in Record.Follows for one whose ID is not known.
+const earlierInstance = "earlier"
 
 func restarts(link spec.Dependency) bool { return link.Restart }
 func reloads(link spec.Dependency) bool  { return link.Reload && !link.Restart }

@@ -42,6 +42,11 @@ func (r Record) WatchedFilesFailed() bool {
 	return false
 }
 
+// watchesFailedFiles reports whether the host still has those watched files.
+func (w *Workload) watchesFailedFiles() bool {
+	return w.Record.WatchedFilesFailed() && (w.Desired == nil || w.Record.FailureOf(w.Desired) != nil)
+}
+
 // RefusesReload is the record once inst has turned out to need a replacement.
 func (w *Workload) RefusesReload(inst runtime.Instance, why string) Record {
 	r := w.Record
@@ -101,11 +106,17 @@ func (p transition) withDependencies(inst runtime.Instance) Change {
 	}
 	var reasons Reasons
 	for _, name := range names {
+		// A program that cannot read a watched file keeps its config, so it would lose the old instance and not find the new.
+		if p.w.watchesFailedFiles() && p.fallback && p.byName[name].previous() != nil {
+			return Change{}
+		}
 		reasons = append(reasons, Reason{ReloadsWith, name})
 	}
-	switch {
+	switch r := p.w.Record; {
 	case len(reasons) == 0 || inst.State == runtime.Paused:
 		return Change{}
+	case p.steps[p.w.Name].State == StateStarting && len(r.Good) == 0 && r.Attempt.IsZero():
+		return Change{} // its record was lost, and its probes come first
 	case p.w.serves(inst, p.Now):
 		return Change{Reload, reasons}
 	case p.fallback && !p.following:

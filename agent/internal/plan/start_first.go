@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"refit/runtime"
 )
@@ -66,19 +67,7 @@ func (p transition) startFirst(t Task) Task {
 // holdDrain keeps the old instance running until the dependents that ask for it have been reloaded, and then for the
 // drain. The agent waits with a hold, so that it goes on watching the new instance. A command waits in the task.
 func (p *planner) holdDrain(w *Workload, step *Step) {
-	began, hold := w.Record.Proof.Time, Hold{}
-	for _, dependent := range p.Workloads {
-		for _, link := range dependent.rules().DependsOn {
-			if link.Name != w.Name || !reloads(link) {
-				continue
-			}
-			if p.awaitsReload(dependent, w.Name, step.Task.Instance.ID) {
-				hold = Hold{Cause: Draining, Text: fmt.Sprintf("the old instance runs on until %s has been reloaded", dependent.Name)}
-			} else if reloaded := dependent.Record.Proof.Time; reloaded.After(began) {
-				began = reloaded
-			}
-		}
-	}
+	began, hold := p.dependentsLeft(w, step.Task.Instance.ID)
 	drain := step.Task.Goal.Rules.Drain
 	if !began.After(p.Now) { // or else the clock was set back
 		step.Task.Wait = max(0, drain-p.Now.Sub(began))
@@ -90,6 +79,33 @@ func (p *planner) holdDrain(w *Workload, step *Step) {
 		step.recheckAt(hold.Until)
 		step.Task, step.Hold = Task{}, firstHold(step.Hold, hold)
 	}
+}
+
+// overlap holds a newer change that starts first, and so would remove an old instance that a dependent still uses.
+func (p *planner) overlap(w *Workload, t Task) (hold Hold) {
+	old, current := w.previous(), w.Current()
+	if t.Action == Replace && t.Op != Fetch && t.Goal.Rules.StartFirst && old != nil && w.draining(*old) && w.serves(*current, p.Now) {
+		_, hold = p.dependentsLeft(w, current.ID)
+	}
+	return hold
+}
+
+// dependentsLeft returns since when all work goes to w's new instance, and a hold if a dependent has yet to be reloaded.
+func (p *planner) dependentsLeft(w *Workload, instance string) (since time.Time, hold Hold) {
+	since = w.Record.Proof.Time
+	for _, dependent := range p.Workloads {
+		for _, link := range dependent.rules().DependsOn {
+			if link.Name != w.Name || !reloads(link) {
+				continue
+			}
+			if p.awaitsReload(dependent, w.Name, instance) {
+				hold = Hold{Cause: Draining, Text: fmt.Sprintf("the old instance runs on until %s has been reloaded", dependent.Name)}
+			} else if reloaded := dependent.Record.Proof.Time; reloaded.After(since) {
+				since = reloaded
+			}
+		}
+	}
+	return since, hold
 }
 
 // awaitsReload reports whether w may still send work to another instance of its dependency than that one.
