@@ -1,8 +1,11 @@
 package spec
 
 import (
+	"errors"
+	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	"refit/internal/budget"
 )
@@ -24,9 +27,25 @@ func (r *Reload) Covers(destination string) bool {
 }
 
 type reloadEntry struct {
-	Signal at[signalName]  `yaml:"signal,short,choice"`
-	Exec   at[commandLine] `yaml:"exec,choice"`
-	Log    at[string]      `yaml:"log"`
+	Signal at[reloadSignal] `yaml:"signal,short,choice"`
+	Exec   at[commandLine]  `yaml:"exec,choice"`
+	Log    at[string]       `yaml:"log"`
+}
+
+// reloadForms says how to write the key.
+const reloadForms = "write `reload: SIGHUP`, or `reload: {exec: [nginx, -s, reload]}`"
+
+// reloadSignal is the short form of the key, so its errors also name the other forms.
+type reloadSignal signalName
+
+func (v *reloadSignal) UnmarshalText(text []byte) error {
+	if on, isBoolean := booleans[strings.ToLower(string(text))]; isBoolean && !on {
+		return errors.New("only a file takes false; remove the key, or write `reload: ~` to drop a preset's")
+	}
+	if (*signalName)(v).UnmarshalText(text) != nil {
+		return fmt.Errorf("unknown signal %q; %s", text, reloadForms)
+	}
+	return nil
 }
 
 // reload needs the workload's definition, which completes its files and rules.
@@ -51,7 +70,7 @@ func (w *draft) reload(written at[reloadEntry]) *Reload {
 		w.warn(written.Pos, "a job runs again in place of a reload; remove reload")
 		return nil
 	case reload.Signal == "" && reload.Exec == nil && len(w.problems) == 0:
-		w.fail(written.Pos, "reload needs a signal or a command; write `reload: SIGHUP`, or `reload: {exec: [nginx, -s, reload]}`")
+		w.fail(written.Pos, "reload needs a signal or a command; %s", reloadForms)
 	case slices.Contains([]string{"SIGKILL", "SIGSTOP"}, reload.Signal):
 		w.fail(e.Signal.Pos, "no program can handle %s; write the signal that makes this one read its config, such as SIGHUP", reload.Signal)
 	}
