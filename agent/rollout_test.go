@@ -297,10 +297,27 @@ func TestAChangeKeepsItsTurnUntilItsRollbackHasEnded(t *testing.T) {
 func TestMaxParallelHoldsTheRestAfterALateFailure(t *testing.T) {
 	withCrowd(t, func(c crowd) {
 		c.editAll("brief2")
-		if did := c.runAgent(pastMonitor); reached(did, "brief2") > 8 || c.serving("good1") != 20 {
+		if did := c.runAgent(pastMonitor); reached(did, "brief2") > 4 || c.serving("good1") != 20 {
 			c.Errorf("did %q", did)
 		}
 	}, "ready: {stable: 2s}")
+}
+
+func TestARevisionThatCrashedOnceKeepsATurnUntilItsMonitorPeriodEnds(t *testing.T) {
+	withWeb(t, func(s *sim) {
+		s.topSpec = "rollout: {max_parallel: 1}\n"
+		s.set("other", "good8")
+		s.runAgent(pastMonitor)
+		s.edit("web", "good2")
+		s.runAgent(5 * time.Second)
+		s.crashWeb()
+		s.runAgent(5 * time.Second)
+		s.edit("other", "good9")
+		s.runAgent(30 * time.Second)
+		s.expectServing("other", "good8")
+		s.runAgent(25 * time.Second)
+		s.expectServing("other", "good9")
+	})
 }
 
 func TestMaxParallelDelaysNoRepair(t *testing.T) {

@@ -145,6 +145,9 @@ func (w *draft) applyCommon(c *commonKeys) {
 	w.Rules = Rules{Ready: w.ready(c.Ready), OnFailure: c.OnFailure.Value, Window: c.Window}
 	w.Rules.Replicas = c.Placement.replicas(&w.report)
 	w.Rules.RestartUnready, w.Rules.FailureLogs = c.OnUnready.Value == "restart", w.failureLogs(c.FailureLogs)
+	if ready := w.Rules.Ready; w.Rules.RestartUnready && ready.Exec != nil && ready.Port == 0 && ready.Interval == 0 {
+		w.warn(c.OnUnready.Pos, "on_unready will not hear of a hang, as exec is run again only with an interval; add one to ready, such as 30s")
+	}
 	for _, name := range sortedKeys(c.DependsOn) {
 		w.needs = append(w.needs, c.DependsOn[name].Value.need(name, c.DependsOn[name].Pos))
 	}

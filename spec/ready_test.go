@@ -49,6 +49,14 @@ func TestReadyRefusesWhatCannotBeSentOrRepeated(t *testing.T) {
 	}
 }
 
+func TestOnUnreadyWarnsOfACommandThatIsNotRunAgain(t *testing.T) {
+	for keys, want := range map[string]int{`exec: [ok]`: 1, `exec: [ok], interval: 5s`: 0, `exec: [ok], port: 80`: 0} {
+		if w, warnings := loadReady(t, keys+"}\n    on_unready: restart\n    environment: {"); w.Err != nil || len(warnings) != want {
+			t.Errorf("%s: got %v, %v", keys, w.Err, warnings)
+		}
+	}
+}
+
 func TestReadyWarnsOfRepeatsWithNothingToRepeat(t *testing.T) {
 	for keys, want := range map[string]int{`log: up, interval: 5s`: 1, `exec: [ok], failures: 2`: 1, `exec: [ok], interval: 5s, failures: 2`: 0} {
 		if w, warnings := loadReady(t, keys); w.Err != nil || len(warnings) != want {

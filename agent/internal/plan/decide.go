@@ -62,7 +62,10 @@ func Decide(world World) []Step {
 func (p *planner) decidePresent(w *Workload) {
 	step := p.steps[w.Name]
 	if inst := w.Current(); step.State == StateCrashLooping && inst.State == runtime.Running {
-		step.recheckAt(inst.StartedAt.Add(loopUptime))
+		step.recheckAt(inst.StartedAt.Add(LoopUptime))
+	}
+	if p.inDoubt(w) {
+		step.recheckAt(w.Record.Monitor.Until)
 	}
 	if w.Desired == nil {
 		step.Hold = Hold{Cause: Invalid, Text: w.Invalid}
@@ -277,6 +280,8 @@ func (p transition) change(inst *runtime.Instance) Change {
 		return change
 	}
 	switch {
+	case Suspended(*inst) && p.w.unready(*inst) && p.restartsUnready(*inst):
+		return because(Start, NotPassing)
 	case inst.State == runtime.Paused:
 	case p.goal.Rules.Job != "":
 		if jobState(*inst) == StateFailed && p.owesFreshStart() {

@@ -54,7 +54,7 @@ func (w *Workload) CrashedInMonitor(now time.Time) bool {
 // monitor returns the task that fails a revision in its monitor period, or none.
 func (p *planner) monitor(w *Workload) Task {
 	inst := w.monitored(p.Now)
-	if inst == nil || w.Record.Stopped || p.paused(w) || inst.State == runtime.Paused || inst.Operation != "" || p.dependencyDisturbed(w, *inst) {
+	if inst == nil || w.Record.Stopped || p.paused(w) || inst.State == runtime.Paused && !Suspended(*inst) || inst.Operation != "" || p.dependencyDisturbed(w, *inst) {
 		return Task{}
 	}
 	t := Task{Op: Fail, Goal: w.Kept, Fallback: true, Instance: inst}
@@ -69,7 +69,7 @@ func (p *planner) monitor(w *Workload) Task {
 		if inst.ExitCode != 0 || inst.Ending != "" {
 			t.Verdict += " (" + inst.HowItEnded() + ")"
 		}
-	case inst.State != runtime.Running:
+	case inst.State != runtime.Running && !Suspended(*inst):
 		return Task{}
 	case w.unready(*inst):
 		t.Verdict = w.Record.Unready.Reason

@@ -10,7 +10,7 @@ func (p *planner) countChanges() {
 	p.heldBack = map[string]string{}
 	for _, w := range p.Workloads {
 		r := w.Record
-		if w.Limited || r.changing() && !r.Paused && !r.Stopped && !w.Absent() {
+		if w.Limited || r.changing() && !r.Paused && !r.Stopped && !w.Absent() || p.inDoubt(w) {
 			p.changing = append(p.changing, w.Name)
 		}
 		for _, f := range r.Failures {
@@ -28,6 +28,12 @@ func (p *planner) countChanges() {
 
 // changing reports whether a change that counts against max_parallel has yet to end.
 func (r Record) changing() bool { return r.Limited && (!r.Attempt.IsZero() || r.RollingBack) }
+
+// inDoubt reports whether the desired revision has crashed in its monitor period. The agent counts that as a change
+// under way until it has the verdict, so that the next ones wait for it.
+func (p *planner) inDoubt(w *Workload) bool {
+	return p.MaxParallel > 0 && p.Policy.Agent && w.Desired != nil && w.Desired.Equal(w.Record.Target) && w.CrashedInMonitor(p.Now)
+}
 
 // limits reports whether the task changes a workload that works, under max_parallel.
 func (p *planner) limits(w *Workload, t Task) bool {

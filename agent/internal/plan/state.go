@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"refit/runtime"
+	"refit/spec"
 )
 
 // State is a workload's condition as operators see it.
@@ -28,10 +29,10 @@ const (
 // Good reports whether the workload does its job.
 func (s State) Good() bool { return s == StateReady || s == StateCompleted }
 
-// An instance that is up counts as crash-looping after loopRestarts, until it has stayed up for loopUptime.
+// An instance that is up counts as crash-looping after LoopRestarts, until it has stayed up for LoopUptime.
 const (
-	loopRestarts = 3
-	loopUptime   = 30 * time.Second
+	LoopRestarts = 3
+	LoopUptime   = 30 * time.Second
 )
 
 func (w *Workload) state(now time.Time) State {
@@ -49,7 +50,7 @@ func (w *Workload) state(now time.Time) State {
 		return StatePaused
 	case w.isJob():
 		return jobState(*inst)
-	case w.crashLooping(*inst, now), inst.Crashes >= loopRestarts:
+	case w.crashLooping(*inst, now), inst.Crashes >= LoopRestarts:
 		return StateCrashLooping
 	case inst.State == runtime.Running:
 		return w.runningState(*inst)
@@ -107,6 +108,11 @@ func sameStart(inst runtime.Instance, id string, startedAt time.Time) bool {
 	return inst.ID == id && (inst.StartedAt.IsZero() || inst.StartedAt.Equal(startedAt))
 }
 
+// Suspended reports whether inst is a process that a signal has stopped. No engine's pause is behind that, so it is probed like any that hangs.
+func Suspended(inst runtime.Instance) bool {
+	return inst.State == runtime.Paused && inst.Kind == spec.KindProcess
+}
+
 // proved reports whether this very start has proved ready.
 func (w *Workload) proved(inst runtime.Instance) bool {
 	proof, rev := w.Record.Proof, w.RevisionOf(inst)
@@ -131,9 +137,9 @@ func (w *Workload) crashLooping(inst runtime.Instance, now time.Time) bool {
 	if inst.State != runtime.Running {
 		return inst.State == runtime.Restarting
 	}
-	repeated := inst.Restarts >= loopRestarts || inst.Restarts > 0 && w.Record.FailureOf(w.RevisionOf(inst)) != nil
+	repeated := inst.Restarts >= LoopRestarts || inst.Restarts > 0 && w.Record.FailureOf(w.RevisionOf(inst)) != nil
 	// A start in the future means that the clock was set back, and says nothing of how long it has been up.
-	return repeated && now.Sub(inst.StartedAt).Abs() < loopUptime && !w.Record.Proof.of(inst)
+	return repeated && now.Sub(inst.StartedAt).Abs() < LoopUptime && !w.Record.Proof.of(inst)
 }
 
 // Condition says what is amiss with the current instance, if anything, such as "crash-looping, 10 restarts".
@@ -148,7 +154,7 @@ func (w *Workload) Condition(now time.Time) string {
 		return "paused, as " + inst.PauseReason
 	case w.crashLooping(*inst, now):
 		return "crash-looping, " + count(max(inst.Restarts, 1), "restart")
-	case inst.Crashes >= loopRestarts:
+	case inst.Crashes >= LoopRestarts:
 		return "crash-looping, " + count(inst.Crashes-1, "restart")
 	case inst.State == runtime.Exited:
 		return inst.HowItEnded()
