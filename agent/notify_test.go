@@ -72,3 +72,19 @@ func TestAFailedBridgeAndAnInvalidDirectoryAreNotifiedOnce(t *testing.T) {
 		s.expect(notified())
 	})
 }
+
+func TestAnOutageIsNotifiedInWordsThatDoNotRepeatTheEvent(t *testing.T) {
+	withPager(t, func(s *sim, _ func() []string) {
+		for _, hung := range []bool{true, false} {
+			s.setHung("web", hung)
+			time.Sleep(time.Minute)
+		}
+		content, err := os.ReadFile(filepath.Join(s.root, "notified"))
+		s.must(err)
+		for _, want := range []string{") is unready: 3 probes in a row failed", ") recovered: it did not work for"} {
+			if !strings.Contains(string(content), want) {
+				s.Errorf("%q is not in %s", want, content)
+			}
+		}
+	}, probedOften)
+}

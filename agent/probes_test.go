@@ -114,6 +114,62 @@ func TestAHungServiceIsUnreadyUntilAProbePasses(t *testing.T) {
 	}, probedOften, unmonitored)
 }
 
+func TestAPauseThatLastsIsAnOutageButIsNotEnded(t *testing.T) {
+	withWeb(t, func(s *sim) {
+		engine, id := s.engines[spec.KindContainer], s.instances("web")[0].ID
+		s.runAgent(time.Minute)
+		engine.Pause(id)
+		s.runAgent(14 * time.Second)
+		engine.Unpause(id)
+		s.runAgent(time.Minute)
+		s.expectOutages()
+
+		engine.Pause(id)
+		s.expect(s.runAgent(16 * time.Second))
+		s.expectOutages("unready")
+		s.expect(s.runAgent(time.Hour))
+		engine.Unpause(id)
+		s.expect(s.runAgent(time.Minute))
+		s.expectOutages("unready", "recovered")
+		if e := s.expectWebHistory("create ready", "unready failed", "recovered ready")[1]; e.Error != "it stays paused" {
+			s.Errorf("got %+v", e)
+		}
+	}, probedOften, unmonitored, "on_unready: restart")
+}
+
+func TestAProcessThatASignalHasStoppedCountsAsHung(t *testing.T) {
+	simulate(t, func(s *sim) {
+		suspend := func() {
+			s.setHung("web", true)
+			s.engines[spec.KindProcess].Pause(s.instances("web")[0].ID)
+		}
+		s.setProcess("web", "good1", probedOften, "on_unready: restart")
+		s.runAgent(2 * time.Minute)
+		suspend()
+		s.expect(s.runAgent(time.Minute), "stop web good1", "start web good1")
+
+		s.setProcess("web", "good2", probedOften)
+		s.runAgent(5 * time.Second)
+		suspend()
+		s.runAgent(time.Minute)
+		s.expectStatus("web", "ready", "after it became ready, 3 probes in a row failed")
+		s.expectServing("web", "good1")
+	})
+}
+
+func TestARevisionThatFailedLateAndWasKeptIsStillWatched(t *testing.T) {
+	withWeb(t, func(s *sim) {
+		s.edit("web", "good2")
+		s.runAgent(5 * time.Second)
+		for _, hung := range []bool{true, false, true} {
+			s.setHung("web", hung)
+			s.runAgent(time.Minute)
+		}
+		s.expectOutages("unready", "recovered", "unready")
+		s.expectWebHistory("create ready", "replace ready", "unready failed", "monitor failed", "recovered ready", "unready failed")
+	}, probedOften, "on_failure: keep")
+}
+
 func TestAProbeThatPassesEndsARowOfFailures(t *testing.T) {
 	withWeb(t, func(s *sim) {
 		for range 10 {

@@ -12,8 +12,8 @@ import (
 	"refit/test/internal/rig"
 )
 
-// The server is a child, as a main process that is stopped counts as paused.
-const servesHTTP = `python3 -uS -c '
+const servesHTTP = `echo $$ >$REFIT_DATA/pid
+exec python3 -uS -c '
 import socket
 listener = socket.create_server(("127.0.0.1", %d))
 print("listening")
@@ -24,9 +24,7 @@ while True:
             client.sendall(b"HTTP/1.0 200 OK\r\n\r\n")
     except OSError:
         pass
-' &
-echo $! >$REFIT_DATA/pid
-wait $!
+'
 `
 
 func TestAServiceThatHangsOrCrashesIsReportedAndRestarted(t *testing.T) {
@@ -56,8 +54,9 @@ func TestAServiceThatHangsOrCrashesIsReportedAndRestarted(t *testing.T) {
 
 	signal("STOP")
 	s.awaitMetrics("refit_workload_ready 0", `refit_workload_outages_total [1-9]`, `refit_workload_probe_failures_total [1-9]\d*`, `refit_workload_unready_since_timestamp_seconds 1\.\d+e\+09`)
-	s.Exits(1, []string{"status", "--exit-code"}, "unready", "last answer: none within 1s", "not working since", "listening")
-	matches(t, s.agent.Output(), `level=ERROR msg="unready: a probe failed, waiting for GET / .*" workload=app kind=process output=listening`)
+	lab.Eventually(t, "status to show the probe's answer", func() bool { return strings.Contains(s.OK("status").Stdout, "last answer: none within 1s") })
+	s.Exits(1, []string{"status", "--exit-code"}, "paused", "not working since", "listening")
+	matches(t, s.agent.Output(), `level=ERROR msg="unready: .*" workload=app kind=process output=listening`)
 
 	s.Edit("refit.yaml", "on_unready: report", "on_unready: restart")
 	s.agent.Await("ready again")
@@ -67,5 +66,5 @@ func TestAServiceThatHangsOrCrashesIsReportedAndRestarted(t *testing.T) {
 	s.awaitMetrics("refit_workload_crashes_total 1", "refit_workload_last_crash_exit_code 137", "refit_workload_ready 1")
 	s.agent.Await("crashed: exited with code 137")
 	lab.Eventually(t, "status to show the crash", func() bool { return strings.Contains(s.OK("status").Stdout, ": exited with code 137") })
-	matches(t, s.OK("history").Stdout, `(?s) unready .*none within 1s.* start .*on_unready says restart.* recovered .* crash .*exited with code 137.*listening`)
+	matches(t, s.OK("history").Stdout, `(?s) unready .*listening.* start .*on_unready says restart.* recovered .* crash .*exited with code 137.*listening`)
 }

@@ -28,6 +28,8 @@ type Event struct {
 	Output []string
 	// Notice is set on the one event that says that something of this kind has happened.
 	Notice Notice
+	// Cause is Text without the words that Notice says too, if it has any.
+	Cause string
 }
 
 // Notice is a kind of event that operators can be notified of.

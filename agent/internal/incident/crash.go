@@ -10,12 +10,6 @@ import (
 	"refit/runtime"
 )
 
-// So many crashes make a crash loop, unless a run between them lasted for loopUptime.
-const (
-	loopCrashes = 3
-	loopUptime  = 30 * time.Second
-)
-
 // countCrashes returns how many times the instance has crashed since it was last seen. Some engines count a restart
 // when they decide on it and some when they make it, and each counts anew when it is told to start the instance.
 func (l *Ledger) countCrashes(inst runtime.Instance) (crashes int) {
@@ -48,7 +42,7 @@ func hasCrashed(inst runtime.Instance) bool {
 // countRow adds crashes to those in a row, unless they are over: the start after them has lasted, or has passed before they were seen.
 func (l *Ledger) countRow(inst runtime.Instance, crashes int, proof plan.Proof, now time.Time) {
 	switch running := inst.State == runtime.Running; {
-	case running && now.Sub(inst.StartedAt).Abs() >= loopUptime:
+	case running && now.Sub(inst.StartedAt).Abs() >= plan.LoopUptime:
 		l.run.InRow = 0
 	case hasCrashed(inst), running && !proof.StartedAt.Equal(inst.StartedAt):
 		l.run.InRow += crashes
@@ -72,7 +66,7 @@ func (l *Ledger) crash(inst runtime.Instance, crashes int, now time.Time) Incide
 	default:
 		i.Error, i.ExitCode = inst.HowItEnded(), &inst.ExitCode
 	}
-	if l.run.InRow >= loopCrashes {
+	if l.run.InRow >= plan.LoopRestarts {
 		i.Outcome, i.Since = store.CrashLooping, i.Time
 		if last := l.CrashOf(&inst); last != nil && last.Outcome == store.CrashLooping && l.run.InRow > crashes {
 			i.Count, i.Since = last.Count+crashes, last.Since

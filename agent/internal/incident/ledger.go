@@ -19,6 +19,8 @@ type Ledger struct {
 	LastCrash, Outage *store.Entry
 	// run is the latest one that was seen.
 	run store.Run
+	// pausedAt is when this agent first saw the present pause, or zero.
+	pausedAt time.Time
 }
 
 // Read gets a workload's ledger from its history. One that cannot be read counts as empty, and `history` reports it.
@@ -72,7 +74,7 @@ type Incident struct {
 // counts as known. It also returns when time alone may bring more, or zero.
 func (l *Ledger) Notice(w *view.Workload, now time.Time) (found []Incident, recheck time.Time) {
 	inst := w.Current()
-	if !Watched(w) {
+	if l.notePause(w, now); !Watched(w) {
 		return nil, recheck
 	}
 	note := func(i Incident) {
@@ -85,12 +87,15 @@ func (l *Ledger) Notice(w *view.Workload, now time.Time) (found []Incident, rech
 		note(l.crash(*inst, crashes, now))
 	}
 	if l.run.InRow > 0 && inst.State == runtime.Running {
-		recheck = inst.StartedAt.Add(loopUptime)
+		recheck = inst.StartedAt.Add(plan.LoopUptime)
 	}
-	if l.run.InRow > 1 {
+	if !l.pausedAt.IsZero() && now.Before(l.pauseLimit(w)) {
+		recheck = l.pauseLimit(w)
+	}
+	if l.run.InRow > 1 && l.pausedAt.IsZero() {
 		return found, recheck // until it has stayed up, a start that passes or fails may be only a turn of a loop
 	}
-	switch since, reason := whyUnready(w, now); {
+	switch since, reason := l.whyUnready(w, now); {
 	case l.Outage == nil && reason != "":
 		note(Incident{Notice: event.NoticeUnready, Entry: store.Entry{Time: since, Action: store.Unready, Outcome: store.Failed, Error: reason}})
 	case l.Outage != nil && w.Step.State == plan.StateReady:
@@ -100,13 +105,14 @@ func (l *Ledger) Notice(w *view.Workload, now time.Time) (found []Incident, rech
 	return found, recheck
 }
 
-// Watched reports whether the workload is a service on its last good revision. A job's failure, and that of a
-// revision on trial, are the verdict of a task.
+// Watched reports whether the workload is a service on its last good revision, or on one that failed in its monitor
+// period and was not rolled back. A job's failure, and that of a revision on trial, are the verdict of a task.
 func Watched(w *view.Workload) bool {
 	inst := w.Current()
-	if !w.Known() || inst == nil || inst.State == runtime.Unknown || !w.Record.LastGood().Equal(plan.RefOf(*inst)) {
+	if !w.Known() || inst == nil || inst.State == runtime.Unknown {
 		return false
 	}
-	rev := w.RevisionOf(*inst)
-	return rev != nil && rev.Rules.Job == ""
+	r, ref, rev := w.Record, plan.RefOf(*inst), w.RevisionOf(*inst)
+	kept := r.Target.Equal(ref) && r.Proof.Instance == inst.ID && r.FailureOf(rev) != nil
+	return (kept || r.LastGood().Equal(ref)) && rev != nil && rev.Rules.Job == ""
 }

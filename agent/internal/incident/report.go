@@ -68,9 +68,9 @@ func (i Incident) Event(s probe.Subject, now time.Time) (e event.Event, has bool
 	case store.Crash:
 		e.Text = i.crashText(now)
 	case store.Unready:
-		e.Text = "unready: " + i.Error
+		e.Text, e.Cause = "unready: "+i.Error, i.Error
 	default:
-		e.Phase, e.Text = event.Succeeded, "ready again; "+i.Reasons[0]
+		e.Phase, e.Text, e.Cause = event.Succeeded, "ready again; "+i.Reasons[0], i.Reasons[0]
 	}
 	return e, e.Text != ""
 }

@@ -163,7 +163,7 @@ func (n *Notifier) handle(e event.Event) {
 	if e.Notice == "" {
 		return
 	}
-	m := message{Event: e.Notice, Workload: e.Name, Hash: cmp.Or(e.To, e.From), Reason: e.Text}
+	m := message{Event: e.Notice, Workload: e.Name, Hash: cmp.Or(e.To, e.From), Reason: cmp.Or(e.Cause, e.Text)}
 	if change := n.changes[e.Name]; e.Notice == event.NoticeChanged || e.Notice == event.NoticeRolledBack {
 		if e.Action == "" && change.To == e.To { // the proof of a start is a task of its own
 			e = change

@@ -33,6 +33,11 @@ func Repeats(ready spec.Ready) bool { return ready.Port != 0 || repeatsExec(read
 
 func repeatsExec(ready spec.Ready) bool { return len(ready.Exec) > 0 && ready.Interval > 0 }
 
+// Patience is how long a workload may fail its probes before it is unready.
+func Patience(ready spec.Ready) time.Duration {
+	return cmp.Or(ready.Interval, defaultInterval) * time.Duration(cmp.Or(ready.Failures, defaultFailures))
+}
+
 // Repeater probes one start that has been ready. It is not safe for concurrent use.
 type Repeater struct {
 	// Subject's Instance has the StartedAt of that start.
@@ -88,7 +93,7 @@ func (r *Repeater) undisturbed(ctx context.Context) bool {
 	defer cancel()
 	instances, err := r.Driver.List(ctx, r.Instance.Name)
 	i := slices.IndexFunc(instances, func(inst runtime.Instance) bool {
-		return inst.ID == r.Instance.ID && inst.State == runtime.Running && inst.StartedAt.Equal(r.Instance.StartedAt)
+		return inst.ID == r.Instance.ID && (inst.State == runtime.Running || plan.Suspended(inst)) && inst.StartedAt.Equal(r.Instance.StartedAt)
 	})
 	if err != nil || ctx.Err() != nil || i < 0 || plan.Operation(instances) != "" {
 		return false

@@ -5,6 +5,7 @@ import (
 
 	"refit/agent/internal/desired"
 	"refit/agent/internal/event"
+	"refit/agent/internal/incident"
 	"refit/agent/internal/plan"
 	"refit/agent/internal/view"
 	"refit/internal/fleet"
@@ -45,6 +46,9 @@ func (a *Announcer) Workload(v *view.Site, w *view.Workload) {
 	// One that an operation has paused runs again by itself.
 	if text == "" && w.Step.State == plan.StatePaused && w.Step.Task.Op == plan.Idle && plan.Operation(w.Instances) == "" {
 		text = w.Condition(v.Now()) + "; refit leaves it so, unless it is edited"
+		if incident.Probed(w) && w.RevisionOf(*w.Current()).Rules.RestartUnready {
+			text += " or fails its probes"
+		}
 	}
 	if text = cmp.Or(text, v.Desired.Waiting(w.Name)); text == "" {
 		delete(a.workloads, w.Name)

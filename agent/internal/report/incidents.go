@@ -42,7 +42,7 @@ func (status *WorkloadStatus) addIncidents(w *view.Workload, ledger *incident.Le
 		status.LastCrash = &Crash{Time: e.Time, Reason: e.Error, ExitCode: e.ExitCode, Count: e.Count, Output: e.Output}
 	}
 	if outage := ledger.Outage; outage != nil && !plan.State(status.State).Good() {
-		if status.UnreadySince = outage.Began(); status.Output == nil && outage.Action == store.Unready && status.State == string(plan.StateUnready) {
+		if status.UnreadySince = outage.Began(); status.Output == nil && outage.Action == store.Unready && (status.State == string(plan.StateUnready) || status.State == string(plan.StatePaused)) {
 			status.Output = outage.Output
 		}
 	}

@@ -137,6 +137,8 @@ func workloadStatus(v *view.Site, w *view.Workload, state plan.State, awaited st
 	reasons := []string{w.Condition(v.Now()), awaited, step.Hold.Text, v.Desired.Waiting(w.Name)}
 	if state == plan.StateUnready {
 		reasons = append(reasons, incident.HealthReason(w))
+	} else if state == plan.StatePaused && incident.FailsProbes(w) {
+		reasons = append(reasons, w.Record.Unready.Reason)
 	}
 	if step.Hold.Cause == plan.Invalid && v.Desired.Err != nil {
 		reasons[2] = "the directory cannot be used"
