@@ -45,6 +45,7 @@ func TestStartFirstProvesPromotesReloadsDrainsAndStops(t *testing.T) {
 		s.expect(s.runAgent(pastMonitor))
 		s.expectServing("web", "good2")
 		s.expectHistory("web", "create ready", "replace ready")
+		s.expectSaid("to finish its work", 0)
 
 		s.edit("web", "good3")
 		s.expect(s.deploy("web"), "overlap web good3", "promote web good3", "reload proxy good9", "stop web good2")
@@ -81,7 +82,7 @@ func TestAFailedStartBesideTheOldInstanceCostsNoRequest(t *testing.T) {
 					s.expectStatus("web", "ready", "failed")
 					s.expectNotices("failed web", "rolled_back web")
 
-					if outcome := s.deployWith(Options{}); !outcome.Failed() {
+					if outcome := s.deployWith(Options{}); !outcome.Failed() || outcome.Workloads[1].RolledBack {
 						s.Errorf("the outcome is %+v", outcome)
 					}
 					s.expect(s.did(), tried...)

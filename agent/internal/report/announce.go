@@ -34,6 +34,8 @@ func (a *Announcer) Workload(v *view.Site, w *view.Workload) {
 		return // it may be over in a moment
 	case hold.Cause == plan.NoAssignment, hold.Cause == plan.Blocked, hold.Retrying():
 		return // the reason has been said for the site, or by the task
+	case hold.Cause == plan.Draining && !hold.Until.IsZero():
+		return // it is part of every such change
 	case hold.Cause == plan.Invalid && v.Desired.Err != nil:
 		text = "" // said once for the site
 	case hold.Cause == plan.Failed && v.Fleet != nil:

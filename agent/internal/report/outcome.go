@@ -84,6 +84,7 @@ func workloadResult(ctx context.Context, v *view.Site, w *view.Workload) Result 
 	var action plan.Action
 	for _, task := range w.Done {
 		switch {
+		case slices.Contains(task.Reasons, plan.Reason{Code: plan.SuccessorFailed}): // the old instance never stopped
 		case task.Fallback && step.Hold.Cause == plan.Failed && !task.Following():
 			other := w.Desired == nil || !w.Desired.Equal(task.Goal.Ref)
 			result.RolledBack = result.RolledBack || other && (action != "" || task.Action == plan.Replace || task.Action == plan.Reload)
