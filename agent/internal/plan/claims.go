@@ -11,9 +11,15 @@ import (
 // hash of a departing one is taken for its renaming.
 func placeClaim(hash string) string { return "place " + hash }
 
+// anyClaim stands for those of a departing workload whose instances have not been seen yet.
+const anyClaim = ""
+
 func (p *planner) indexReleases() {
 	p.releasing = map[string][]*Workload{}
 	for _, w := range p.Workloads {
+		if w.Absent() && w.Observing && len(w.Instances) == 0 && w.Record.Target.Hash != "" {
+			p.releasing[anyClaim] = append(p.releasing[anyClaim], w)
+		}
 		for _, inst := range w.Instances {
 			var claims []string
 			switch {
@@ -51,6 +57,9 @@ func (p *planner) claims(w *Workload, t Task) Hold {
 		return Hold{}
 	}
 	for _, claim := range needs(w) {
+		if unseen := p.releasing[anyClaim]; len(unseen) > 0 {
+			return Hold{Cause: Claimed, On: unseen[0].Name, Text: fmt.Sprintf("waiting to learn what %s holds", unseen[0].Name)}
+		}
 		for _, holder := range p.releasing[claim] {
 			if holder == w {
 				continue

@@ -85,8 +85,10 @@ func firstHold(holds ...Hold) Hold {
 }
 
 // exhausted reports whether the task would run a failed revision again that has ended by itself.
+// An instance that has been ready is restarted all the same, as its engine would do.
 func (p *planner) exhausted(w *Workload, t Task) bool {
-	ended := t.Goal != nil && t.Goal.Rules.Job != "" || t.Instance != nil && t.Instance.State == runtime.Exited
+	ended := t.Goal != nil && t.Goal.Rules.Job != "" ||
+		t.Instance != nil && t.Instance.State == runtime.Exited && t.Instance.ID != w.Record.Proof.Instance
 	return t.Op == Switch && ended && w.Record.FailureOf(t.Goal) != nil
 }
 
