@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"syscall"
 	"testing"
@@ -18,6 +19,8 @@ import (
 
 // The suite says what an instance does in shell scripts, so here the engine's program is a real shell.
 func TestTheEngineInMemory(t *testing.T) {
+	// Under nohup, the shells would inherit an ignored SIGHUP, which they cannot trap.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
 	volumes := t.TempDir()
 	engine := memengine.New(spec.KindProcess, func(ctx context.Context, p memengine.Process) int {
 		command, data := p.Command, filepath.Join(volumes, p.Volume)
