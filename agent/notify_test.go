@@ -24,9 +24,15 @@ func withPager(t *testing.T, test func(s *sim, notified func() []string), keys .
 			content, err := os.ReadFile(file)
 			s.must(statefile.IgnoreMissing(err))
 			s.must(os.RemoveAll(file))
+			var failure string
 			for line := range strings.Lines(string(content)) {
-				var m struct{ Event, Workload string }
+				var m struct{ Event, Workload, Reason string }
 				s.must(json.Unmarshal([]byte(line), &m))
+				if m.Event == "failed" {
+					failure = m.Reason
+				} else if m.Event == "rolled_back" && m.Reason != failure {
+					s.Errorf("it failed with %q, and was rolled back for %q", failure, m.Reason)
+				}
 				events = append(events, m.Event+" "+m.Workload)
 			}
 			return events

@@ -230,8 +230,8 @@ func reached(actions []string, c config) int {
 var waysToChange = map[string]func(*sim) []string{
 	"deploy": func(s *sim) []string { return s.deploy() },
 	"an agent that keeps being restarted": func(s *sim) (did []string) {
-		for _, run := range []time.Duration{20, 40, 70, 100, 7000, 2000} {
-			did = append(did, s.runAgent(run*time.Millisecond)...)
+		for _, run := range []int{20, 40, 70, 100, 7000, 2000} {
+			did = append(did, s.runAgent(time.Duration(run)*time.Millisecond)...)
 			s.stopAgent()
 		}
 		return did
@@ -278,6 +278,23 @@ func TestMaxParallelHoldsTheChangesThatCameWithOneThatFailed(t *testing.T) {
 			}, keys...)
 		})
 	}
+}
+
+func TestDeployTellsTheChangesThatFailedFromThoseThatItHeld(t *testing.T) {
+	withCrowd(t, func(c crowd) {
+		c.editAll("hang2")
+		outcome, failed, held := c.deployWith(Options{}), 0, 0
+		for _, r := range outcome.Workloads {
+			if r.Error != "" {
+				failed++
+			} else if r.Held != "" {
+				held++
+			}
+		}
+		if failed != 2 || held != 18 || !outcome.Failed() {
+			c.Errorf("%d failed and %d were held", failed, held)
+		}
+	})
 }
 
 func TestAChangeKeepsItsTurnUntilItsRollbackHasEnded(t *testing.T) {

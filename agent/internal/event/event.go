@@ -28,7 +28,7 @@ type Event struct {
 	Output []string
 	// Notice is set on the one event that says that something of this kind has happened.
 	Notice Notice
-	// Cause is Text without the words that Notice says too, if it has any.
+	// Cause says what led to the Notice, where Text says more or less than that.
 	Cause string
 }
 

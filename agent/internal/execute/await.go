@@ -71,7 +71,7 @@ func (r *run) pass(ctx context.Context, inst runtime.Instance, outcome string) e
 	}
 	passed := r.event(event.Succeeded)
 	if record := r.Workload.Record; record.RollingBack {
-		passed.Notice = event.NoticeRolledBack
+		passed.Notice, passed.Cause = event.NoticeRolledBack, record.LastFailure()
 	} else if !record.LastGood().Equal(r.Goal.Ref) && !record.Attempt.IsZero() {
 		passed.Notice = event.NoticeChanged
 	}

@@ -30,15 +30,15 @@ func (r *run) cleanup(ctx context.Context) error {
 	} else if err := r.promote(ctx, *r.Instance); err != nil {
 		return err
 	}
-	rollingBack, outcome := r.Workload.Record.RollingBack, "updated"
+	before, outcome := r.Workload.Record, "updated"
 	if slices.Contains(r.Reasons, plan.Reason{Code: plan.SuccessorFailed}) {
 		outcome = "the new instance was removed"
 	}
 	if err := r.save(r.Workload.Retarget(r.Task)); err != nil {
 		return err
 	}
-	if rollingBack && !r.Workload.Record.RollingBack && r.Fallback {
-		change.Notice = event.NoticeRolledBack
+	if before.RollingBack && !r.Workload.Record.RollingBack && r.Fallback {
+		change.Notice, change.Cause = event.NoticeRolledBack, before.LastFailure()
 	}
 	if len(leftovers) > 0 {
 		if err := r.discard(ctx, leftovers); err != nil {

@@ -165,10 +165,10 @@ func (n *Notifier) handle(e event.Event) {
 	}
 	m := message{Event: e.Notice, Workload: e.Name, Hash: cmp.Or(e.To, e.From), Reason: cmp.Or(e.Cause, e.Text)}
 	if change := n.changes[e.Name]; e.Notice == event.NoticeChanged || e.Notice == event.NoticeRolledBack {
-		if e.Action == "" && change.To == e.To { // the proof of a start is a task of its own
-			e = change
+		if e.Action != "" || change.To != e.To { // else it is the proof of a start, which is a task of its own
+			change = e
 		}
-		m.Action, m.Reason = e.Action, cmp.Or(strings.Join(e.Reasons, "; "), m.Reason)
+		m.Action, m.Reason = change.Action, cmp.Or(e.Cause, strings.Join(change.Reasons, "; "), e.Text)
 	}
 	n.send(m, m.headline())
 }

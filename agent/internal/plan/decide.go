@@ -176,11 +176,12 @@ func (p *planner) keep(w *Workload, step *Step) Task {
 func (p *planner) neededByDependents() map[string]bool {
 	needed := map[string]bool{}
 	for _, step := range p.steps {
-		if step.Hold.Cause == Parallel {
+		switch step.Hold.Cause {
+		case Parallel:
 			for _, name := range p.changing {
 				needed[name] = true
 			}
-		} else if step.Hold.Cause == Dependency {
+		case Dependency:
 			for _, dep := range p.byName[step.Name].rules().DependsOn {
 				needed[dep.Name] = true
 			}

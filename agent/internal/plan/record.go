@@ -309,6 +309,14 @@ func (w *Workload) Failed(t Task, ran bool, reason string, output []string, now 
 	return r
 }
 
+// LastFailure returns the reason of the newest failure, if there is one.
+func (r Record) LastFailure() string {
+	if len(r.Failures) == 0 {
+		return ""
+	}
+	return r.Failures[len(r.Failures)-1].Reason
+}
+
 func (r Record) failuresOf(rev *Revision) []Failure {
 	if f := r.FailureOf(rev); f != nil {
 		return []Failure{*f}

@@ -98,6 +98,8 @@ func workloadResult(ctx context.Context, v *view.Site, w *view.Workload) Result 
 	switch {
 	case step.Hold.Cause == plan.Failed && v.Policy.Follower(w.Name) && w.Record.FailureOf(w.Desired) != nil && step.State.Good():
 		// The command was not asked to try that revision again.
+	case step.Hold.Cause == plan.HeldBack: // the failure is another workload's
+		result.Held = step.Hold.Text
 	case step.Hold.Fault():
 		result.Error, result.Output = step.Hold.Text, step.Hold.Output
 	case step.Hold.Held():
