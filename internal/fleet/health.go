@@ -62,12 +62,13 @@ func (s schedule) hostsAtRisk(name string) []string {
 }
 
 // healthToTell leaves out what makes no difference, as every host hears of each write. Of the stable hosts, the first speaks for all.
+// None takes over when its monitor period ends, as they would all try at once.
 func (s schedule) healthToTell(key pair, h Health) Health {
 	own := s.health[key]
 	toldBefore := func(host string) bool {
 		return host != key.second && (own.value.State != Stable || s.health[pair{key.first, host}].version < own.version)
 	}
-	if h.State == "" || !s.manifest.unchangedSince(key.first, h.Revision) ||
+	if h.State == "" || !s.manifest.unchangedSince(key.first, h.Revision) || h.State == Stable && !own.exists() ||
 		(h.State == New || h.State == Stable) && slices.ContainsFunc(s.hostsIn(key.first, Stable), toldBefore) {
 		return Health{}
 	}

@@ -67,6 +67,13 @@ func TestAHostThatIsDownOnTheNewRevisionCountsAsATakenSlot(t *testing.T) {
 	}
 }
 
+func TestNoHostTakesOverWhenTheStableOnesMonitorPeriodEnds(t *testing.T) {
+	s := rollingOut(6, 1, fresh)
+	if first, other := s.healthToTell(pair{"web", "h0"}, stable), s.healthToTell(pair{"web", "h1"}, stable); first != stable || other != (Health{}) {
+		t.Errorf("the host that had told of its health tells %v, and another %v", first, other)
+	}
+}
+
 func TestOnceOneHostIsStableTheOthersTellOnlyOfTrouble(t *testing.T) {
 	s := rollingOut(6, 1, stable, stable)
 	for _, c := range []struct {
