@@ -3,6 +3,7 @@ package docker
 import (
 	"archive/tar"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -46,7 +47,7 @@ func (d *driver) ReadFileEnd(ctx context.Context, inst runtime.Instance, path st
 }
 
 // fileEnd is ReadFileEnd for a container that has no process.
-func (e *engine) fileEnd(ctx context.Context, c container.InspectResponse, path string, limit int) ([]byte, int64, error) {
+func (e *engine) fileEnd(ctx context.Context, c container.InspectResponse, path string, limit int) (end []byte, size int64, err error) {
 	stat, err := e.ContainerStatPath(ctx, c.ID, path)
 	// Podman describes a link's target, and Docker the link. Both name where it ends.
 	if err == nil && stat.LinkTarget != "" {
@@ -56,21 +57,35 @@ func (e *engine) fileEnd(ctx context.Context, c container.InspectResponse, path 
 	}
 	switch {
 	case err != nil:
-		return nil, 0, err
 	case !stat.Mode.IsRegular():
 		return nil, 0, tail.ErrNotRegular
-	case stat.Size <= largestCopy:
-		return e.copyEnd(ctx, c.ID, path, limit)
-	}
-	if folder, name := onHost(c, path); folder != "" {
-		if root, err := os.OpenRoot(folder); err == nil {
-			defer root.Close()
-			if end, size, err := tail.File(root, name, limit); err == nil {
-				return end, size, nil
-			}
+	case stat.Size > largestCopy:
+		if end, size, err := endOnHost(c, path, limit); err == nil {
+			return end, size, nil
+		}
+		return nil, 0, fmt.Errorf("it has %d MiB; `%s cp %s:%s .` gets it", stat.Size>>20, e.command(), c.Name[1:], path)
+	default:
+		if end, size, err = e.copyEnd(ctx, c.ID, path, limit); err == nil {
+			return end, size, nil
 		}
 	}
-	return nil, 0, fmt.Errorf("it has %d MiB; `%s cp %s:%s .` gets it", stat.Size>>20, e.command(), c.Name[1:], path)
+	// Podman fails if a run ends while it reads, which in a crash loop is most of the time.
+	if !cerrdefs.IsNotFound(err) {
+		if end, size, err := endOnHost(c, path, limit); err == nil || errors.Is(err, fs.ErrNotExist) {
+			return end, size, err
+		}
+	}
+	return nil, 0, err
+}
+
+func endOnHost(c container.InspectResponse, path string, limit int) ([]byte, int64, error) {
+	folder, name := onHost(c, path)
+	root, err := os.OpenRoot(folder)
+	if err != nil {
+		return nil, 0, errors.New("refit cannot see the container's files") // which says nothing of whether this one exists
+	}
+	defer root.Close()
+	return tail.File(root, name, limit)
 }
 
 func (e *engine) copyEnd(ctx context.Context, id, path string, limit int) ([]byte, int64, error) {

@@ -43,3 +43,25 @@ func readLogFiles(s *site) {
 	s.must(s.Stop(s.Context(), inst))
 	expect(inst, "stopped", huge+3)
 }
+
+func TestLogFilesAreReadInACrashLoopOnPodman_Long(t *testing.T) {
+	if !inPodmanHost(t) {
+		return
+	}
+	s := newSerialSite(t)
+	c := idle(s.volume("logs", "/logs"))
+	c.Command, c.Restart = []string{"sh", "-c", "printf end | tee -a /own >>/logs/mounted; exit 3"}, "unless-stopped"
+	inst := s.start(s.revision("web", c))
+	lab.Eventually(t, "a restart", func() bool { return s.observe(inst).Restarts > 0 })
+	reader := s.fullDriver.(runtime.FileReader)
+	for range 20 {
+		for _, path := range []string{"/own", "/logs/mounted"} {
+			if end, _, err := reader.ReadFileEnd(s.Context(), inst, path, 3); string(end) != "end" || err != nil {
+				t.Errorf("%s: got %q and %v", path, end, err)
+			}
+		}
+		if _, _, err := reader.ReadFileEnd(s.Context(), inst, "/no/such", 3); !errors.Is(err, fs.ErrNotExist) {
+			t.Errorf("a missing file: got %v", err)
+		}
+	}
+}
