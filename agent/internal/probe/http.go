@@ -31,9 +31,12 @@ func get(ctx context.Context, address string, ready spec.Ready) error {
 	}
 	request.Host = ready.Headers["Host"]
 	response, err := transport.RoundTrip(request)
-	if errors.As(err, new(tls.RecordHeaderError)) {
+	switch {
+	case errors.As(err, new(tls.RecordHeaderError)):
 		return errors.New("it does not speak TLS there")
-	} else if err != nil {
+	case errors.Is(err, context.DeadlineExceeded):
+		return errors.New("none in time")
+	case err != nil:
 		return cause(err)
 	}
 	defer response.Body.Close()

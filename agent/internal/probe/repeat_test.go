@@ -64,7 +64,7 @@ func TestOnlyAProbeThatFailsAsksTheEngineOrLooksForTheAddressAgain(t *testing.T)
 func TestAFailedProbeNamesItsTimeoutAndNoSecret(t *testing.T) {
 	_, hung := listen(t)
 	r := Repeater{Subject: new(steadyEngine).subject(spec.Ready{Port: hung, Path: "/"})}
-	if err := r.Ask(t.Context(), 50*time.Millisecond); err == nil || !strings.Contains(err.Error(), "i/o timeout") { // as on a busy machine
+	if err := r.Ask(t.Context(), 50*time.Millisecond); err == nil || !strings.Contains(err.Error(), "none in time") { // as on a busy machine
 		expectAnswer(t, err, "last answer: none within 50ms")
 	}
 	r.Rules.Ready.Port = serve(t, func(conn net.Conn) {
@@ -72,6 +72,14 @@ func TestAFailedProbeNamesItsTimeoutAndNoSecret(t *testing.T) {
 		fmt.Fprint(conn, "HTTP/1.1 401 hunter2 is wrong\r\n\r\n")
 	})
 	expectAnswer(t, r.Ask(t.Context(), time.Minute), "HTTP 401 *** is wrong")
+}
+
+func TestAServiceThatHangsBeforeAReloadIsSaidToGiveNoAnswer(t *testing.T) {
+	_, hung := listen(t)
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	err := Serving(ctx, new(steadyEngine).subject(spec.Ready{Port: hung, Path: "/"}))
+	expectAnswer(t, err, "last answer: none in time")
 }
 
 func TestAHangIsFoundWellWithinTheMonitorPeriod(t *testing.T) {
