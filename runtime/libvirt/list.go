@@ -72,7 +72,7 @@ func (e *engine) observe(d domain, inst *runtime.Instance) error {
 const revertPause = 2 * time.Second
 
 // observeEnding fills in how a domain that is shut off ended. It tells Stop's power button from the guest's
-// own by autostart, which Stop turns off.
+// own by autostart, which Stop turns off, or for a domain without that by Stop's mark.
 func (e *engine) observeEnding(d domain, reason virt.DomainShutoffReason, inst *runtime.Instance) error {
 	end := lastEnding(d.Name)
 	switch used, err := e.usedElsewhere(d.Domain); {
@@ -93,7 +93,8 @@ func (e *engine) observeEnding(d domain, reason virt.DomainShutoffReason, inst *
 		if managed, _ := e.DomainHasManagedSaveImage(d.Domain, 0); managed == 1 { // only the advice depends on it
 			inst.PauseReason = "its memory was saved; `virsh start " + d.Name + "` lets it run on"
 		}
-	case autostart == 0 && !d.label.Details.NoAutostart:
+	case autostart == 0 && !d.label.Details.NoAutostart,
+		d.label.Details.NoAutostart && !end.at.IsZero() && modified(e.stopMark(inst.Name)).After(end.at):
 		inst.State = runtime.Stopped
 	case reason == virt.DomainShutoffShutdown:
 		inst.Ending = "the guest powered off"

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -233,4 +234,22 @@ func TestADiskThatHasMovedIsNeverLeftBehind(t *testing.T) {
 	if disks := f.virsh("domblklist"); !strings.Contains(disks, moved) {
 		t.Errorf("it was started on\n%s", disks)
 	}
+}
+
+func TestAReplicaThatStopPoweredOffIsToldFromOneThatDidSoItself_Long(t *testing.T) {
+	f, guest := newFixture(t), lab.Libvirt(t)
+	f.vm.NoAutostart, f.vm.Memory, f.vm.StopGracePeriod = true, 128<<20, new(2*time.Minute)
+	f.vm.Kernel, f.vm.Initrd, f.vm.Cmdline = guest.Kernel, guest.Initrd, guest.Cmdline
+	inst := f.start()
+	f.must(f.driver.Stop(f.Context(), inst))
+	f.expectState("shut off (shutdown)")
+	if now := f.current(); now.State != runtime.Stopped {
+		t.Fatalf("after Stop it is %s: %s", now.State, now.Ending)
+	}
+
+	f.must(f.driver.Activate(f.Context(), inst))
+	lab.Eventually(t, "the guest to hear the power button", func() bool {
+		_ = exec.Command("virsh", "shutdown", f.domain).Run() // it may be off already
+		return f.current().State == runtime.Exited
+	})
 }

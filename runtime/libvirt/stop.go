@@ -29,7 +29,7 @@ func (d *driver) Stop(ctx context.Context, inst runtime.Instance) error {
 	}
 	// This comes last, so that a stop that is cut short leaves a running guest as it was.
 	return d.use(ctx, func(e *engine) error {
-		if lastEnding(dom.Name).reason == endedSaved {
+		if lastEnding(dom.Name).reason == endedSaved || dom.label.Details.NoAutostart {
 			if err := e.markStopped(inst.Name); err != nil {
 				return err
 			}
