@@ -35,8 +35,9 @@ func (l *Ledger) countCrashes(inst runtime.Instance) (crashes int) {
 }
 
 // hasCrashed reports whether the latest run is over by a crash. One that exits with 0 and stays down has only finished.
+// A guest that powers off has no exit code, and does not stay down.
 func hasCrashed(inst runtime.Instance) bool {
-	return inst.State == runtime.Restarting || inst.State == runtime.Exited && inst.ExitCode != 0
+	return inst.State == runtime.Restarting || inst.State == runtime.Exited && (inst.ExitCode != 0 || inst.Ending != "")
 }
 
 // countRow adds crashes to those in a row, unless they are over: the start after them has lasted, or has passed before they were seen.

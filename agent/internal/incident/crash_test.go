@@ -40,3 +40,12 @@ func TestEachCrashIsCountedOnceHoweverTheEngineCounts(t *testing.T) {
 		}
 	}
 }
+
+func TestAGuestThatPowersOffHasCrashed(t *testing.T) {
+	var ledger Ledger
+	inst := runtime.Instance{ID: "a", State: runtime.Exited, Ending: "the guest powered off"}
+	crashes := ledger.countCrashes(inst)
+	if crash := ledger.crash(inst, crashes, time.Now()); crashes != 1 || crash.Error != inst.Ending {
+		t.Errorf("got %+v", crash)
+	}
+}
