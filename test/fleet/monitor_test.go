@@ -31,9 +31,12 @@ func TestARevisionThatDiesAfterThreeSecondsReachesAtMostThreeOfSixHosts_Long(t *
 
 	s.Write("web", "3")
 	t.Log(s.Push(1, "the rollout is halted", "after it became ready").Output())
-	if reached := s.news().hosts("up", "web"); len(reached) > 3 {
+	reached := s.news().hosts("up", "web")
+	if len(reached) > 3 {
 		t.Errorf("it reached %v", reached)
 	}
+	s.fleet(1, "resume", "the rollout is halted")
+	expect(t, "the hosts that tried again first", s.news()[:len(reached)].hosts("up", "web"), reached)
 	for host, web := range s.Overview().Of("web") {
 		expect(t, host, web.State+" on "+web.Running, "ready on "+good[host].Running)
 	}
