@@ -357,6 +357,22 @@ func TestAnEditDuringAReloadEndsOnThatEdit(t *testing.T) {
 	}
 }
 
+func TestTheLineOfARepeatedReloadDoesNotProveTheNextRevision(t *testing.T) {
+	for after := 20 * time.Millisecond; after < 100*time.Millisecond; after += 10 * time.Millisecond {
+		withWeb(t, func(s *sim) {
+			s.edit("web", "good2")
+			s.runAgent(50 * time.Millisecond)
+			s.stopAgent()
+			s.runAgent(after)
+			s.edit("web", "hang3")
+			s.runAgent(time.Minute)
+			if s.serves("web") == "" {
+				s.Errorf("after %s, it is left on the revision that hangs", after)
+			}
+		}, reloads)
+	}
+}
+
 func TestAReloadOutlastsWhatRestartsTheInstance(t *testing.T) {
 	for name, test := range map[string]struct {
 		then func(*sim)

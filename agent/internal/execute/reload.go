@@ -37,7 +37,7 @@ func (r *run) reload(ctx context.Context) error {
 	}
 	subject := r.subject(inst)
 	resumes := began.Instance == inst.ID && r.Workload.Record.Target.Equal(r.Goal.Ref)
-	if since := r.Now().Sub(r.Workload.Record.Attempt); began.Instance == inst.ID && !resumes && !wait.Sleep(ctx, reloadSpacing-since.Abs()) {
+	if since := r.Now().Sub(r.Workload.Record.Attempt); began.Instance == inst.ID && !wait.Sleep(ctx, reloadSpacing-since.Abs()) {
 		return ctx.Err()
 	}
 	// The revision is needed whatever the probes say, so it is stored meanwhile.
