@@ -406,10 +406,11 @@ func (r *randomRun) interfere(name string, pause bool, operation string) {
 // checkOutages has the invariants of start-first and max_parallel, for the workloads that nothing else has harmed.
 func (r *randomRun) checkOutages() {
 	down := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == "migrate" || r.serves(name) != "" })
+	api, _ := r.store().Record("api") // whose only revision may have failed its monitor period
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	down = slices.DeleteFunc(down, func(name string) bool { h := r.workloads[name]; return h.harmed || h.settled == "" || r.round.rebooted })
-	if slices.Contains(down, "api") && !r.hungCalls { // a probe that hangs gets it restarted
+	if slices.Contains(down, "api") && len(api.Good) > 0 && !r.hungCalls { // a probe that hangs gets it restarted
 		r.Error("nothing answers as api")
 	}
 	if r.limited && len(down) > 1 && !r.round.contested {
@@ -459,7 +460,7 @@ func (r *randomRun) disturb(name string) {
 		h := r.workloads[name]
 		h.disturbed, h.harmed = true, true
 		for _, c := range []config{h.last, h.written, h.settled} {
-			h.mayFail[c] = h.mayFail[c] || c != h.settled || h.rolledBack || record.Monitor.Open(time.Now())
+			h.mayFail[c] = h.mayFail[c] || c != h.settled || h.rolledBack || record.Monitor.Open(time.Now()) || len(record.Unmonitored) > 0
 		}
 	})
 }
@@ -647,6 +648,8 @@ func (r *randomRun) retryRightlyFailed() {
 			h := r.workloads[name]
 			retry = h.mayFail[h.written] && h.written.is(good)
 			mend = h.mayFail[h.settled] && h.written.fails() && len(record.Good) == 0 // which has left none to go back to
+			// A call that hangs can outlast the monitor period.
+			mend = mend || r.hungCalls && h.written.is(brief) && len(record.Failures) == 0 && time.Since(h.lastAt) > 3*time.Minute
 		})
 		if mend {
 			r.change(name, good)
@@ -731,6 +734,8 @@ func (r *randomRun) amissInStatus() string {
 		}
 		w := status.Workloads[i]
 		switch works := h.written.is(good); {
+		case record.NotReady != "" && record.Monitor.Open(time.Now()):
+			return name + " may yet fail its monitor period"
 		case !record.Attempt.IsZero() || w.Running != "" && w.Running != record.Target.Hash:
 			return name + " is in the middle of a change"
 		case r.held(name):
