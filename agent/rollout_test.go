@@ -311,6 +311,26 @@ func TestAChangeKeepsItsTurnUntilItsRollbackHasEnded(t *testing.T) {
 	}, reloads)
 }
 
+func TestAChangeKeepsItsTurnThroughAnEditJustAsItBecomesReady(t *testing.T) {
+	for after := 50 * time.Millisecond; after < 100*time.Millisecond; after += 4 * time.Millisecond {
+		withWeb(t, func(s *sim) {
+			s.topSpec = "rollout: {max_parallel: 1}\n"
+			s.set("worker", "good8")
+			s.runAgent(time.Second)
+			s.afterChange = func() {
+				if s.serves("web") == "" && s.serves("worker") == "" {
+					s.Errorf("after %s, both are down", after)
+				}
+			}
+			s.edit("web", "good2")
+			s.edit("worker", "good9")
+			s.runAgent(after)
+			s.edit("web", "hang3")
+			s.runAgent(time.Minute)
+		})
+	}
+}
+
 func TestMaxParallelHoldsTheRestAfterALateFailure(t *testing.T) {
 	withCrowd(t, func(c crowd) {
 		c.editAll("brief2")

@@ -328,6 +328,7 @@ func (r *run) creditUnproved(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, creditTimeout)
 	defer cancel()
 	if probe.Once(ctx, probe.Subject{Driver: r.Drivers[inst.Kind], Instance: *inst, Rules: rev.Rules, Redact: r.redact}) == nil {
+		r.Limited = r.Limited || w.Record.Limited // it keeps its turn under max_parallel
 		r.warn("the record was not written", r.save(w.Passed(rev, *inst, r.Now())))
 		r.Log.Conclude(event.Event{Name: r.name, Kind: w.Kind, To: rev.Hash}, store.Ready)
 	}
