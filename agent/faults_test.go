@@ -269,8 +269,12 @@ func (r *randomRun) change(name, behaviour string) {
 	if !declared {
 		e = r.site[name]
 	}
+	record, _ := r.store().Record(name) // one that cannot be read excuses nothing
 	r.locked(func() {
 		h := r.workloads[name]
+		if record.Reloading.Instance != "" { // which the edit may cut short, so that it is repeated
+			h.activations--
+		}
 		if h.settled == "" || !declared {
 			behaviour = good
 		} else if name == "migrate" && behaviour != good && behaviour != rejected { // a job has no probe
@@ -410,7 +414,9 @@ func (r *randomRun) checkOutages() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	down = slices.DeleteFunc(down, func(name string) bool { h := r.workloads[name]; return h.harmed || h.settled == "" || r.round.rebooted })
-	if slices.Contains(down, "api") && len(api.Good) > 0 && !r.hungCalls { // a probe that hangs gets it restarted
+	// An old instance that has just got its name back has yet to be proved again, and so is stopped first.
+	editedInRollback := r.workloads["api"].rolledBack && r.workloads["api"].edits > 0
+	if slices.Contains(down, "api") && len(api.Good) > 0 && !r.hungCalls && !editedInRollback { // a probe that hangs gets it restarted
 		r.Error("nothing answers as api")
 	}
 	if r.limited && len(down) > 1 && !r.round.contested {
@@ -648,11 +654,11 @@ func (r *randomRun) retryRightlyFailed() {
 			h := r.workloads[name]
 			retry = h.mayFail[h.written] && h.written.is(good)
 			mend = h.mayFail[h.settled] && h.written.fails() && len(record.Good) == 0 // which has left none to go back to
-			// A call that hangs can outlast the monitor period.
-			mend = mend || r.hungCalls && h.written.is(brief) && len(record.Failures) == 0 && time.Since(h.lastAt) > 3*time.Minute
+			// A call that hangs can outlast the monitor period, and the operator's rollback has none.
+			mend = mend || h.last.is(brief) && (r.hungCalls || h.rolledBack) && time.Since(h.lastAt) > 3*time.Minute
 		})
-		if mend {
-			r.change(name, good)
+		for next := name; mend && next != ""; next = dependency[next] { // any of which could hold the edit up
+			r.change(next, good)
 		}
 		if !retry || len(record.Failures) == 0 {
 			continue
@@ -790,7 +796,9 @@ func (r *randomRun) checkRound() {
 		h.settled, h.instance, h.runsBefore = cmp.Or(r.configs[now.Hash], h.settled), now.ID, h.runsBefore+runs
 		h.edits, h.activations, h.returns, h.disturbed, h.harmed, h.rolledBack = 0, 0, 0, false, false, false
 		if (h.written != h.settled || name == "sidecar") && r.held(name) { // it may start in a later round
-			h.edits, h.disturbed = 1, !h.written.is(good)
+			if h.edits, h.disturbed = 1, !h.written.is(good); h.disturbed {
+				h.badEdits = max(h.badEdits, 1)
+			}
 		}
 	}
 	r.round, r.commands, r.actions, r.notices = round{}, nil, nil, nil
