@@ -784,7 +784,7 @@ func (r *randomRun) checkRound() {
 		case h.disturbed || most > 0 && (r.round.unsteady || !h.written.is(good)):
 		case most == 0 && now.ID != h.instance:
 			r.Errorf("%s was replaced for nothing", name)
-		case r.round.rebooted:
+		case r.round.rebooted, name == "api" && r.hungCalls: // a probe that hangs gets it restarted
 		case h.activations > most || runs > most:
 			r.Errorf("%s was started %d times, want at most %d", name, max(h.activations, runs), most)
 		}
