@@ -340,6 +340,27 @@ func TestMaxParallelHoldsTheRestAfterALateFailure(t *testing.T) {
 	}, "ready: {stable: 2s}")
 }
 
+func TestAFailureDoesNotHoldWhatItsOwnRetryWaitsFor(t *testing.T) {
+	withWeb(t, func(s *sim) {
+		s.topSpec = "rollout: {max_parallel: 1}\n"
+		s.set("db", "good6")
+		s.set("cache", "good7", "depends_on: [db]")
+		s.edit("web", "good1", "depends_on: [cache]")
+		s.runAgent(pastMonitor)
+		s.edit("web", "good2")
+		s.runAgent(5 * time.Second)
+		s.crashWeb()
+		s.runAgent(5 * time.Second)
+		s.edit("db", "good8")
+		s.runAgent(5 * time.Second)
+		s.expectServing("db", "good6")
+		s.crashWeb()
+		s.runAgent(10 * time.Second)
+		s.expectServing("web", "good1")
+		s.expectServing("db", "good8")
+	})
+}
+
 func TestARevisionThatCrashedOnceKeepsATurnUntilItsMonitorPeriodEnds(t *testing.T) {
 	withWeb(t, func(s *sim) {
 		s.topSpec = "rollout: {max_parallel: 1}\n"

@@ -31,6 +31,16 @@ func (p *planner) dependenciesFirst() []*Workload {
 	return order
 }
 
+// addWithDependencies adds a workload to names, and all that it depends on, also through others.
+func (p *planner) addWithDependencies(names map[string]bool, name string) {
+	if w := p.byName[name]; w != nil && !names[name] {
+		names[name] = true
+		for _, link := range w.rules().DependsOn {
+			p.addWithDependencies(names, link.Name)
+		}
+	}
+}
+
 // dependencies holds a start, and its check, until what it depends on is there. A pull need not wait.
 func (p *planner) dependencies(w *Workload, t Task) Hold {
 	if t.Op != Check && t.Op != Switch {

@@ -17,8 +17,12 @@ func (p *planner) countChanges() {
 			if !f.Of(w.Desired) && w.Known() {
 				continue
 			}
+			spared := map[string]bool{} // as another try of the failed revision would wait for them
+			if f.CameWith != nil {
+				p.addWithDependencies(spared, w.Name)
+			}
 			for name, edit := range f.CameWith {
-				if other := p.byName[name]; other != nil && other != w && other.Edit == edit {
+				if other := p.byName[name]; other != nil && !spared[name] && other.Edit == edit {
 					p.heldBack[name] = w.Name
 				}
 			}
