@@ -354,6 +354,7 @@ func TestAFailureDoesNotHoldWhatItsOwnRetryWaitsFor(t *testing.T) {
 		s.edit("db", "good8")
 		s.runAgent(5 * time.Second)
 		s.expectServing("db", "good6")
+		s.expectStatus("db", "ready", "max_parallel") // although status knows nothing of the check that it has passed
 		s.crashWeb()
 		s.runAgent(10 * time.Second)
 		s.expectServing("web", "good1")

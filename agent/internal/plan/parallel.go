@@ -46,6 +46,9 @@ func (p *planner) limits(w *Workload, t Task) bool {
 
 // parallel holds such a change while too many are under way, and after the failure of one that it came with.
 func (p *planner) parallel(w *Workload, t Task) Hold {
+	if t.Op == Check { // status and plan see no further than that
+		t.Op = Switch
+	}
 	// One whose own revision has failed is tried again only when the operator asks for it.
 	switch failed := p.heldBack[w.Name]; {
 	case !p.limits(w, t) || w.Limited:
