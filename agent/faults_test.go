@@ -409,14 +409,16 @@ func (r *randomRun) interfere(name string, pause bool, operation string) {
 
 // checkOutages has the invariants of start-first and max_parallel, for the workloads that nothing else has harmed.
 func (r *randomRun) checkOutages() {
-	down := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == "migrate" || r.serves(name) != "" })
-	api, _ := r.store().Record("api") // whose only revision may have failed its monitor period
+	down := slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		record, err := r.store().Record(name)
+		return name == "migrate" || r.serves(name) != "" || err == nil && len(record.Good) == 0 // its only good one failed its monitor period
+	})
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	down = slices.DeleteFunc(down, func(name string) bool { h := r.workloads[name]; return h.harmed || h.settled == "" || r.round.rebooted })
 	// An old instance that has just got its name back has yet to be proved again, and so is stopped first.
 	editedInRollback := r.workloads["api"].rolledBack && r.workloads["api"].edits > 0
-	if slices.Contains(down, "api") && len(api.Good) > 0 && !r.hungCalls && !editedInRollback { // a probe that hangs gets it restarted
+	if slices.Contains(down, "api") && !r.hungCalls && !editedInRollback { // a probe that hangs gets it restarted
 		r.Error("nothing answers as api")
 	}
 	if r.limited && len(down) > 1 && !r.round.contested {
@@ -652,7 +654,7 @@ func (r *randomRun) retryRightlyFailed() {
 		retry, mend := false, false
 		r.locked(func() {
 			h := r.workloads[name]
-			retry = h.mayFail[h.written] && h.written.is(good)
+			retry = h.written.is(good) && (h.mayFail[h.written] || r.hungCalls && !h.started[h.written]) // its reload command may have hung
 			mend = h.mayFail[h.settled] && h.written.fails() && len(record.Good) == 0 // which has left none to go back to
 			// A call that hangs can outlast the monitor period, and the operator's rollback has none.
 			mend = mend || h.last.is(brief) && (r.hungCalls || h.rolledBack) && time.Since(h.lastAt) > 3*time.Minute
