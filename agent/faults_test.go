@@ -655,7 +655,7 @@ func (r *randomRun) retryRightlyFailed() {
 		r.locked(func() {
 			h := r.workloads[name]
 			retry = h.written.is(good) && (h.mayFail[h.written] || r.hungCalls && !h.started[h.written]) // its reload command may have hung
-			mend = h.mayFail[h.settled] && h.written.fails() && len(record.Good) == 0 // which has left none to go back to
+			mend = h.mayFail[h.settled] && h.written.fails() && len(record.Good) == 0                    // which has left none to go back to
 			// A call that hangs can outlast the monitor period, and the operator's rollback has none.
 			mend = mend || h.last.is(brief) && (r.hungCalls || h.rolledBack) && time.Since(h.lastAt) > 3*time.Minute
 		})
