@@ -340,17 +340,22 @@ func TestMaxParallelHoldsTheRestAfterALateFailure(t *testing.T) {
 	}, "ready: {stable: 2s}")
 }
 
+// crashNewWebOnce lets the host settle, changes web, and crashes it once in its monitor period.
+func (s *sim) crashNewWebOnce() {
+	s.runAgent(pastMonitor)
+	s.edit("web", "good2")
+	s.runAgent(5 * time.Second)
+	s.crashWeb()
+	s.runAgent(5 * time.Second)
+}
+
 func TestAFailureDoesNotHoldWhatItsOwnRetryWaitsFor(t *testing.T) {
 	withWeb(t, func(s *sim) {
 		s.topSpec = "rollout: {max_parallel: 1}\n"
 		s.set("db", "good6")
 		s.set("cache", "good7", "depends_on: [db]")
 		s.edit("web", "good1", "depends_on: [cache]")
-		s.runAgent(pastMonitor)
-		s.edit("web", "good2")
-		s.runAgent(5 * time.Second)
-		s.crashWeb()
-		s.runAgent(5 * time.Second)
+		s.crashNewWebOnce()
 		s.edit("db", "good8")
 		s.runAgent(5 * time.Second)
 		s.expectServing("db", "good6")
@@ -366,11 +371,7 @@ func TestARevisionThatCrashedOnceKeepsATurnUntilItsMonitorPeriodEnds(t *testing.
 	withWeb(t, func(s *sim) {
 		s.topSpec = "rollout: {max_parallel: 1}\n"
 		s.set("other", "good8")
-		s.runAgent(pastMonitor)
-		s.edit("web", "good2")
-		s.runAgent(5 * time.Second)
-		s.crashWeb()
-		s.runAgent(5 * time.Second)
+		s.crashNewWebOnce()
 		s.edit("other", "good9")
 		s.runAgent(30 * time.Second)
 		s.expectServing("other", "good8")

@@ -120,7 +120,7 @@ func (s schedule) assignment(host string) Assignment {
 	for _, key := range sortedPairs(s.halts) {
 		if s.halts[pair{key.first, host}].value.Resumed {
 			amend(key.first, func(t *Directive) { t.Resumed = true })
-		} else if s.halts[key].value.First && !slices.Contains(s.holders(key.first), host) { // whose own halt ended as it took the slot
+		} else if s.halts[key].value.First && st.Directives[key.first].Slot == 0 { // a host's own halt ends as it takes the slot
 			amend(key.first, func(t *Directive) { t.Halted = "waiting for " + key.second + " to try it again" })
 		}
 	}

@@ -32,7 +32,7 @@ func Decide(world World) []Step {
 	p.countChanges()
 
 	var departing []*Workload
-	for _, w := range p.dependenciesFirst() {
+	for _, w := range p.dependenciesFirst(p.Workloads...) {
 		switch {
 		case w.unknown().Held():
 			p.steps[w.Name].Hold = w.unknown()

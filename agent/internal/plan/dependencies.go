@@ -9,11 +9,11 @@ import (
 	"refit/spec"
 )
 
-// dependenciesFirst orders the workloads. Stored revisions of different ages can form a cycle,
-// which is cut anywhere.
-func (p *planner) dependenciesFirst() []*Workload {
-	order := make([]*Workload, 0, len(p.Workloads))
-	seen := make(map[*Workload]bool, len(p.Workloads))
+// dependenciesFirst orders the workloads and all that they depend on. Stored revisions of different ages
+// can form a cycle, which is cut anywhere.
+func (p *planner) dependenciesFirst(workloads ...*Workload) []*Workload {
+	order := make([]*Workload, 0, len(workloads))
+	seen := make(map[*Workload]bool, len(workloads))
 	var visit func(*Workload)
 	visit = func(w *Workload) {
 		if w == nil || seen[w] {
@@ -25,20 +25,10 @@ func (p *planner) dependenciesFirst() []*Workload {
 		}
 		order = append(order, w)
 	}
-	for _, w := range p.Workloads {
+	for _, w := range workloads {
 		visit(w)
 	}
 	return order
-}
-
-// addWithDependencies adds a workload to names, and all that it depends on, also through others.
-func (p *planner) addWithDependencies(names map[string]bool, name string) {
-	if w := p.byName[name]; w != nil && !names[name] {
-		names[name] = true
-		for _, link := range w.rules().DependsOn {
-			p.addWithDependencies(names, link.Name)
-		}
-	}
 }
 
 // dependencies holds a start, and its check, until what it depends on is there. A pull need not wait.

@@ -1,6 +1,9 @@
 package plan
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
 // countChanges finds the changes under way that max_parallel bounds, and the failures that hold others back.
 func (p *planner) countChanges() {
@@ -14,15 +17,12 @@ func (p *planner) countChanges() {
 			p.changing = append(p.changing, w.Name)
 		}
 		for _, f := range r.Failures {
-			if !f.Of(w.Desired) && w.Known() {
+			if f.CameWith == nil || !f.Of(w.Desired) && w.Known() {
 				continue
 			}
-			spared := map[string]bool{} // as another try of the failed revision would wait for them
-			if f.CameWith != nil {
-				p.addWithDependencies(spared, w.Name)
-			}
+			spared := p.dependenciesFirst(w) // as another try of the failed revision would wait for them
 			for name, edit := range f.CameWith {
-				if other := p.byName[name]; other != nil && !spared[name] && other.Edit == edit {
+				if other := p.byName[name]; other != nil && !slices.Contains(spared, other) && other.Edit == edit {
 					p.heldBack[name] = w.Name
 				}
 			}
