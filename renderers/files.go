@@ -100,6 +100,10 @@ func (r *renderer) renderRule(rule *spec.FileRule) []output {
 	if rule.Origin == spec.OriginSource {
 		return r.copySource(rule, found[0])
 	}
+	if own, ok := rule.Scope.(*variables.Scope); ok {
+		defer func(outer *variables.Scope) { r.scope = outer }(r.scope)
+		r.scope = own
+	}
 	var text string
 	var err error
 	inputs := r.scope.Track(func() { text, err = r.renderText(rule, found) })

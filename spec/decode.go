@@ -22,6 +22,8 @@ type decoder struct {
 	report
 	// scope is nil where strings are no templates.
 	scope Scope
+	// fileScope is set in a workload. It may change scope for the rest of a file's entry.
+	fileScope func(layers []node) Scope
 }
 
 // at is a value with its place, which for an entry of a map is that of its key.
@@ -341,6 +343,10 @@ func (d *decoder) fillStruct(v reflect.Value, parent *field, top node, under []n
 		return
 	}
 	layers := d.mergeable(top, under)
+	if file, ok := v.Addr().Interface().(*fileEntry); ok {
+		defer func(outer Scope) { d.scope = outer }(d.scope)
+		file.scope = d.fileScope(layers)
+	}
 	// A key that seems to be missing is usually the misspelt one.
 	allKnown := d.checkKeys(v, parent.name, layers)
 	choice := d.choice(s, layers)

@@ -14,6 +14,7 @@ import (
 type commonKeys struct {
 	Extends     []at[string]                   `yaml:"extends"`
 	Vars        Vars                           `yaml:"vars"`
+	Roles       []localPath                    `yaml:"roles"`
 	Placement   placementEntry                 `yaml:"placement"`
 	Enabled     bool                           `yaml:"enabled"`
 	Files       map[string]at[fileEntry]       `yaml:"files"`
@@ -51,8 +52,8 @@ type draft struct {
 	needs    []need
 	holdings []holding
 	rollout  rolloutEntry // its own keys
-	// vars are its own. Its scope sees what a kind adds to them.
-	vars Vars
+	// context is that of its scope, which sees what a kind adds to Vars.
+	context Context
 }
 
 func (w *draft) String() string { return fmt.Sprintf("%s %q", w.Kind, w.Name) }
@@ -62,12 +63,13 @@ func (w *draft) load() {
 		w.fail(w.Pos, "%s holds %s; write its keys under it", w, w.written.shape())
 		return
 	}
-	w.scope = w.loader.scope(w.Name, nil)
+	w.context = w.loader.context(w.loader.self)
+	w.context.Workload = w.Name
+	w.enter()
 	layers := w.withPresets(nil, w.written, nil)
-	w.vars = Vars{}
-	w.decode(&w.vars, "vars", valuesOf("vars", layers...)...)
-	w.scope = w.loader.scope(w.Name, w.vars)
-	w.Scope = w.scope
+	w.context.Vars, w.fileScope = Vars{}, w.enterFile
+	w.decode(&w.context.Vars, "vars", valuesOf("vars", layers...)...)
+	w.enter()
 	presence := w.decidePresence(layers)
 	if len(w.problems) > 0 || !w.affordNodes(layers...) {
 		return
@@ -84,6 +86,18 @@ func (w *draft) load() {
 	w.Definition = e.define(w)
 	w.Rules.Reload = w.reload(e.common().Reload)
 	w.applyRollout(e.common().Rollout)
+}
+
+// enter gives the workload a scope for its context as it now is.
+func (w *draft) enter() {
+	w.scope = w.loader.expander(w.context)
+	w.Scope = w.scope
+}
+
+func (w *draft) addRoles(layers []node) {
+	if w.context.Roles = w.loader.roles.named(&w.decoder, layers); w.context.Roles != nil {
+		w.enter()
+	}
 }
 
 // withPresets appends the presets that n extends, each once, and then n. The chain names the
@@ -119,10 +133,19 @@ func cycleText(chain []string, name string) string {
 }
 
 func (w *draft) decidePresence(layers []node) presence {
+	// The roles of another host's workload are read only if it takes them to tell.
+	written := valuesOf("placement", layers...)
+	needsRoles := slices.ContainsFunc(written, node.holdsTemplate)
+	if needsRoles {
+		w.addRoles(layers)
+	}
 	var placement placementEntry
-	w.decode(&placement, "placement", valuesOf("placement", layers...)...)
+	w.decode(&placement, "placement", written...)
 	if !placement.includesSelf(&w.report, w.loader.inventory) {
 		return elsewhere
+	}
+	if !needsRoles {
+		w.addRoles(layers)
 	}
 	var enabled at[bool]
 	before := len(w.problems)

@@ -36,6 +36,8 @@ type FileRule struct {
 	Copy   bool
 	// NoReload makes a change of it replace a workload that is otherwise reloaded.
 	NoReload bool
+	// Scope is nil for a file that sees only the workload's variables.
+	Scope Scope
 }
 
 // Origin is the key that gives a file its bytes.
@@ -90,6 +92,10 @@ type fileEntry struct {
 	Syntax      string           `yaml:"syntax" enum:"json,yaml,toml,ini,xml"`
 	Delivery    string           `yaml:"delivery" enum:"mount,copy"`
 	Reload      *bool            `yaml:"reload"`
+	Vars        Vars             `yaml:"vars"`
+	Roles       []localPath      `yaml:"roles"`
+	// scope has those two in it.
+	scope Scope
 }
 
 type layerEntry struct {
@@ -157,7 +163,7 @@ func (w *draft) checkDestination(destination string, pos Pos) {
 
 func (e fileEntry) rule(r *report, destination string, pos Pos) FileRule {
 	rule := FileRule{
-		Path: destination, Pos: pos, Optional: e.Optional,
+		Path: destination, Pos: pos, Optional: e.Optional, Scope: e.scope,
 		Owner: (*Owner)(e.Owner), Syntax: e.Syntax, Copy: e.Delivery == "copy", NoReload: e.Reload != nil && !*e.Reload,
 	}
 	rule.Origin, rule.From = e.origin()

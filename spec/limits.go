@@ -13,6 +13,7 @@ const (
 	// Linux gives a program no more than 2 MiB of arguments and environment.
 	maxEnvBytes    = 1 << 20
 	maxPresetChain = 100
+	maxFolderDepth = 32
 )
 
 // afford pays for work that is about to be done. If it cannot, what was being read is invalid.

@@ -15,6 +15,7 @@ type loader struct {
 	fsys     fs.FS
 	site     string
 	expander Expander
+	roles    *roleCache
 	presets  map[string]node
 	rollout  siteRolloutEntry
 	volumes  map[string]*declaration[volumeEntry]
@@ -34,14 +35,16 @@ func Load(fsys fs.FS, host string, expander Expander) (*Site, error) {
 	site := &Site{Name: dir.siteName(), Files: dir.files}
 	dir.checkVersion()
 	dir.recipients()
-	l := &loader{inventory: dir.inventory(host, expander), fsys: fsys, site: site.Name, expander: expander}
+	l := &loader{inventory: dir.inventory(host, expander), fsys: fsys, site: site.Name, expander: expander, roles: &roleCache{dir: dir}}
 	drafts := dir.drafts(l)
 	site.Declared = len(drafts)
 	if l.self != nil {
 		l.readShared(dir)
 		site.Rollout, site.MaxParallel = Rollout(l.rollout.MaxUnavailable.Value), l.rollout.MaxParallel.Value
-		site.Bridges = l.readBridges(dir, l.scope("", nil))
-		site.Notify = dir.notify(l.expander(Context{Hosts: l.hosts, Host: l.self, Groups: l.groupNames, AllowSecrets: true}))
+		site.Bridges = l.readBridges(dir, expander(l.context(l.self)))
+		withSecrets := l.context(l.self)
+		withSecrets.AllowSecrets = true
+		site.Notify = dir.notify(expander(withSecrets))
 		loadAll(drafts)
 		link(drafts)
 		dir.warnings = slices.Concat(dir.warnings, unusedFaults(l.volumes), unusedFaults(l.networks))
@@ -77,14 +80,10 @@ func (l *loader) readShared(dir *directory) {
 	for _, p := range dir.sections["presets"] {
 		l.presets[p.name()] = p.value
 	}
-	scope := l.scope("", nil)
+	scope := l.expander(l.context(l.self))
 	l.rollout = dir.rollout(scope)
 	l.volumes = declare[volumeEntry](dir, "volumes", "volume", scope)
 	l.networks = declare[networkEntry](dir, "networks", "network", scope)
-}
-
-func (l *loader) scope(workload string, vars Vars) Scope {
-	return l.expander(Context{Hosts: l.hosts, Host: l.self, Groups: l.groupNames, Workload: workload, Vars: vars})
 }
 
 func loadAll(drafts []*draft) {

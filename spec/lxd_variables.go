@@ -37,5 +37,5 @@ func (w *draft) offerInterfaces(links []Interface) {
 	if err := value.Encode(all); err != nil {
 		w.failWith(w.Pos, err)
 	}
-	w.vars[interfacesVariable] = &Var{Name: interfacesVariable, Value: &value, Pos: w.Pos}
+	w.context.Vars[interfacesVariable] = &Var{Name: interfacesVariable, Value: &value, Pos: w.Pos}
 }

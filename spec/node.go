@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"slices"
 	"strings"
 
 	"gopkg.in/yaml.v3"
@@ -56,6 +57,10 @@ func (n node) isList() bool   { return n.Kind == yaml.SequenceNode }
 func (n node) isMap() bool    { return n.Kind == yaml.MappingNode }
 
 func (n node) isTemplate() bool { return n.isScalar() && !n.raw && hasTemplate(n.Value) }
+
+func (n node) holdsTemplate() bool {
+	return n.isTemplate() || slices.ContainsFunc(n.items(), node.holdsTemplate)
+}
 
 func hasTemplate(text string) bool {
 	return strings.Contains(text, "{{") || strings.Contains(text, "{%") || strings.Contains(text, "{#") ||

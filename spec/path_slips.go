@@ -28,7 +28,7 @@ func (r *report) warnOfCollection(n node, name string) {
 		return
 	}
 	advice := "write an entry for each item, or pick one, as with `| first`"
-	if parts := oneExpression.FindStringSubmatch(n.expression.Value); parts != nil && name == "vars_files" && printed[0] == '[' {
+	if parts := oneExpression.FindStringSubmatch(n.expression.Value); parts != nil && strings.HasSuffix(name, "vars_files") && printed[0] == '[' {
 		advice = fmt.Sprintf(`for one path per item, write "{{ ['%s'] | product(%s, ['%s']) | map('join') }}"`, parts[1], parts[2], parts[3])
 	}
 	r.warn(n.pos(), "%s has a list or map printed into a path, brackets and all; %s", name, advice)

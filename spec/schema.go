@@ -34,18 +34,19 @@ type Schema struct {
 func NewSchema() *Schema {
 	defs := scalarDefinitions()
 	keys := map[string]*Schema{
-		"site":       {Type: []string{"string", "number", "boolean"}, Pattern: siteNames.String()},
-		"version":    {Type: []string{"integer", "string"}, Minimum: 1, Maximum: 1, Pattern: "^1$"},
-		"vars":       defs.of(reflect.TypeFor[Vars]()),
-		"vars_files": defs.of(reflect.TypeFor[[]localPath]()),
-		"recipients": defs.of(reflect.TypeFor[[]string]()),
-		"rollout":    defs.of(reflect.TypeFor[siteRolloutEntry]()),
-		"notify":     defs.of(reflect.TypeFor[[]notifyEntry]()),
-		"hosts":      section(defs.of(reflect.TypeFor[hostEntry]())),
-		"groups":     section(defs.of(reflect.TypeFor[groupEntry]())),
-		"volumes":    section(defs.of(reflect.TypeFor[volumeEntry]())),
-		"networks":   section(defs.of(reflect.TypeFor[networkEntry]())),
-		"bridges":    withExtensions(section(defs.of(reflect.TypeFor[bridgeEntry]()))),
+		"site":             {Type: []string{"string", "number", "boolean"}, Pattern: siteNames.String()},
+		"version":          {Type: []string{"integer", "string"}, Minimum: 1, Maximum: 1, Pattern: "^1$"},
+		"vars":             defs.of(reflect.TypeFor[Vars]()),
+		"vars_files":       defs.of(reflect.TypeFor[[]localPath]()),
+		"extra_vars_files": defs.of(reflect.TypeFor[[]localPath]()),
+		"recipients":       defs.of(reflect.TypeFor[[]string]()),
+		"rollout":          defs.of(reflect.TypeFor[siteRolloutEntry]()),
+		"notify":           defs.of(reflect.TypeFor[[]notifyEntry]()),
+		"hosts":            section(defs.of(reflect.TypeFor[hostEntry]())),
+		"groups":           section(defs.of(reflect.TypeFor[groupEntry]())),
+		"volumes":          section(defs.of(reflect.TypeFor[volumeEntry]())),
+		"networks":         section(defs.of(reflect.TypeFor[networkEntry]())),
+		"bridges":          withExtensions(section(defs.of(reflect.TypeFor[bridgeEntry]()))),
 	}
 	preset := anyOf(typed("null"))
 	for _, k := range kinds {

@@ -22,8 +22,16 @@ type Context struct {
 	Groups []string
 	// Workload is empty for a string outside any workload.
 	Workload string
-	// Vars are the workload's own, which win over the host's.
+	// Roles are the workload's and then the file's. Later ones win.
+	Roles []*Role
+	// Vars are the workload's own, which win over its roles' and the host's.
 	Vars Vars
+	// FileVars are those of one file, which win over the workload's.
+	FileVars Vars
+	// Parent is the workload's scope, where this one is for a single file. It counts the file's secrets as its own.
+	Parent Scope
+	// PlaybookDir is the folder that stands for that of Ansible's playbook, or "" if there is none.
+	PlaybookDir string
 	// AllowSecrets lets a string outside any workload use them.
 	AllowSecrets bool
 }
@@ -35,6 +43,8 @@ type Host struct {
 	Groups []string
 	// Vars run from the lowest precedence to the highest. Hosts share the maps.
 	Vars []Vars
+	// ExtraVars are in the same order, and win over all other variables.
+	ExtraVars []Vars
 }
 
 // Vars holds variables by name. Their values have no aliases or merge keys left, and each string
@@ -44,6 +54,9 @@ type Vars map[string]*Var
 func (v *Vars) decodeFrom(d *decoder, layers []node) {
 	*v = Vars{}
 	for _, layer := range layers {
+		if layer.expression != nil && layer.isMap() { // what a template gave is not expanded again
+			layer.Node = &yaml.Node{Kind: yaml.MappingNode, Content: markRaw(layer.Content)}
+		}
 		for _, p := range d.pairs(layer, "vars") {
 			(*v)[p.name()] = p.variable()
 		}

@@ -18,7 +18,7 @@ import (
 type Site struct {
 	engine *jinja.Engine
 	files  *snapshot.FS
-	// shared maps a label to an *evaluation that owes nothing to any one workload.
+	// shared maps a sharedKey to an *evaluation that other scopes may reuse.
 	shared sync.Map
 	// reveal gives what stands for a secret, and revealed remembers that by variable and ciphertext.
 	reveal   func(text string) (string, error)
@@ -51,6 +51,9 @@ type Scope struct {
 // Scope implements spec.Expander.
 func (site *Site) Scope(context spec.Context) spec.Scope {
 	s := &Scope{site: site, context: context, secrets: map[string]string{}}
+	if parent, ok := context.Parent.(*Scope); ok {
+		s.secrets = parent.secrets
+	}
 	s.own = newView(s, context.Host, "")
 	return s
 }

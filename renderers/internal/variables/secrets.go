@@ -1,7 +1,7 @@
 package variables
 
 import (
-	"maps"
+	"slices"
 	"strings"
 
 	"gopkg.in/yaml.v3"
@@ -60,4 +60,11 @@ func secretsIn(inputs Inputs) (secrets map[string]string) {
 	return secrets
 }
 
-func (s *Scope) noteSecrets(secrets map[string]string) { maps.Copy(s.secrets, secrets) }
+// noteSecrets keeps every digest of a name, as each file may give it another value.
+func (s *Scope) noteSecrets(secrets map[string]string) {
+	for name, digest := range secrets {
+		digests := append(strings.Fields(s.secrets[name]), digest)
+		slices.Sort(digests)
+		s.secrets[name] = strings.Join(slices.Compact(digests), " ")
+	}
+}

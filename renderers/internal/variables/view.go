@@ -28,6 +28,8 @@ type view struct {
 	// prefix is "" for the workload's own view, and else such as "hostvars[node1]."
 	prefix string
 	known  map[string]*evaluation
+	// stack is made on first use.
+	stack []spec.Vars
 }
 
 // evaluation is the outcome of asking for one name.
@@ -39,6 +41,7 @@ type evaluation struct {
 	// inputs has this variable and all that it uses, directly or not.
 	inputs  Inputs
 	secrets map[string]string
+	origin
 }
 
 func newView(s *Scope, host *spec.Host, prefix string) *view {
@@ -47,11 +50,20 @@ func newView(s *Scope, host *spec.Host, prefix string) *view {
 
 func (v *view) isOwn() bool { return v.prefix == "" }
 
+// layers run from the lowest precedence to the highest.
 func (v *view) layers() []spec.Vars {
-	if v.isOwn() {
-		return append(slices.Clip(v.host.Vars), v.scope.context.Vars)
+	if v.stack != nil {
+		return v.stack
 	}
-	return v.host.Vars
+	var under, over []spec.Vars
+	if context := &v.scope.context; v.isOwn() {
+		for _, role := range context.Roles {
+			under, over = append(under, role.Defaults), append(over, role.Vars)
+		}
+		over = append(over, context.Vars, context.FileVars)
+	}
+	v.stack = slices.Concat(under, v.host.Vars, over, v.host.ExtraVars)
+	return v.stack
 }
 
 // Keys implements jinja.Mapping.
@@ -79,51 +91,6 @@ func (v *view) Get(name string) (jinja.Value, bool, error) {
 		}
 	}
 	return e.value, e.defined, e.err
-}
-
-// lookUp reuses another workload's result where this one would get the same.
-func (v *view) lookUp(name string) *evaluation {
-	s, label := v.scope, labelPrefix+v.prefix+name
-	if shared, ok := s.site.shared.Load(label); ok && s.canShare(shared.(*evaluation)) {
-		return shared.(*evaluation)
-	}
-	e := &evaluation{label: label}
-	e.inputs = s.Track(func() { v.evaluate(name, e) })
-	e.secrets = secretsIn(e.inputs)
-	if s.canShare(e) && !holdsView(e.value) {
-		s.site.shared.Store(label, e)
-	}
-	return e
-}
-
-func (s *Scope) canShare(e *evaluation) bool {
-	// Outside a workload, the variable files may not have been read yet.
-	if s.context.Workload == "" || e.err != nil {
-		return false
-	}
-	for label := range e.inputs {
-		if name, ok := strings.CutPrefix(label, labelPrefix); ok && (name == "workload" || s.context.Vars[name] != nil) {
-			return false
-		}
-	}
-	return true
-}
-
-// holdsView reports whether a value has a part that is still tied to the scope that made it.
-func holdsView(value jinja.Value) bool {
-	switch value := value.(type) {
-	case *jinja.List:
-		return slices.ContainsFunc(value.Items(), holdsView)
-	case *jinja.Dict:
-		for _, item := range value.All() {
-			if holdsView(item) {
-				return true
-			}
-		}
-	case jinja.Mapping:
-		return true
-	}
-	return false
 }
 
 func (v *view) evaluate(name string, e *evaluation) {
