@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"refit/agent/internal/adoption"
 	"refit/agent/internal/event"
 	"refit/agent/internal/plan"
@@ -65,4 +67,16 @@ func (s *Site) reviewAdoption(ctx context.Context, v *view.Site, w *view.Workloa
 	}
 	review.Refusal = cmp.Or(err, review.Refusal)
 	return review
+}
+
+// putOriginalsBack ends the adoptions that an interrupted deploy would leave without a verdict.
+func (s *Site) putOriginalsBack(ctx context.Context, v *view.Site) error {
+	var all errgroup.Group
+	executor := s.executor(v.Policy)
+	for _, w := range v.Workloads() {
+		if record, _ := s.store.Record(w.Name); record.Original != nil && v.Policy.Covers(w.Name) { // the next command reports an error
+			all.Go(func() error { return executor.PutBack(ctx, w.Workload, w.Spec.Content) })
+		}
+	}
+	return all.Wait()
 }

@@ -119,6 +119,9 @@ func (s *Site) Deploy(ctx context.Context, opts Options) (Outcome, error) {
 		}
 	}
 	outcome, err := s.converge(ctx, v, s.loader.Source)
+	if opts.Adopt && ctx.Err() != nil {
+		err = errors.Join(err, s.putOriginalsBack(context.WithoutCancel(ctx), v))
+	}
 	for _, result := range outcome.Workloads {
 		if before, wasHeld := lifted[result.Name]; wasHeld && result.Error != "" && len(v.Workload(result.Name).Done) == 0 {
 			err = errors.Join(err, s.holdAgain(ctx, result.Name, before))

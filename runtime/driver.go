@@ -150,6 +150,16 @@ type Original struct {
 	Running    bool   `json:"running,omitempty"`
 	Restart    string `json:"restart,omitempty"`
 	Definition string `json:"definition,omitempty"`
+	// Unit is the systemd unit that starts it, which is set aside and restored with it.
+	Unit *Unit `json:"unit,omitempty"`
+}
+
+// Unit is a systemd unit as it was found.
+type Unit struct {
+	Name    string `json:"name"`
+	Running bool   `json:"running,omitempty"`
+	// Links maps each symlink that enables it to its target.
+	Links map[string]string `json:"links,omitempty"`
 }
 
 // Reloader is a Driver whose running instances can take other files. The caller holds the workload's lock.

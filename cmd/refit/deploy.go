@@ -21,7 +21,8 @@ Naming a workload limits the command to it, and lifts its stop or rollback.
 
 With --adopt, a new workload replaces the container that it was imported from, or the container or
 libvirt domain that holds its name. That is stopped, and removed once the workload is ready, or else
-put back. Volumes and disks are kept; what a container wrote outside its volumes is not.`,
+put back. Volumes and disks are kept; what a container wrote outside its volumes is not. Kolla's
+systemd unit for the container is disabled, and is put back with it.`,
 		RunE: func(command *cobra.Command, names []string) error { return a.deploy(command, names, opts) },
 	}
 	addDeployFlags(command, &opts)

@@ -39,6 +39,8 @@ func (a *app) planCommand() *cobra.Command {
 	}
 	command.Flags().BoolVar(&exitCode, "exit-code", false, "exit with 3 if there is anything to do")
 	command.Flags().BoolVar(&opts.Prune, "prune", false, "plan as deploy --prune would")
+	command.Flags().BoolVar(&opts.Adopt, "adopt", false, "plan as deploy --adopt would")
+	command.Flags().BoolVar(&opts.LeaveData, "leave-data", false, "plan as deploy --leave-data would")
 	return command
 }
 

@@ -14,6 +14,8 @@ import (
 type Supervisor struct {
 	// Name is such as "the unit kolla-cron-container.service".
 	Name string
+	// KollaUnit is its name, if it is the unit that Kolla-Ansible writes for the container.
+	KollaUnit string
 	// Active is set if it acts without being asked, now or at the next boot.
 	Active bool
 	// Remedy is the operator's next step.
@@ -33,8 +35,11 @@ func Supervisors(host fs.FS, c container.InspectResponse) []Supervisor {
 var unitFolders = []string{"etc/systemd/system", "run/systemd/system", "usr/local/lib/systemd/system", "usr/lib/systemd/system", "lib/systemd/system"}
 
 func units(host fs.FS, c container.InspectResponse) (found []Supervisor) {
-	// A unit is enabled by a link in another unit's folder, and systemd keeps a link for each one that runs.
-	active := slices.Concat(baseNames(host, "etc/systemd/system/*.wants/*.service"), baseNames(host, "etc/systemd/system/*.requires/*.service"))
+	var active []string
+	for _, link := range enablingLinks(host) {
+		active = append(active, path.Base(link))
+	}
+	// systemd keeps a link for each unit that runs.
 	for _, link := range baseNames(host, "run/systemd/units/invocation:*.service") {
 		active = append(active, strings.TrimPrefix(link, "invocation:"))
 	}
@@ -48,9 +53,23 @@ func units(host fs.FS, c container.InspectResponse) (found []Supervisor) {
 		if unit.Active = slices.Contains(active, name); unit.Active {
 			unit.Remedy = fmt.Sprintf("run `systemctl disable --now %s`, which may stop the container", name)
 		}
+		if name == "kolla-"+strings.TrimPrefix(c.Name, "/")+"-container.service" {
+			unit.KollaUnit = name
+		}
 		found = append(found, unit)
 	}
 	return found
+}
+
+// enablingLinks are those in the folder of another unit, which then starts the one that they name.
+func enablingLinks(host fs.FS) (links []string) {
+	for _, folder := range unitFolders[:2] {
+		for _, pattern := range []string{"*.wants/*.service", "*.requires/*.service"} {
+			found, _ := fs.Glob(host, path.Join(folder, pattern)) // the pattern is valid
+			links = append(links, found...)
+		}
+	}
+	return links
 }
 
 func baseNames(host fs.FS, pattern string) []string {

@@ -31,6 +31,12 @@ func NewBareHost(t testing.TB) *Host { t.Helper(); return newHost(t) }
 // NewSystemdHost is NewHost with systemd in place of Docker. There, `booted COMMAND` runs a command beside systemd.
 func NewSystemdHost(t testing.TB) *Host { t.Helper(); return newHost(t, "systemd") }
 
+// NewSystemdHostWith is NewSystemdHost with "docker" or "podman" beside systemd.
+func NewSystemdHostWith(t testing.TB, engine string) *Host {
+	t.Helper()
+	return newHost(t, "systemd", engine)
+}
+
 func newHost(t testing.TB, engines ...string) *Host {
 	t.Helper()
 	Docker(t)

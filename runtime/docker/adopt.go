@@ -8,10 +8,12 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/docker/docker/api/types/container"
 
 	"refit/internal/foreign"
+	"refit/internal/wait"
 	"refit/runtime"
 	"refit/spec"
 )
@@ -41,6 +43,9 @@ func (d *driver) Original(ctx context.Context, rev runtime.Revision, importedFro
 			original := &runtime.Original{
 				Kind: spec.KindContainer, Name: originalPrefix + name, ID: c.ID, Running: c.State.Running, Restart: policyText(c.HostConfig.RestartPolicy),
 			}
+			if original.Unit, err = unitToDisable(ctx, c); err != nil {
+				return original, err
+			}
 			return original, e.adoptionObstacle(ctx, c, rev)
 		}
 		return nil, nil
@@ -54,15 +59,30 @@ func policyText(policy container.RestartPolicy) string {
 	return cmp.Or(string(policy.Name), "no")
 }
 
+// unitToDisable returns Kolla's unit for the container, if that is enabled or running. Any other active supervisor is an error.
+func unitToDisable(ctx context.Context, c container.InspectResponse) (unit *runtime.Unit, err error) {
+	for _, supervisor := range foreign.Supervisors(os.DirFS("/"), c) {
+		if supervisor.KollaUnit != "" {
+			if unit, err = foreign.ReadUnit(ctx, supervisor.KollaUnit); err != nil {
+				return nil, fmt.Errorf("refit has to disable %s, but %w", supervisor.Name, err)
+			}
+		} else if supervisor.Active {
+			return nil, fmt.Errorf("%s starts and stops it, and would work against refit; %s, and adopt it then", supervisor.Name, supervisor.Remedy)
+		}
+	}
+	switch {
+	case unit == nil || !unit.Running && len(unit.Links) == 0:
+		return nil, nil
+	case os.Geteuid() != 0:
+		return nil, fmt.Errorf("only root can disable the unit %s; run refit as root", unit.Name)
+	}
+	return unit, nil
+}
+
 // adoptionObstacle looks for data last, as that is the one obstacle that the operator can wave aside.
 func (e *engine) adoptionObstacle(ctx context.Context, c container.InspectResponse, rev runtime.Revision) error {
 	if c.HostConfig.AutoRemove {
 		return errors.New("it was started with --rm, so stopping it would delete it and its anonymous volumes; stop it yourself")
-	}
-	for _, supervisor := range foreign.Supervisors(os.DirFS("/"), c) {
-		if supervisor.Active {
-			return fmt.Errorf("%s starts and stops it, and would work against refit; %s, and adopt it then", supervisor.Name, supervisor.Remedy)
-		}
 	}
 	if err := e.checkUnshared(ctx, c); err != nil {
 		return err
@@ -85,7 +105,7 @@ func (d *driver) Compare(ctx context.Context, original runtime.Original, rev run
 			return runtime.Comparison{}, err
 		}
 		for _, supervisor := range foreign.Supervisors(os.DirFS("/"), c) {
-			if !supervisor.Active {
+			if !supervisor.Active && supervisor.KollaUnit == "" {
 				found.differ("%s may start or stop it, which is refit's job from now on; %s", supervisor.Name, supervisor.Remedy)
 			}
 		}
@@ -115,9 +135,14 @@ func (e *engine) checkUnshared(ctx context.Context, c container.InspectResponse)
 	return err
 }
 
-// SetAside stops and renames the container. It also clears its restart policy, or a reboot would start it
-// beside its successor.
+// SetAside stops and renames the container. It also disables its unit and clears its restart policy, or a reboot
+// would start it beside its successor.
 func (d *driver) SetAside(ctx context.Context, original runtime.Original) error {
+	if original.Unit != nil {
+		if err := foreign.DisableUnit(ctx, *original.Unit); err != nil {
+			return fmt.Errorf("disabling the unit %s: %w", original.Unit.Name, err)
+		}
+	}
 	return unlessGone(d.use(ctx, func(e *engine) error {
 		if err := e.ContainerStop(ctx, original.ID, container.StopOptions{}); err != nil {
 			return err
@@ -128,11 +153,39 @@ func (d *driver) SetAside(ctx context.Context, original runtime.Original) error 
 
 func (d *driver) Restore(ctx context.Context, original runtime.Original) error {
 	return d.use(ctx, func(e *engine) error {
-		if err := e.setNameAndPolicy(ctx, original, "", original.Restart); err != nil || !original.Running {
-			return unlessGone(err)
+		if err := e.setNameAndPolicy(ctx, original, "", original.Restart); err != nil {
+			return unlessGone(err) // without it, its unit could only work against refit
+		}
+		if unit := original.Unit; unit != nil {
+			if err := e.restoreUnit(ctx, original); err != nil || unit.Running {
+				return err
+			}
+		}
+		if !original.Running {
+			return nil
 		}
 		return e.ContainerStart(ctx, original.ID, container.StartOptions{})
 	})
+}
+
+// restoreUnit returns once a unit that was running has started its container.
+func (e *engine) restoreUnit(ctx context.Context, original runtime.Original) error {
+	before, err := e.ContainerInspect(ctx, original.ID)
+	if err == nil {
+		err = foreign.RestoreUnit(ctx, *original.Unit)
+	}
+	if err != nil || !original.Unit.Running {
+		return err
+	}
+	for {
+		c, err := e.ContainerInspect(ctx, original.ID)
+		if err == nil && (c.State.Running || c.State.StartedAt != before.State.StartedAt) {
+			return nil
+		}
+		if !wait.Sleep(ctx, 100*time.Millisecond) {
+			return fmt.Errorf("the unit %s has not started it; see `journalctl -u %[1]s`", original.Unit.Name)
+		}
+	}
 }
 
 func (e *engine) setNameAndPolicy(ctx context.Context, original runtime.Original, mark, restart string) error {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -27,6 +28,9 @@ type comparison struct {
 	// name is the one that the new container gets.
 	name string
 
+	// kolla is set if Kolla's unit restarts it, in place of a restart policy.
+	kolla bool
+
 	completed, otherWork  bool
 	differences, dataLeft []string
 }
@@ -44,7 +48,8 @@ func (e *engine) compare(ctx context.Context, had container.InspectResponse, rev
 	if err != nil {
 		return nil, err
 	}
-	c := &comparison{had: had, name: e.realName(rev.Name, wanted), completed: foreign.Completed(ctx, e.plain, had)}
+	c := &comparison{had: had, name: e.realName(rev.Name, wanted), kolla: slices.ContainsFunc(foreign.Supervisors(os.DirFS("/"), had), isKollas)}
+	c.completed = !c.kolla && foreign.Completed(ctx, e.plain, had)
 	image, err := e.findImage(ctx, imageRef{cmp.Or(rev.Facts[runtime.FactImage], wanted.Image), wanted.Platform})
 	if err != nil {
 		return nil, err
@@ -83,6 +88,8 @@ func (e *engine) compare(ctx context.Context, had container.InspectResponse, rev
 	}
 	return c, e.compareOwnFiles(ctx, c)
 }
+
+func isKollas(s foreign.Supervisor) bool { return s.KollaUnit != "" }
 
 // withImageDefaults fills in what the engine takes from the image.
 func withImageDefaults(config *container.Config, image *imagespec.DockerOCIImageConfig) *container.Config {
@@ -150,7 +157,7 @@ type setting struct {
 func (c *comparison) compareSettings(had, gets []setting) {
 	for i, before := range had {
 		switch after := gets[i].value; {
-		case before.value == after, c.completed && before.key == "restart":
+		case before.value == after, before.key == "restart" && (c.completed || c.kolla && after != "no"):
 		case before.private:
 			c.differ("%s changes", before.key)
 		default:

@@ -306,6 +306,21 @@ var (
 // startupTime is how long after its start a container is taken to write what its next start writes again.
 const startupTime = 10 * time.Second
 
+// isCopy reports whether a file that the original wrote is a copy of one of its config files, whose place one of the
+// workload's files takes. Kolla's images copy theirs at each start.
+func (c *comparison) isCopy(layer *os.Root, name string, size int64) bool {
+	const largestConfig = 1 << 20
+	if size > largestConfig || len(c.gets.rev.Files) == 0 {
+		return false
+	}
+	data, err := layer.ReadFile("." + name)
+	had := mountsOf(c.had)
+	return err == nil && slices.ContainsFunc(c.gets.rev.Files, func(f spec.File) bool {
+		before := mountAt(had, f.Path)
+		return before.Type == typeBind && before.ReadOnly && (bytes.Equal(data, f.Content) || hasBytes(before.Source, data))
+	})
+}
+
 // compareOwnFiles covers what the original has written outside its mounts, which is deleted with it.
 func (e *engine) compareOwnFiles(ctx context.Context, c *comparison) error {
 	changes, err := e.ContainerDiff(ctx, c.had.ID)
@@ -336,7 +351,7 @@ func (e *engine) compareOwnFiles(ctx context.Context, c *comparison) error {
 		writtenLater := false
 		if layer != nil { // else its name is all that is known
 			info, err := layer.Lstat("." + name)
-			if err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
+			if err != nil || !info.Mode().IsRegular() || info.Size() == 0 || c.isCopy(layer, name, info.Size()) {
 				continue
 			}
 			writtenLater = !c.completed && info.ModTime().Sub(started).Abs() > startupTime

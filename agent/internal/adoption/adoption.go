@@ -48,6 +48,9 @@ func Examine(ctx context.Context, driver runtime.Driver, rev runtime.Revision, r
 	case obstacle != nil:
 		review.Refusal = fmt.Errorf("%s cannot be adopted: %w", original.Name, obstacle)
 	}
+	if unit := original.Unit; unit != nil && review.Refusal == nil {
+		review.Notes = append(review.Notes, fmt.Sprintf("the unit %s will be %s, and put back if the adoption fails", unit.Name, UnitChange(*unit)))
+	}
 	comparer, compares := driver.(runtime.Comparer)
 	if !compares {
 		return review, nil
@@ -72,4 +75,15 @@ func Examine(ctx context.Context, driver runtime.Driver, rev runtime.Revision, r
 		review.Notes = append(review.Notes, original.Name+" has exited with code 0, and refit will start it again; if it is meant to end, add `job: once`")
 	}
 	return review, nil
+}
+
+// UnitChange says what an adoption does to the original's unit.
+func UnitChange(unit runtime.Unit) string {
+	switch {
+	case !unit.Running:
+		return "disabled"
+	case len(unit.Links) == 0:
+		return "stopped"
+	}
+	return "stopped and disabled"
 }

@@ -10,6 +10,7 @@ import (
 	"refit/agent/internal/event"
 	"refit/agent/internal/plan"
 	"refit/agent/internal/store"
+	"refit/renderers"
 	"refit/runtime"
 )
 
@@ -29,6 +30,20 @@ func (r *run) displace(ctx context.Context) error {
 	}
 	r.progress("stopping %s", r.Workload.Record.Original.Name)
 	return r.withOriginal(ctx, runtime.Adopter.SetAside)
+}
+
+// PutBack ends an adoption that is under way, as a failure would, but with no verdict on the revision.
+func (x *Executor) PutBack(ctx context.Context, w plan.Workload, content *renderers.Workload) error {
+	return x.withRecord(ctx, w.Name, w.Kind, func(record plan.Record) error {
+		if w.Record = record; record.Original == nil {
+			return nil
+		}
+		r := &run{Executor: x, name: w.Name, Request: Request{Workload: w, Content: content}}
+		e := event.Event{Phase: event.Failed, Name: w.Name, Kind: w.Kind, To: record.Target.Hash, Text: "its adoption was interrupted" + r.putBack(ctx)}
+		x.Log.Conclude(e, store.Failed)
+		x.Log.Emit(e)
+		return nil
+	})
 }
 
 // reviewAdoption finds the object that this switch replaces, if any. Its error says why that must be left alone.
@@ -112,6 +127,9 @@ func (r *run) putBack(ctx context.Context) string {
 	if err != nil {
 		return fmt.Sprintf("; %s could not be put back: %v", original.Name, err)
 	}
+	if original.Unit != nil {
+		return fmt.Sprintf("; %s was put back, and so was the unit %s", original.Name, original.Unit.Name)
+	}
 	return "; " + original.Name + " was put back"
 }
 
@@ -125,6 +143,20 @@ func (r *run) dropOriginal(ctx context.Context) error {
 		return fmt.Errorf("removing %s: %w", record.Original.Name, err)
 	}
 	r.Log.Emit(event.Event{Phase: event.Succeeded, Name: r.name, Kind: r.Workload.Kind, Text: "took the place of " + record.Original.Name + ", whose volumes or disks are kept"})
+	if unit := record.Original.Unit; unit != nil {
+		r.reportUnit(*unit)
+	}
 	record.Original = nil
 	return r.save(record)
+}
+
+// reportUnit tells the operator and the history what has become of the original's unit.
+func (r *run) reportUnit(unit runtime.Unit) {
+	undo := "run `kolla-ansible deploy`"
+	if len(unit.Links) > 0 {
+		undo = fmt.Sprintf("run `systemctl enable %s` and `kolla-ansible deploy`", runtime.ShellWord(unit.Name))
+	}
+	text := fmt.Sprintf("the unit %s was %s; to undo that, take %s out of the directory, deploy, and then %s", unit.Name, adoption.UnitChange(unit), r.name, undo)
+	r.log(event.Event{Name: r.name, Kind: r.Workload.Kind, Action: store.Adopt, Reasons: []string{text}}, store.Done)
+	r.Log.Emit(event.Event{Phase: event.Succeeded, Name: r.name, Kind: r.Workload.Kind, Text: text})
 }

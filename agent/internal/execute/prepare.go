@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"refit/agent/internal/desired"
@@ -60,7 +61,11 @@ func (r *run) check(ctx context.Context) error {
 	if verdict == nil {
 		return err
 	}
-	verdict.Reason += "; nothing was stopped"
+	if r.Workload.Record.Original != nil && !slices.ContainsFunc(r.Workload.Instances, plan.Active) { // refit was killed in between
+		verdict.Reason += r.putBack(ctx)
+	} else {
+		verdict.Reason += "; nothing was stopped"
+	}
 	return r.reject(verdict)
 }
 

@@ -171,13 +171,15 @@ func adoptionNotes(ctx context.Context, v *view.Site, w *view.Workload) []string
 	ctx, cancel := context.WithTimeout(ctx, adviceTimeout)
 	defer cancel()
 	// Without an answer less is said; deploy asks again.
-	review, _ := adoption.Examine(ctx, v.Drivers[w.Kind], v.Store.ForDriver(w.Spec.Content, w.Desired.Facts), w.Desired.Rules, false)
+	review, _ := adoption.Examine(ctx, v.Drivers[w.Kind], v.Store.ForDriver(w.Spec.Content, w.Desired.Facts), w.Desired.Rules, v.Policy.LeaveData)
 	if review.Original == nil {
 		return nil
 	}
 	notes := []string{fmt.Sprintf("it needs `refit deploy --adopt`, which stops and replaces %s", review.Original.Name)}
 	if review.Refusal != nil {
 		notes = []string{w.Redact(review.Refusal.Error())}
+	} else if v.Policy.Adopt {
+		notes = []string{"it stops and replaces " + review.Original.Name}
 	}
 	for _, note := range review.Notes {
 		notes = append(notes, w.Redact(note))

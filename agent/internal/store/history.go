@@ -54,6 +54,9 @@ const (
 	Recovered = "recovered"
 )
 
+// Adopt is the action of an entry on what an adoption has changed beside the workload.
+const Adopt = "adopt"
+
 // Began is the time of the first thing that the entry stands for.
 func (e Entry) Began() time.Time {
 	if e.Since.IsZero() {
