@@ -15,7 +15,7 @@ import (
 
 // Placeholder stands for every secret in what is hashed and shown. It is the same for all, so that
 // neither renaming nor encrypting one again changes a hash, and it is base64, so that it can be decoded.
-const Placeholder = "SEALEDVALUE0"
+const Placeholder = secret.Placeholder
 
 // Secrets is what a workload that uses any has beside its Definition and Files.
 type Secrets struct {
@@ -43,7 +43,7 @@ func (w *Workload) Shown() *Workload {
 
 // standIn differs for each ciphertext, and has what most filters would alter: both cases, + and /.
 func standIn(ciphertext string) string {
-	return base64.StdEncoding.EncodeToString([]byte("~~~???" + snapshot.Digest([]byte(ciphertext))[1:]))
+	return secret.StandInPrefix + base64.StdEncoding.EncodeToString([]byte(snapshot.Digest([]byte(ciphertext))[1:]))
 }
 
 // unseal renders what uses secrets a second time. Without a key it takes stand-ins,

@@ -2,6 +2,7 @@ package jinja_test
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
@@ -42,13 +43,14 @@ func corpusLines(t testing.TB, name string) (templates []string) {
 
 // world is the variables and the other templates that the corpus uses.
 type world struct {
-	vars  variables
-	files files
+	vars     variables
+	files    files
+	varsFile string
 }
 
 func newWorld(t testing.TB) world {
 	t.Helper()
-	w := world{parseVars(t, readCorpus(t, "vars.yml")), files{}}
+	w := world{parseVars(t, readCorpus(t, "vars.yml")), files{}, "vars.yml"}
 	for _, file := range txtar.Parse([]byte(readCorpus(t, "templates.txtar"))).Files {
 		w.files[file.Name] = string(file.Data)
 	}
@@ -78,6 +80,9 @@ type question struct {
 
 type answer struct{ Text, Error string }
 
+// ansiblePython is the Python that has Ansible.
+func ansiblePython() string { return cmp.Or(os.Getenv("ANSIBLE_PYTHON"), "/usr/bin/python3") }
+
 func askAnsible(t *testing.T, w world, questions []question) (answers []answer) {
 	t.Helper()
 	dir := t.TempDir()
@@ -91,7 +96,7 @@ func askAnsible(t *testing.T, w world, questions []question) (answers []answer) 
 		t.Fatal(err)
 	}
 	var stderr bytes.Buffer
-	cmd := exec.CommandContext(t.Context(), "/usr/bin/python3", corpus+"render.py", corpus+"vars.yml", dir)
+	cmd := exec.CommandContext(t.Context(), ansiblePython(), corpus+"render.py", corpus+w.varsFile, dir)
 	cmd.Env = append(os.Environ(), "ANSIBLE_HOME="+dir, "ANSIBLE_LOCAL_TEMP="+dir, "LC_ALL=C.UTF-8")
 	cmd.Stdin, cmd.Stderr = bytes.NewReader(input), &stderr
 	output, err := cmd.Output()
@@ -105,7 +110,7 @@ func askAnsible(t *testing.T, w world, questions []question) (answers []answer) 
 }
 
 func ansibleIsFrom219(t *testing.T) bool {
-	return exec.CommandContext(t.Context(), "/usr/bin/python3", "-c", "from ansible.template import trust_as_template").Run() == nil
+	return exec.CommandContext(t.Context(), ansiblePython(), "-c", "from ansible.template import trust_as_template").Run() == nil
 }
 
 func TestAgainstAnsible(t *testing.T) {

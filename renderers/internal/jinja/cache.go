@@ -4,7 +4,6 @@ import (
 	"sync"
 
 	"refit/internal/budget"
-	"refit/renderers/internal/jinja/builtin"
 	"refit/renderers/internal/jinja/py"
 	"refit/renderers/internal/jinja/syntax"
 )
@@ -56,26 +55,7 @@ func (c *cache) add(key cacheKey, total *budget.Budget) parsing {
 		if err := total.Spend(budget.ParsedByte, len(key.text)); err != nil {
 			return nil, py.Errorf("%w", err)
 		}
-		t, err := syntax.Parse(key.path, key.text, key.options)
-		if err != nil {
-			return nil, err
-		}
-		return t, checkNames(t)
+		return syntax.Parse(key.path, key.text, key.options)
 	})
 	return c.templates[key]
-}
-
-// checkNames refuses unknown filters and tests, even in a branch that is not taken.
-func checkNames(t *syntax.Template) *Error {
-	for _, use := range t.Filters {
-		if err := py.Try(func() { builtin.Filter(use.Name) }); err != nil {
-			return t.Locate(err, use.Pos)
-		}
-	}
-	for _, use := range t.Tests {
-		if err := py.Try(func() { builtin.Test(use.Name) }); err != nil {
-			return t.Locate(err, use.Pos)
-		}
-	}
-	return nil
 }

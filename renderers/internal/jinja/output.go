@@ -22,8 +22,11 @@ func (o *output) write(text string) {
 }
 
 func (o *output) print(v Value) {
-	switch v.(type) {
+	switch v := v.(type) {
 	case nil:
+		return
+	case py.Bytes:
+		o.write(string(v))
 		return
 	case bool, *List, *Dict, Mapping:
 		if o.keepsLoneValue {

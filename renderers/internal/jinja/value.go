@@ -71,6 +71,8 @@ func (r *render) export(v Value) Value {
 		case string:
 			r.Pay(budget.HeldByte, len(leaf))
 			return leaf
+		case py.Bytes:
+			return string(leaf)
 		case isolatedMapping:
 			return leaf.Mapping
 		case nil, bool, int64, float64, Mapping:

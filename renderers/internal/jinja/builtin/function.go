@@ -82,6 +82,16 @@ func newFunction(name, params string, run func(*call) value) *Function {
 	return f
 }
 
+// addCollection adds functions under their bare names and with each prefix.
+func (all functions) addCollection(t table, prefixes ...string) {
+	for name, f := range compile(t) {
+		all[name] = f
+		for _, prefix := range prefixes {
+			all[prefix+name] = f
+		}
+	}
+}
+
 func (all functions) names() []string { return slices.Sorted(maps.Keys(all)) }
 
 func (all functions) find(kind, name string) *Function {

@@ -9,14 +9,15 @@ import (
 
 // These are Kolla-Ansible's, which its templates use wherever they need an address.
 var kollaFilters = table{
-	"kolla_address(hostname?, override_var?)": kollaAddress,
-	"put_address_in_context(context)":         addressInContext,
+	"kolla_address(hostname?, override_var?)":    kollaAddress,
+	"put_address_in_context(context)":            func(c *call) value { return addressInContext(c) },
+	"kolla_url(protocol, port, path?, context?)": kollaURL,
+	"bcrypt_hash(salt?)":                         bcryptHash,
 }
 
-// kollaAddress reads declared variables where Kolla reads gathered facts.
-// NETWORK_address is refit's own, and spares declaring facts at all.
+// kollaAddress knows one variable more than Kolla's: NETWORK_address, which spares having facts at all.
 func kollaAddress(c *call) value {
-	network, host := c.self(), c.kollaHost()
+	network, host := c.self(), c.kollaHost(c.get("hostname"))
 	overrides := []string{network + "_address"}
 	if c.get("override_var") != nil {
 		overrides = []string{c.text("override_var", ""), network + "_address"}
@@ -29,7 +30,18 @@ func kollaAddress(c *call) value {
 	return host.interfaceAddress(network)
 }
 
-func addressInContext(c *call) value {
+var defaultPorts = map[string]int64{"http": 80, "ws": 80, "https": 443, "wss": 443}
+
+func kollaURL(c *call) value {
+	protocol, port := c.Str(c.get("protocol")), c.wholeNumber("port")
+	url := protocol + "://" + addressInContext(c)
+	if usual, known := defaultPorts[protocol]; !known || port != usual {
+		url += ":" + c.Str(port)
+	}
+	return url + c.Str(c.arg("path", ""))
+}
+
+func addressInContext(c *call) string {
 	address, context := c.self(), c.choice("context", "url", "memcache", "rabbitmq")
 	switch {
 	case context == "rabbitmq":

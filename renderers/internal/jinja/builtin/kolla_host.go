@@ -9,15 +9,15 @@ import (
 	"refit/renderers/internal/jinja/py"
 )
 
-// kollaHost finds addresses in one entry of hostvars. Its errors name variables, and quote no address.
+// kollaHost reads one entry of hostvars. Its errors name variables, and quote no address.
 type kollaHost struct {
 	call *call
 	name string
 	vars value
 }
 
-func (c *call) kollaHost() kollaHost {
-	name := c.get("hostname")
+// kollaHost takes null for this host.
+func (c *call) kollaHost(name value) kollaHost {
 	if name == nil {
 		name = c.declared(c.Vars, "inventory_hostname")
 	}
@@ -43,6 +43,14 @@ func (c *call) declared(dict value, key string) value {
 }
 
 func (h kollaHost) get(name string) value { return h.call.declared(h.vars, name) }
+
+func (h kollaHost) need(name string) value {
+	v := h.get(name)
+	if v == nil {
+		panic(h.errorf("declare %s", name))
+	}
+	return v
+}
 
 func (h kollaHost) errorf(format string, args ...any) *py.Error {
 	return h.call.errorf("host %.60q: %.400s", h.name, fmt.Sprintf(format, args...))
@@ -80,7 +88,7 @@ func (h kollaHost) interfaceAddress(network string) value {
 		panic(h.errorf("declare %[1]s_address, or set %[1]s_address_family to ipv4 or ipv6", network))
 	}
 	if address == nil {
-		panic(h.errorf("refit gathers no facts; declare %s_address, or %s as %s", network, place, shape))
+		panic(h.errorf("no address is known; save the output of `refit facts`, or declare %s_address, or %s as %s", network, place, shape))
 	}
 	return address
 }
@@ -121,7 +129,7 @@ func (h kollaHost) vips() []value {
 	if enabled == nil {
 		panic(h.errorf("declare enable_haproxy, which decides whether an IPv6 address may be a VIP"))
 	}
-	if !py.Truth(Filter("bool").Apply(h.call.Env, enabled, py.Args{})) {
+	if !h.call.isTrue(enabled) {
 		return nil
 	}
 	return []value{h.get("kolla_internal_vip_address"), h.get("kolla_external_vip_address")}

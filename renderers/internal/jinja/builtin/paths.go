@@ -29,9 +29,10 @@ func dirName(name string) string {
 	return dir
 }
 
+func extension(name string) string { return path.Ext(strings.TrimLeft(baseName(name), ".")) }
+
 func splitExtension(c *call) value {
-	extension := path.Ext(strings.TrimLeft(baseName(c.self()), "."))
-	return py.NewTuple(strings.TrimSuffix(c.self(), extension), extension)
+	return py.NewTuple(strings.TrimSuffix(c.self(), extension(c.self())), extension(c.self()))
 }
 
 func joinPath(c *call) value {

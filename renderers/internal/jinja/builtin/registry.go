@@ -1,13 +1,19 @@
 package builtin
 
-import "slices"
+import "maps"
 
 var filters, tests, globals, stringMethods, listMethods, dictMethods functions
+
+var coreFilters []string
 
 // Some filters look up others, so the tables cannot be initial values.
 func init() {
 	filters = compile(generalFilters, textFilters, numberFilters, listFilters, selectFilters, setFilters,
-		dictFilters, encodingFilters, serialFilters, regexFilters, pathFilters, kollaFilters, refusedFilters)
+		dictFilters, encodingFilters, serialFilters, regexFilters, pathFilters, randomFilters, refusedFilters)
+	coreFilters = filters.names()
+	maps.Copy(filters, compile(kollaFilters, kollaServiceFilters, kollaNovaFilters))
+	filters.addCollection(ipFilters, "ansible.utils.", "ansible.netcommon.")
+	filters.addCollection(table{"random_mac(seed?)": randomMAC}, "community.general.")
 	tests = compile(valueTests, regexTests, versionTests, refusedTests)
 	globals = compile(globalFunctions, refusedGlobals)
 	stringMethods = compile(stringMethodTable)
@@ -39,11 +45,8 @@ func (e *Env) Global(name string) (any, bool) {
 	return nil, false
 }
 
-// FilterNames lists the filters that Ansible has too.
-func FilterNames() []string {
-	kolla := compile(kollaFilters)
-	return slices.DeleteFunc(filters.names(), func(name string) bool { return kolla[name] != nil })
-}
+// FilterNames lists the filters that ansible-core has too.
+func FilterNames() []string { return coreFilters }
 
 // TestNames lists the tests.
 func TestNames() []string { return tests.names() }
@@ -64,7 +67,7 @@ func refuse(why string) func(*call) value {
 // What is refused fails only when it runs, so it may stay in a branch that is not taken.
 var (
 	refusedFilters = table{
-		"random|shuffle|strftime|to_datetime|password_hash|vault(*, **)":          refuse(varies),
+		"strftime|to_datetime|password_hash|vault(*, **)":                         refuse(varies),
 		"expanduser|expandvars|realpath|fileglob(*, **)":                          refuse(readsHost),
 		"pprint|striptags|urlize|xmlattr|unvault|win_basename|win_dirname(*, **)": refuse(unsupported),
 	}

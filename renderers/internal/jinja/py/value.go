@@ -23,6 +23,9 @@ type Mapping interface {
 // Markup is text that is already HTML-escaped.
 type Markup string
 
+// Bytes is a Python bytes object that holds ASCII. Only {{ }} makes it text; Python's str() would add b and quotes.
+type Bytes string
+
 // Timestamp is a date or time that YAML had without quotes, kept as it was written.
 type Timestamp string
 
@@ -77,6 +80,8 @@ func Describe(v Value) string {
 		return "a string"
 	case Markup:
 		return "HTML-escaped text"
+	case Bytes:
+		return "bytes, which must be the whole result of {{ }}"
 	case Timestamp:
 		return "an unquoted date"
 	case *List:

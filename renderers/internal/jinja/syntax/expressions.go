@@ -241,7 +241,6 @@ func (p *parser) pluginName() string {
 func (p *parser) filter(of Node) Node {
 	filter := &Apply{Pos: p.peek().pos, Of: of}
 	filter.Name = p.pluginName()
-	p.template.Filters = append(p.template.Filters, filter)
 	filter.Args = p.arguments()
 	return filter
 }
@@ -250,7 +249,6 @@ func (p *parser) test(of Node) Node {
 	negated := p.accept("not")
 	test := &Apply{Pos: p.peek().pos, Of: of, IsTest: true}
 	test.Name = p.pluginName()
-	p.template.Tests = append(p.template.Tests, test)
 	switch t := p.peek(); {
 	case t.is("("):
 		test.Args = p.arguments()

@@ -15,8 +15,6 @@ type Template struct {
 	Options Options // after its #jinja2: line
 	Body    *Body
 	Blocks  map[string]*Block
-	// Filters and Tests list every use, so that unknown names are found even in dead branches.
-	Filters, Tests []*Apply
 	// FinalNewlines counts the newlines at the end of the source.
 	FinalNewlines int
 
