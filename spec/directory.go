@@ -17,7 +17,7 @@ const (
 )
 
 var (
-	settingKeys = []string{"version", "site", "vars_files", "extra_vars_files", "recipients", "rollout", "notify"}
+	settingKeys = []string{"version", "site", "vars_files", "extra_vars_files", "inventory", "playbook_dir", "facts", "recipients", "rollout", "notify"}
 	sectionKeys = []string{"vars", "presets", "hosts", "groups", "volumes", "networks", "bridges"}
 )
 

@@ -14,6 +14,7 @@ const (
 	maxEnvBytes    = 1 << 20
 	maxPresetChain = 100
 	maxFolderDepth = 32
+	maxGroupDepth  = 100
 )
 
 // afford pays for work that is about to be done. If it cannot, what was being read is invalid.

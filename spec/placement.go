@@ -25,13 +25,13 @@ func (e placementEntry) includesSelf(r *report, inv *inventory) bool {
 	included := e.Hosts == nil && e.Groups == nil
 	for _, host := range e.Hosts {
 		if inv.hostNames != nil && !slices.Contains(inv.hostNames, host.Value) && r.afford(budget.Value, len(inv.hostNames)) {
-			r.fail(host.Pos, "unknown host %q; %s", host.Value, suggest.Hint(host.Value, inv.hostNames, "add it under hosts"))
+			r.fail(host.Pos, "unknown host %q; %s", host.Value, suggest.Hint(host.Value, inv.hostNames, inv.adviceToAdd("hosts")))
 		}
 		included = included || host.Value == inv.self.Name
 	}
 	for _, group := range e.Groups {
 		if !slices.Contains(inv.groupNames, group.Value) && r.afford(budget.Value, len(inv.groupNames)) {
-			r.fail(group.Pos, "unknown group %q; %s", group.Value, suggest.Hint(group.Value, inv.groupNames, "add it under groups"))
+			r.fail(group.Pos, "unknown group %q; %s", group.Value, suggest.Hint(group.Value, inv.groupNames, inv.adviceToAdd("groups")))
 		}
 		included = included || group.Value == allHosts || slices.Contains(inv.self.Groups, group.Value)
 	}

@@ -19,6 +19,9 @@ var descriptions = keyDescriptions{
 		"recipients":       "The age public keys that secrets are encrypted to.",
 		"hosts":            "The hosts that the directory serves, by name. Without it, it serves any host.",
 		"groups":           "Groups of hosts, by name. Every host is in the group all.",
+		"inventory":        "Ansible's inventory, in place of hosts: a file, a folder or a list of them, in INI or YAML.",
+		"playbook_dir":     "The folder whose group_vars/ and host_vars/ count as a playbook's. Default with inventory: the top of the directory.",
+		"facts":            "A folder with a JSON file of facts for each host, from `refit facts` or Ansible.",
 		"presets":          "Keys that workloads share through extends, by name.",
 		"containers":       "Docker containers, by name, with Compose's keys.",
 		"processes":        "Programs that refit supervises itself, by name.",
@@ -38,7 +41,9 @@ var descriptions = keyDescriptions{
 		"vars":   "This host's variables. They win over its groups'.",
 	},
 	"group": {
-		"vars": "Variables for this group's hosts. They win over the site's.",
+		"children":   "Groups whose hosts are in this one too. Their variables win over its own.",
+		"vars_files": "Files of variables for this group's hosts, or patterns that match them. Its vars win over them.",
+		"vars":       "Variables for this group's hosts. They win over the site's.",
 	},
 	"volume": {
 		"name":        "The engine's name for it, in place of SITE_NAME.",

@@ -15,11 +15,13 @@ type Expander func(Context) Scope
 
 // Context is everything that the strings of one workload can see.
 type Context struct {
-	// Hosts are in the order written. A directory without `hosts` has Host alone.
+	// Hosts are in the order written. A directory that lists none has Host alone.
 	Hosts []*Host
 	Host  *Host
 	// Groups names every group, also one that has no host.
 	Groups []string
+	// Members has the hosts of each group in Ansible's order, which Groups is then in too. It is nil without `inventory`.
+	Members map[string][]string
 	// Workload is empty for a string outside any workload.
 	Workload string
 	// Roles are the workload's and then the file's. Later ones win.
@@ -43,7 +45,11 @@ type Host struct {
 	Groups []string
 	// Vars run from the lowest precedence to the highest. Hosts share the maps.
 	Vars []Vars
-	// ExtraVars are in the same order, and win over all other variables.
+	// Facts returns them under their names as variables, which win over Vars. It is nil without `facts`.
+	Facts func() (Vars, error)
+	// InventoryFile is the one that names the host first, or "" without `inventory`.
+	InventoryFile string
+	// ExtraVars are in the order of Vars, and win over all other variables.
 	ExtraVars []Vars
 }
 

@@ -13,19 +13,21 @@ import (
 	"refit/internal/budget"
 )
 
-// addVarsFiles puts extra_vars_files above each host's other variables, and then vars_files under them.
-func (dir *directory) addVarsFiles(inv *inventory, expander Expander) {
-	files := varsFiles{dir: dir, byPattern: map[localPath][]Vars{}, matched: map[string]bool{}}
-	for i, layers := range files.ofEachHost("extra_vars_files", inv, expander) {
+// addTo puts extra_vars_files above each host's other variables, and then vars_files under them.
+func (f varsFiles) addTo(inv *inventory, expander Expander) {
+	for i, layers := range f.ofEachHost("extra_vars_files", inv, expander) {
 		inv.hosts[i].ExtraVars = layers
 	}
-	for i, layers := range files.ofEachHost("vars_files", inv, expander) {
+	for i, layers := range f.ofEachHost("vars_files", inv, expander) {
 		inv.hosts[i].Vars = append(layers, inv.hosts[i].Vars...)
 	}
 }
 
 // ofEachHost reads the files under a top-level key. A pattern may be a template, so each host has a list of its own.
 func (f varsFiles) ofEachHost(key string, inv *inventory, expander Expander) [][]Vars {
+	if f.dir.settings[key] == nil {
+		return nil
+	}
 	var own []at[localPath]
 	layers := make([][]Vars, len(inv.hosts))
 	for i, host := range inv.hosts {
@@ -49,6 +51,25 @@ func (f varsFiles) ofEachHost(key string, inv *inventory, expander Expander) [][
 		f.warnOfPattern(pattern)
 	}
 	return layers
+}
+
+// ofGroup returns the variables of an entry under `groups`, whose vars win over its files.
+func (f varsFiles) ofGroup(entry groupEntry) Vars {
+	vars := Vars{}
+	for _, pattern := range entry.VarsFiles {
+		if hasTemplate(string(pattern.Value)) {
+			f.dir.fail(pattern.Pos, "a group's vars_files cannot be a template; write the path, or move it to the top-level vars_files")
+			continue
+		}
+		for _, layer := range f.matching("vars_files", pattern) {
+			if f.dir.afford(budget.Value, len(layer)) {
+				maps.Copy(vars, layer)
+			}
+		}
+		f.warnOfPattern(pattern)
+	}
+	maps.Copy(vars, entry.Vars)
+	return vars
 }
 
 // patterns reads vars_files, in which a template may give a list of them.

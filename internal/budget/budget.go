@@ -27,6 +27,8 @@ const (
 	// Path is one that is looked up.
 	Path
 	Problem
+	// Member is a host or a group, each time that it is found in a group.
+	Member
 )
 
 // Prices are in tenths of a step, and follow what each costs in time or memory.
@@ -41,6 +43,7 @@ var prices = [...]struct {
 	Value:        {200, "the number of values"},
 	Path:         {1000, "the number of files"},
 	Problem:      {10_000, "errors and warnings"},
+	Member:       {20, "groups and their hosts"},
 }
 
 // Budget is safe for concurrent use. Its zero value is unspent, and nil has no limit.

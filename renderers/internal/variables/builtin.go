@@ -64,6 +64,13 @@ func groupNames(host *spec.Host) []string {
 }
 
 func groups(context spec.Context) (value jinja.Value, digest string) {
+	if context.Members != nil {
+		dict := jinja.NewDict()
+		for _, group := range context.Groups {
+			dict.Set(group, textList(context.Members[group]))
+		}
+		return dict, digestOf(context.Members)
+	}
 	members := map[string][]string{"ungrouped": nil}
 	for _, group := range context.Groups {
 		members[group] = nil

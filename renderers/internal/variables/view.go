@@ -1,6 +1,7 @@
 package variables
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -28,8 +29,8 @@ type view struct {
 	// prefix is "" for the workload's own view, and else such as "hostvars[node1]."
 	prefix string
 	known  map[string]*evaluation
-	// stack is made on first use.
-	stack []spec.Vars
+	// under and over are the own view's layers, made on first use.
+	under, over []spec.Vars
 }
 
 // evaluation is the outcome of asking for one name.
@@ -50,26 +51,32 @@ func newView(s *Scope, host *spec.Host, prefix string) *view {
 
 func (v *view) isOwn() bool { return v.prefix == "" }
 
-// layers run from the lowest precedence to the highest.
-func (v *view) layers() []spec.Vars {
-	if v.stack != nil {
-		return v.stack
-	}
-	var under, over []spec.Vars
-	if context := &v.scope.context; v.isOwn() {
+// layers run from the lowest precedence to the highest. The host's facts lie between the two lists.
+func (v *view) layers() (under, over []spec.Vars) {
+	if context := &v.scope.context; v.isOwn() && v.over == nil {
 		for _, role := range context.Roles {
 			under, over = append(under, role.Defaults), append(over, role.Vars)
 		}
-		over = append(over, context.Vars, context.FileVars)
+		v.under, v.over = append(under, v.host.Vars...), slices.Concat(over, []spec.Vars{context.Vars, context.FileVars}, v.host.ExtraVars)
+	} else if !v.isOwn() {
+		return v.host.Vars, v.host.ExtraVars
 	}
-	v.stack = slices.Concat(under, v.host.Vars, over, v.host.ExtraVars)
-	return v.stack
+	return v.under, v.over
+}
+
+func topmost(layers []spec.Vars, name string) *spec.Var {
+	for _, layer := range slices.Backward(layers) {
+		if written := layer[name]; written != nil {
+			return written
+		}
+	}
+	return nil
 }
 
 // Keys implements jinja.Mapping.
 func (v *view) Keys() []string {
-	names := v.builtinNames()
-	for _, layer := range v.layers() {
+	names := append(v.builtinNames(), v.factNames()...)
+	for _, layer := range slices.Concat(v.layers()) {
 		names = slices.AppendSeq(names, maps.Keys(layer))
 	}
 	slices.Sort(names)
@@ -94,21 +101,31 @@ func (v *view) Get(name string) (jinja.Value, bool, error) {
 }
 
 func (v *view) evaluate(name string, e *evaluation) {
-	for _, layer := range slices.Backward(v.layers()) {
-		if written := layer[name]; written != nil {
-			// The digest is of the variable as written, so that a change is put down to the one that was edited.
-			text := appendNode(nil, written.Value)
-			v.scope.inputs[e.label] = snapshot.Digest(text)
-			if e.err = v.scope.site.files.Budget.Spend(budget.ParsedByte, len(text)); e.err == nil {
-				e.value, e.err = v.valueOf(written)
-			}
-			e.defined = e.err == nil
-			return
+	under, over := v.layers()
+	written, work := topmost(over, name), budget.ParsedByte
+	var noFacts error
+	if written == nil {
+		if written, noFacts = v.fact(name); written != nil {
+			work = budget.ScannedByte // as it holds no template
+		} else if noFacts == nil || errors.Is(noFacts, spec.ErrNoFacts) {
+			written = topmost(under, name)
 		}
 	}
-	var digest string
-	e.value, digest = v.builtin(name)
-	e.defined, v.scope.inputs[e.label] = e.value != nil, digest
+	if written == nil {
+		var digest string
+		e.value, digest = v.builtin(name)
+		if e.defined, v.scope.inputs[e.label] = e.value != nil, digest; !e.defined {
+			e.err = noFacts
+		}
+		return
+	}
+	// The digest is of the variable as written, so that a change is put down to the one that was edited.
+	text := appendNode(nil, written.Value)
+	v.scope.inputs[e.label] = snapshot.Digest(text)
+	if e.err = v.scope.site.files.Budget.Spend(work, len(text)); e.err == nil {
+		e.value, e.err = v.valueOf(written)
+	}
+	e.defined = e.err == nil
 }
 
 func appendNode(data []byte, n *yaml.Node) []byte {
