@@ -100,6 +100,9 @@ func (r *renderer) renderRule(rule *spec.FileRule) []output {
 	if rule.Origin == spec.OriginSource {
 		return r.copySource(rule, found[0])
 	}
+	if rule.Origin == spec.OriginSecret {
+		return r.secretFile(rule, found[0])
+	}
 	if own, ok := rule.Scope.(*variables.Scope); ok {
 		defer func(outer *variables.Scope) { r.scope = outer }(r.scope)
 		r.scope = own

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 )
 
 // shortestMask keeps a tiny secret from masking half of every message.
@@ -19,6 +20,9 @@ func masks(shown, real *Workload) []string {
 	}
 	all := slices.DeleteFunc(wordsOf(real), func(word string) bool { return harmless[word] })
 	for _, value := range real.revealed {
+		if !utf8.ValidString(value) { // its words are listed
+			continue
+		}
 		escaped := strings.TrimSpace(plain(value))
 		all = append(append(all, escaped[1:len(escaped)-1]), strings.Split(value, "\n")...)
 	}

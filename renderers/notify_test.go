@@ -2,12 +2,8 @@ package renderers_test
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
-
-	"filippo.io/age"
 
 	"refit/internal/secret"
 	"refit/renderers"
@@ -16,11 +12,8 @@ import (
 
 // sealed returns a key file, and a line of vars in which hook is encrypted to it.
 func sealed(t *testing.T, value string) (keyFile, vars string) {
-	key, err := age.GenerateX25519Identity()
-	equal(t, err, nil)
-	keyFile = filepath.Join(t.TempDir(), "key")
-	equal(t, os.WriteFile(keyFile, []byte(key.String()), 0o600), nil)
-	text, err := secret.Encrypt(value, []string{key.Recipient().String()})
+	keyFile, public := newKey(t)
+	text, err := secret.Encrypt(value, []string{public})
 	equal(t, err, nil)
 	return keyFile, "vars: {hook: !age " + strings.TrimPrefix(text, "!age ") + "}\n"
 }

@@ -99,7 +99,6 @@ func TestFaultInTheDirectoryIsTheErrorOfRender(t *testing.T) {
 		{"recipients: [AGE-SECRET-KEY-1X]", "refit.yaml:2:14", "this is no public key"},
 		{"version: 2", "refit.yaml:2:10", "upgrade"},
 		{"vars: {a: !age abc}", "refit.yaml:2:11", "this is no encrypted value"},
-		{"vars: {a: !vault abc}", "refit.yaml:2:11", "Ansible Vault"},
 		{"containers: [a]", "refit.yaml:2:13", "takes a map"},
 		{"containers: {../a: {image: a}}", "refit.yaml:2:14", "cannot name a workload"},
 		{"containers:\n  a:\n\timage: a", "refit.yaml:4:1", "a tab in the indentation"},

@@ -25,7 +25,7 @@ func Render(fsys fs.FS, host string) (*Site, error) { return RenderWithKey(fsys,
 // RenderWithKey is Render, with the real values of secrets unless keyFile is "".
 func RenderWithKey(fsys fs.FS, host, keyFile string) (*Site, error) {
 	files := snapshot.New(fsys)
-	site, err := renderPass(files, host, func(string) bool { return true }, func(string) (string, error) { return Placeholder, nil })
+	site, err := renderPass(files, host, func(string) bool { return true }, placeholder)
 	site.unseal(files, host, keyFile)
 	if problems := site.checkNotify(); problems != nil {
 		err = problemList(append(problems, err))
@@ -34,7 +34,7 @@ func RenderWithKey(fsys fs.FS, host, keyFile string) (*Site, error) {
 	return site, err
 }
 
-func renderPass(files *snapshot.FS, host string, wanted func(workload string) bool, reveal func(string) (string, error)) (*Site, error) {
+func renderPass(files *snapshot.FS, host string, wanted func(workload string) bool, reveal variables.Reveal) (*Site, error) {
 	files.Budget = new(budget.Budget) // so that the pass for secrets fits if the first did
 	loaded, err := spec.Load(files, host, variables.NewSite(files, reveal).Scope)
 	loaded.Workloads = slices.DeleteFunc(loaded.Workloads, func(w *spec.Workload) bool { return !wanted(w.Name) })

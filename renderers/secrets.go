@@ -6,10 +6,10 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 
 	"refit/internal/secret"
 	"refit/renderers/internal/snapshot"
+	"refit/renderers/internal/variables"
 	"refit/spec"
 )
 
@@ -19,7 +19,7 @@ const Placeholder = secret.Placeholder
 
 // Secrets is what a workload that uses any has beside its Definition and Files.
 type Secrets struct {
-	// Variables maps each that holds a secret to a digest of its ciphertext.
+	// Variables maps each that holds a secret, and each encrypted file, to a digest of its ciphertext.
 	Variables map[string]string `json:"variables"`
 	// Shown is the workload with placeholders, once it has the real values itself.
 	Shown *Workload `json:"shown,omitempty"`
@@ -41,9 +41,29 @@ func (w *Workload) Shown() *Workload {
 	return w.Secrets.Shown
 }
 
+func placeholder(secret.Ref) (secret.Plain, error) { return secret.Plain{Text: Placeholder}, nil }
+
 // standIn differs for each ciphertext, and has what most filters would alter: both cases, + and /.
-func standIn(ciphertext string) string {
-	return secret.StandInPrefix + base64.StdEncoding.EncodeToString([]byte(snapshot.Digest([]byte(ciphertext))[1:]))
+func standIn(ref secret.Ref) (secret.Plain, error) {
+	return secret.Plain{Text: secret.StandInPrefix + base64.StdEncoding.EncodeToString([]byte(snapshot.Digest([]byte(ref.Text))[1:]))}, nil
+}
+
+func decrypter(files *snapshot.FS, key *secret.Identity) variables.Reveal {
+	return func(ref secret.Ref) (secret.Plain, error) {
+		if ref.Tag != "" {
+			text, err := key.Decrypt(ref.Text)
+			return secret.Plain{Text: text, Typed: ref.Tag == secret.TypedTag}, err
+		}
+		file, err := files.Verbatim(ref.File)
+		if err != nil {
+			return secret.Plain{}, err
+		}
+		data, err := key.DecryptFile(file.Data)
+		if len(data) > secret.MaxFileSize {
+			return secret.Plain{}, secret.ErrTooLarge
+		}
+		return secret.Plain{Text: string(data)}, err
+	}
 }
 
 // unseal renders what uses secrets a second time. Without a key it takes stand-ins,
@@ -58,18 +78,11 @@ func (site *Site) unseal(files *snapshot.FS, host, keyFile string) {
 	if len(sealed) == 0 && site.Notify.Secrets == nil {
 		return
 	}
-	var undecrypted sync.Map
-	key := secret.Open(keyFile)
-	second, _ := renderPass(files, host, func(name string) bool { return sealed[name] }, func(text string) (string, error) { // it fails as the first did
-		if keyFile == "" {
-			return standIn(text), nil
-		}
-		value, err := key.Decrypt(text)
-		if err != nil {
-			undecrypted.Store(err.Error(), true)
-		}
-		return value, err
-	})
+	reveal := standIn
+	if keyFile != "" {
+		reveal = decrypter(files, secret.Open(keyFile))
+	}
+	second, _ := renderPass(files, host, func(name string) bool { return sealed[name] }, reveal) // it fails as the first did
 	if site.Notify.Secrets != nil {
 		site.unsealNotify(second.Notify, keyFile != "")
 	}
@@ -81,7 +94,7 @@ func (site *Site) unseal(files *snapshot.FS, host, keyFile string) {
 		if !sealed[shown.Name] {
 			continue
 		}
-		problems := discreet(real[shown.Name], shown, &undecrypted)
+		problems := discreet(real[shown.Name], shown)
 		if problems == nil {
 			problems = site.checkReach(shown, real[shown.Name])
 		}
@@ -96,13 +109,13 @@ func (site *Site) unseal(files *snapshot.FS, host, keyFile string) {
 }
 
 // discreet keeps the places of the second render's problems, and drops their words, which may quote a secret.
-func discreet(real, shown *Workload, safe *sync.Map) []error {
+func discreet(real, shown *Workload) []error {
 	if real == nil {
 		return []error{&spec.Problem{Pos: shown.Pos, Message: "a secret cannot decide whether a workload runs; use a plain variable"}}
 	}
 	var problems []error
 	for _, problem := range spec.Problems(real.Err) {
-		if _, isSafe := safe.Load(problem.Message); !isSafe {
+		if !problem.Discreet {
 			problem = &spec.Problem{Pos: problem.Pos, Message: "this fails with the real value of a secret, so the cause is not shown; check " + shown.Secrets.Names()}
 		}
 		problems = append(problems, problem)

@@ -41,7 +41,7 @@ func (w *Workload) checkSyntax(instead string) error {
 	for _, file := range w.Files {
 		syntax := w.Syntax[file.Path]
 		check := syntaxChecks[syntax]
-		if check == nil {
+		if check == nil || string(file.Content) == Placeholder { // all of it is a secret
 			continue
 		}
 		line, err := check(file.Content)

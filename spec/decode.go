@@ -117,7 +117,11 @@ func (d *decoder) fill(v reflect.Value, f *field, top node, under []node, pos Po
 
 // expand evaluates n if it is a template. One that fails is reported and gives null.
 func (d *decoder) expand(n node) node {
-	if n.Tag == secret.Tag {
+	if secret.IsVaultTag(n.Tag) {
+		d.fail(n.pos(), "this is encrypted with Ansible Vault; make it a variable, and %s", secret.ConvertVault)
+		return n.null()
+	}
+	if secret.IsTag(n.Tag) {
 		d.fail(n.pos(), "a secret is a variable's value; put it under vars, and write \"{{ NAME }}\" here")
 		return n.null()
 	}

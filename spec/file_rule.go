@@ -18,7 +18,7 @@ type FileRule struct {
 	Path   string
 	Pos    Pos
 	Origin Origin
-	// From is the source, the templates to try, or the layers to merge.
+	// From is the source or secret, the templates to try, or the layers to merge.
 	From    []FileRef
 	Content Text
 	// Format is "ini" or "yaml" for a merge. ExtendLists belongs to YAML, and Compact to INI.
@@ -49,6 +49,7 @@ const (
 	OriginTemplate Origin = "template"
 	OriginContent  Origin = "content"
 	OriginMerge    Origin = "merge"
+	OriginSecret   Origin = "secret"
 )
 
 // FileRef names a file or folder of the directory.
@@ -82,6 +83,7 @@ type fileEntry struct {
 	Template    []at[localPath]  `yaml:"template,choice"`
 	Content     at[Text]         `yaml:"content,choice"`
 	Merge       []at[layerEntry] `yaml:"merge,choice"`
+	Secret      at[localPath]    `yaml:"secret,choice"`
 	Format      at[string]       `yaml:"format" enum:"ini,yaml"`
 	ExtendLists at[bool]         `yaml:"extend_lists"`
 	Whitespace  at[bool]         `yaml:"whitespace"`
@@ -126,7 +128,7 @@ func (w *draft) fileRules(entries map[string]at[fileEntry]) []FileRule {
 	for _, destination := range sortedKeys(entries) {
 		e := entries[destination]
 		if !e.Valid && len(w.problems) == 0 { // it was null
-			w.fail(e.Pos, "%q needs one of source, template, content, merge; add it, or `enabled: false`", destination)
+			w.fail(e.Pos, "%q needs one of source, template, content, merge, secret; add it, or `enabled: false`", destination)
 		}
 		if !e.Valid || e.Value.Enabled != nil && !*e.Value.Enabled {
 			continue
@@ -188,6 +190,8 @@ func (e fileEntry) origin() (Origin, []FileRef) {
 	switch {
 	case e.Source.Valid:
 		return OriginSource, []FileRef{{Path: string(e.Source.Value), Pos: e.Source.Pos}}
+	case e.Secret.Valid:
+		return OriginSecret, []FileRef{{Path: string(e.Secret.Value), Pos: e.Secret.Pos}}
 	case e.Template != nil:
 		for _, template := range e.Template {
 			refs = append(refs, FileRef{Path: string(template.Value), Pos: template.Pos})

@@ -141,12 +141,12 @@ func (p *parser) checkTag(n *yaml.Node) {
 	switch {
 	case n.Tag == "!unsafe": // Ansible's name for it
 		n.Tag = rawTag
-	case n.Tag == secret.Tag:
+	case secret.IsTag(n.Tag):
 		if err := secret.Check(n.Value); err != nil {
 			p.fail(p.pos(n), "%v", err)
 		}
-	case n.Tag == "!vault":
-		p.fail(p.pos(n), "refit does not read Ansible Vault; decrypt it, and use `refit secret encrypt`")
+	case secret.IsVaultTag(n.Tag): // it spoils only what uses it
+
 	case n.Tag != rawTag && n.Tag != "!" && !strings.HasPrefix(n.Tag, "!!"):
 		p.fail(p.pos(n), "unknown tag %q; use !raw or !age, or put quotes around a value that starts with \"!\"", n.Tag)
 	}

@@ -50,6 +50,8 @@ type Problem struct {
 	Message string `json:"message"`
 	// WithoutFleet marks a warning that holds only for a host on its own.
 	WithoutFleet bool `json:"-"`
+	// Discreet marks a message that quotes no value, and so can be shown although a secret caused it.
+	Discreet bool `json:"-"`
 }
 
 func (p *Problem) Error() string { return p.String() + ": " + p.Message }

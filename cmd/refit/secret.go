@@ -9,17 +9,14 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"time"
 	"unicode/utf8"
 
 	"filippo.io/age"
-	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
 	"refit/cmd/refit/internal/vault"
-	"refit/internal/litter"
 	"refit/internal/secret"
 	"refit/internal/statefile"
 	"refit/spec"
@@ -34,10 +31,10 @@ func (a *app) secretCommand() *cobra.Command {
 		Short: "Keep secrets in the directory, encrypted with age",
 		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			return usageError{errors.New("name one of keygen, encrypt, decrypt and rekey")}
+			return usageError{errors.New("name one of keygen, encrypt, decrypt, rekey and from-vault")}
 		},
 	}
-	command.AddCommand(a.keygenCommand(), a.encryptCommand(), a.decryptCommand(), a.rekeyCommand())
+	command.AddCommand(a.keygenCommand(), a.encryptCommand(), a.decryptCommand(), a.rekeyCommand(), a.fromVaultCommand())
 	return command
 }
 
@@ -88,14 +85,19 @@ func (a *app) keygenCommand() *cobra.Command {
 
 func (a *app) encryptCommand() *cobra.Command {
 	var files []string
+	var whole, out string
 	command := &cobra.Command{
 		Use:   "encrypt",
-		Short: "Encrypt one value from standard input, or every value of a file in place",
+		Short: "Encrypt one value from standard input, every value of a file in place, or a whole file",
 		Long: `Encrypt one value from standard input, to the directory's recipients, and print it for a variable.
-A single line loses its line break. With --file, encrypt every value of a variables file in place.`,
+A single line loses its line break. With --file, encrypt every value of a variables file in place.
+With --whole, encrypt any file into FILE.age, for the key secret under files.`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 { // which are not repeated, as they may be the secret
-				return errors.New("encrypt takes its value on standard input, or a file with --file")
+				return errors.New("encrypt takes its value on standard input, or a file with --file or --whole")
+			}
+			if out != "" && whole == "" || out == "" && whole == "-" {
+				return errors.New("--out names the file that --whole writes, and `--whole -` needs it")
 			}
 			return nil
 		},
@@ -106,6 +108,9 @@ A single line loses its line break. With --file, encrypt every value of a variab
 			}
 			if files != nil {
 				return a.encryptFiles(files, recipients)
+			}
+			if whole != "" {
+				return a.encryptWhole(whole, cmp.Or(out, whole+".age"), recipients)
 			}
 			value, err := a.readValue()
 			if err == nil {
@@ -118,6 +123,9 @@ A single line loses its line break. With --file, encrypt every value of a variab
 		},
 	}
 	command.Flags().StringArrayVar(&files, "file", nil, "a variables `file`; its keys and comments stay")
+	command.Flags().StringVar(&whole, "whole", "", "any `file`, or - for standard input")
+	command.Flags().StringVar(&out, "out", "", "the `file` that --whole writes (default FILE.age)")
+	command.MarkFlagsMutuallyExclusive("file", "whole")
 	return command
 }
 
@@ -157,15 +165,18 @@ func (a *app) decryptCommand() *cobra.Command {
 		RunE: func(*cobra.Command, []string) (err error) {
 			var text string
 			if key := secret.Open(a.identity); file != "" {
-				text, _, err = convertFile(file, func(text string) (string, int, error) { return vault.Decrypt(text, key) })
+				text, err = decryptFile(file, key)
 			} else if data, readErr := io.ReadAll(io.LimitReader(os.Stdin, 2*longestSecret)); readErr != nil {
 				err = readErr
 			} else {
 				words := strings.SplitN(string(data), secret.Tag, 2) // so that a whole line of YAML will do
-				text, err = key.Decrypt(strings.Trim(words[len(words)-1], " \t\r\n\"'"))
+				text, err = key.Decrypt(strings.Trim(strings.TrimPrefix(words[len(words)-1], "-typed"), " \t\r\n\"'"))
 			}
 			if err != nil {
 				return err
+			}
+			if !utf8.ValidString(text) && (a.json() || a.out.terminal) {
+				return errors.New("the secret is no text; send the output to a file or a program, without -o json")
 			}
 			a.show(map[string]string{"value": text}, func() {
 				if a.out.terminal {
@@ -177,7 +188,7 @@ func (a *app) decryptCommand() *cobra.Command {
 			return err
 		},
 	}
-	command.Flags().StringVar(&file, "file", "", "a variables `file`, which is left as it is")
+	command.Flags().StringVar(&file, "file", "", "a variables `file` or one that is encrypted whole, which is left as it is")
 	return command
 }
 
@@ -198,133 +209,60 @@ func (a *app) recipients() ([]string, error) {
 	return recipients, err
 }
 
-// rewrite is a file's new text.
-type rewrite struct {
-	File    string `json:"file"`
-	Secrets int    `json:"secrets"`
-	text    string
-}
-
-func (a *app) rekeyCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "rekey",
-		Short: "Encrypt every secret of the directory anew, to its present recipients",
-		Long:  "Encrypt every secret of the directory anew, to its present recipients. That restarts nothing.",
-		Args:  cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			recipients, err := a.recipients()
-			if err != nil {
-				return err
-			}
-			dir, _ := a.directory() // it has been read
-			files, err := filesWithSecrets(dir)
-			if err != nil {
-				return err
-			}
-			key := secret.Open(a.identity)
-			return a.rewriteFiles(files, func(_, text string) (string, int, error) { return vault.Rekey(text, key, recipients) })
-		},
-	}
-}
-
-// filesWithSecrets does not go by the spec, as files for other hosts count too. Folders with a
-// refit.yaml of their own have recipients of their own.
-func filesWithSecrets(dir string) (files []string, err error) {
-	const largest = 32 << 20
-	err = filepath.WalkDir(dir+"/", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil {
-			return err
+func decryptFile(file string, key *secret.Identity) (string, error) {
+	r, err := convertFile(file, func(_, text string) (r rewrite, err error) {
+		if secret.IsFile([]byte(text)) {
+			data, err := key.DecryptFile([]byte(text))
+			return rewrite{text: string(data)}, err
 		}
-		if _, err := os.Stat(filepath.Join(path, "refit.yaml")); entry.IsDir() && path != dir+"/" && (err == nil || litter.Is(entry.Name())) {
-			return fs.SkipDir
-		}
-		if info, err := entry.Info(); err != nil || !info.Mode().IsRegular() || info.Size() > largest || litter.Is(entry.Name()) {
-			return err
-		}
-		data, err := os.ReadFile(path)
-		if strings.Contains(string(data), secret.Tag) && strings.Contains(string(data), secret.Prefix[:8]) {
-			files = append(files, path)
-		}
-		return err
+		r.text, _, err = vault.Decrypt(text, key)
+		return r, err
 	})
-	return files, err
+	return r.text, err
 }
 
 func (a *app) encryptFiles(files, recipients []string) error {
-	return a.rewriteFiles(files, func(file, text string) (string, int, error) {
+	return a.rewriteFiles(files, "the directory has no secrets", func(file, text string) (rewrite, error) {
 		if name := filepath.Base(file); name == "refit.yaml" || filepath.Base(filepath.Dir(file)) == "refit.d" {
-			return "", 0, errors.New("only variables can be secrets; move them to a file under vars_files, and encrypt that")
+			return rewrite{}, errors.New("only variables can be secrets; move them to a file under vars_files, and encrypt that")
 		}
 		result, err := vault.Encrypt(text, recipients)
-		for _, line := range result.Left {
-			a.log.line(yellow, "%s:%d: warning: left in plain text, as it is a template or a boolean; if it is neither, write it as !raw \"...\"", file, line)
-		}
-		return result.Text, result.Count, err
+		return rewriteOf(result), err
 	})
 }
 
-// rewriteFiles writes nothing unless every file can be converted.
-func (a *app) rewriteFiles(files []string, convert func(file, text string) (string, int, error)) error {
-	rewrites := []rewrite{}
-	for _, file := range files {
-		text, secrets, err := convertFile(file, func(text string) (string, int, error) { return convert(file, text) })
-		if err != nil {
+// encryptWhole leaves the plain file, which may be the only copy that anyone can read.
+func (a *app) encryptWhole(file, out string, recipients []string) (err error) {
+	from := os.Stdin
+	if file != "-" {
+		if from, err = os.Open(file); err != nil {
 			return err
 		}
-		rewrites = append(rewrites, rewrite{file, secrets, text})
+		defer from.Close()
 	}
-	for _, r := range rewrites {
-		target, err := filepath.EvalSymlinks(r.File)
-		if err == nil && r.Secrets > 0 {
-			err = replaceFile(target, r.text)
-		}
-		if err != nil {
-			return err
-		}
+	data, err := io.ReadAll(io.LimitReader(from, secret.MaxFileSize+1))
+	switch existing, _ := os.ReadFile(out); {
+	case err != nil:
+		return err
+	case len(data) == 0:
+		return fmt.Errorf("%s is empty; nothing was changed", from.Name())
+	case secret.IsFile(data):
+		return fmt.Errorf("%s is encrypted already; deliver it under files as `{secret: FILE}`", from.Name())
+	case vault.IsVault(string(data)):
+		return fmt.Errorf("%s is under Ansible Vault; %s", from.Name(), secret.ConvertVault)
+	case len(existing) > 0 && !secret.IsFile(existing):
+		return fmt.Errorf("%s exists, and is no file of age; remove it, or name another with --out", out)
 	}
-	a.show(map[string][]rewrite{"files": rewrites}, func() {
-		for _, r := range rewrites {
-			a.out.line(plain, "%s: encrypted %s", r.File, count(r.Secrets, "value"))
-		}
-		if len(rewrites) == 0 {
-			a.out.line(plain, "the directory has no secrets")
-		}
-	})
+	if data, err = secret.EncryptFile(data, recipients); err != nil {
+		return err
+	}
+	rewrites := []rewrite{{File: out, Secrets: 1, Whole: true, text: string(data)}}
+	if err := replaceFiles(rewrites); err != nil {
+		return err
+	}
+	a.showRewrites(rewrites, "")
+	if file != "-" {
+		a.log.line(dim, "note: %s is still there in plain text; delete it, or keep it out of the repository", file)
+	}
 	return nil
-}
-
-// replaceFile keeps the file's mode and, if root does it, its owner, who could otherwise no longer edit it.
-func replaceFile(path, text string) error {
-	info, err := os.Stat(path)
-	if err != nil {
-		return err
-	}
-	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithExistingPermissions())
-	if err != nil {
-		return err
-	}
-	defer func() { _ = file.Cleanup() }() // nothing is left once it has replaced the file
-	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
-		_ = file.Chown(int(stat.Uid), int(stat.Gid)) // only root may give a file away
-	}
-	if _, err := file.WriteString(text); err != nil {
-		return err
-	}
-	return cmp.Or(file.CloseAtomicallyReplace(), statefile.SyncDir(filepath.Dir(path)))
-}
-
-func convertFile(file string, convert func(text string) (string, int, error)) (string, int, error) {
-	data, err := os.ReadFile(file)
-	if err != nil {
-		return "", 0, err
-	}
-	text, secrets, err := convert(string(data))
-	if err == nil {
-		return text, secrets, nil
-	}
-	problem := &spec.Problem{Pos: spec.Pos{File: file}, Message: fmt.Sprintf("%v; nothing was changed", err)}
-	if fault, ok := errors.AsType[*vault.Fault](err); ok {
-		problem.Line = fault.Line
-	}
-	return "", 0, problem
 }

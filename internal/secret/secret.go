@@ -1,9 +1,8 @@
-// Package secret encrypts and decrypts the values that a directory writes as `!age TEXT`.
+// Package secret encrypts and decrypts the values that a directory writes as `!age TEXT`, and whole files.
 package secret
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -20,6 +19,8 @@ import (
 const (
 	// Tag marks an encrypted value in YAML. Its text is an age file in base64.
 	Tag = "!age"
+	// TypedTag is Tag for a number or a date, which is one again once it is decrypted.
+	TypedTag = "!age-typed"
 	// Prefix starts every such text.
 	Prefix = "YWdlLWVuY3J5cHRpb24ub3JnL3Yx"
 )
@@ -42,20 +43,24 @@ func parseRecipient(text string) (age.Recipient, error) {
 
 // Encrypt returns the text to write after the tag.
 func Encrypt(value string, recipients []string) (string, error) {
+	data, err := encrypt([]byte(value), recipients)
+	return base64.StdEncoding.EncodeToString(data), err
+}
+
+func encrypt(plain []byte, recipients []string) ([]byte, error) {
 	var parsed []age.Recipient
 	for _, text := range recipients {
 		recipient, err := parseRecipient(text)
 		if err != nil {
-			return "", err
+			return nil, err
 		}
 		parsed = append(parsed, recipient)
 	}
-	sealed, err := age.EncryptReader(strings.NewReader(value), parsed...)
+	sealed, err := age.EncryptReader(bytes.NewReader(plain), parsed...)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	data, err := io.ReadAll(sealed)
-	return base64.StdEncoding.EncodeToString(data), err
+	return io.ReadAll(sealed)
 }
 
 // Check finds, without a key, most ways in which the text can have been pasted wrongly.
@@ -104,21 +109,31 @@ func readKeys(path string) ([]age.Identity, error) {
 
 // Decrypt takes the text after the tag.
 func (id *Identity) Decrypt(text string) (string, error) {
-	keys, keysErr := id.keys()
 	data, err := decode(text)
-	if err = cmp.Or(err, keysErr); err != nil {
-		return "", err
+	if err == nil {
+		data, err = id.decrypt(data, errMalformed)
+	}
+	return string(data), err
+}
+
+// ErrOtherKey is in the error for a secret that the identity does not open.
+var ErrOtherKey = errors.New("this secret is not encrypted to the key")
+
+func (id *Identity) decrypt(data []byte, damaged error) ([]byte, error) {
+	keys, err := id.keys()
+	if err != nil {
+		return nil, err
 	}
 	plain, err := age.Decrypt(bytes.NewReader(data), keys...)
 	if errors.As(err, new(*age.NoIdentityMatchError)) {
-		return "", fmt.Errorf("this secret is not encrypted to the key in %s; add that key to recipients, and have a holder of another run `refit secret rekey`", id.path)
+		return nil, fmt.Errorf("%w in %s; add that key to recipients, and have a holder of another run `refit secret rekey`", ErrOtherKey, id.path)
 	} else if err == nil {
 		data, err = io.ReadAll(plain)
 	}
 	if err != nil {
-		return "", errMalformed
+		return nil, damaged
 	}
-	return string(data), nil
+	return data, nil
 }
 
 // Seed is as secret as the identity, and always the same for it.

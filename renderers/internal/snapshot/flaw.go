@@ -7,6 +7,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"refit/internal/secret"
 )
 
 // Flaw says that a file is unfinished, or only stands in for content that was not fetched or not decrypted.
@@ -46,6 +48,9 @@ func (s *FS) flawOf(name string, data []byte) *Flaw {
 	if bytes.HasPrefix(data, []byte("\x00GITCRYPT\x00")) {
 		return flaw("is still encrypted with git-crypt", "run `git-crypt unlock`", false)
 	}
+	if secret.IsFile(data) {
+		return flaw("is encrypted whole with age", "deliver it under files as `{secret: FILE}`", true)
+	}
 	text := withoutBOM(data)
 	switch short := len(text) < longestPointer; {
 	case bytes.IndexByte(text, 0) >= 0:
@@ -55,7 +60,7 @@ func (s *FS) flawOf(name string, data []byte) *Flaw {
 	case short && annexPointer.Match(text):
 		return annexed(name)
 	case vaultHeader.Match(text):
-		return flaw("is encrypted with Ansible Vault", useOwnSecrets, true)
+		return flaw("is encrypted with Ansible Vault", secret.ConvertVault, true)
 	case bytes.Contains(text, []byte("ENC[AES256_GCM,")) && sopsMetadata.Match(text):
 		return flaw("is encrypted with SOPS", useOwnSecrets, true)
 	case opensslText.Match(text) && s.usesTranscrypt(name):

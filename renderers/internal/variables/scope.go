@@ -21,12 +21,12 @@ type Site struct {
 	// shared maps a sharedKey to an *evaluation that other scopes may reuse.
 	shared sync.Map
 	// reveal gives what stands for a secret, and revealed remembers that by variable and ciphertext.
-	reveal   func(text string) (string, error)
+	reveal   Reveal
 	revealed sync.Map
 }
 
 // NewSite returns a Site for one render of one host.
-func NewSite(files *snapshot.FS, reveal func(text string) (string, error)) *Site {
+func NewSite(files *snapshot.FS, reveal Reveal) *Site {
 	return &Site{engine: &jinja.Engine{Budget: files.Budget}, files: files, reveal: reveal}
 }
 

@@ -6,9 +6,20 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"refit/internal/secret"
+	"refit/renderers/internal/jinja"
 	"refit/renderers/internal/snapshot"
 	"refit/spec"
 )
+
+// Reveal gives what stands for a secret. Its error quotes no part of one.
+type Reveal func(secret.Ref) (secret.Plain, error)
+
+// revealedKey has the name of the variable or file.
+type revealedKey struct {
+	name string
+	ref  secret.Ref
+}
 
 // secretPrefix starts the label, among Inputs, of a secret's ciphertext. The variable's name follows.
 const secretPrefix = "secret "
@@ -23,29 +34,46 @@ func (s *Scope) Secrets() map[string]string { return s.secrets }
 func (s *Scope) Revealed() []string {
 	var values []string
 	for key, value := range s.site.revealed.Range {
-		if s.secrets[key.([2]string)[0]] != "" {
-			values = append(values, value.(string))
+		if s.secrets[key.(revealedKey).name] != "" {
+			values = append(values, value.(secret.Plain).Text)
 		}
 	}
 	return values
 }
 
-func (s *Scope) reveal(name string, n *yaml.Node, pos spec.Pos) (string, error) {
+// Reveal gives what stands for a secret that is no variable's value. It is known by the name of its file.
+func (s *Scope) Reveal(ref secret.Ref, pos spec.Pos) (plain secret.Plain, err error) {
+	s.noteSecrets(secretsIn(s.Track(func() { plain, err = s.reveal(ref.File, ref, pos) })))
+	return plain, err
+}
+
+func (s *Scope) secretValue(name string, n *yaml.Node, pos spec.Pos) (jinja.Value, error) {
+	if secret.IsVaultTag(n.Tag) {
+		return nil, &spec.Problem{Pos: pos, Message: name + " is encrypted with Ansible Vault; " + secret.ConvertVault, Discreet: true}
+	}
+	plain, err := s.reveal(name, secret.Ref{Tag: n.Tag, Text: n.Value, File: pos.File}, pos)
+	if err != nil || !plain.Typed {
+		return plain.Text, err
+	}
+	return jinja.FromYAML(&yaml.Node{Kind: yaml.ScalarNode, Value: plain.Text}, nil)
+}
+
+func (s *Scope) reveal(name string, ref secret.Ref, pos spec.Pos) (secret.Plain, error) {
 	if s.context.Workload == "" && !s.context.AllowSecrets {
-		return "", &spec.Problem{Pos: pos, Message: "a secret can be used only inside a workload or notify, and " + name + " is used elsewhere; write it in plain text"}
+		return secret.Plain{}, &spec.Problem{Pos: pos, Message: "a secret can be used only inside a workload or notify, and " + name + " is used elsewhere; write it in plain text"}
 	}
 	label := secretPrefix + name
-	s.inputs[label] = snapshot.Digest([]byte(s.inputs[label] + n.Value))
-	key := [2]string{name, n.Value}
-	if value, known := s.site.revealed.Load(key); known {
-		return value.(string), nil
+	s.inputs[label] = snapshot.Digest([]byte(s.inputs[label] + ref.Text))
+	key := revealedKey{name, ref}
+	if plain, known := s.site.revealed.Load(key); known {
+		return plain.(secret.Plain), nil
 	}
-	value, err := s.site.reveal(n.Value)
+	plain, err := s.site.reveal(ref)
 	if err != nil {
-		return "", &spec.Problem{Pos: pos, Message: err.Error()}
+		return plain, &spec.Problem{Pos: pos, Message: err.Error(), Discreet: true}
 	}
-	s.site.revealed.Store(key, value)
-	return value, nil
+	s.site.revealed.Store(key, plain)
+	return plain, nil
 }
 
 func secretsIn(inputs Inputs) (secrets map[string]string) {

@@ -148,11 +148,11 @@ func (v *view) valueOf(written *spec.Var) (jinja.Value, error) {
 	s.pending = append(s.pending, name)
 	defer func() { s.pending = s.pending[:len(s.pending)-1] }()
 	value, err := jinja.FromYAML(written.Value, func(n *yaml.Node) (jinja.Value, error) {
-		switch n.Tag {
-		case "!raw":
+		switch {
+		case n.Tag == "!raw":
 			return n.Value, nil
-		case secret.Tag:
-			return s.reveal(name, n, spec.Pos{File: written.Pos.File, Line: n.Line, Column: n.Column})
+		case secret.IsTag(n.Tag), secret.IsVaultTag(n.Tag):
+			return s.secretValue(name, n, spec.Pos{File: written.Pos.File, Line: n.Line, Column: n.Column})
 		}
 		value, err := s.site.engine.Expand(n.Value, s.load, v)
 		return value, locate(err, textPos(written.Pos.File, n))

@@ -20,87 +20,149 @@ type Encrypted struct {
 	Count int
 	// Left are the lines of the templates and booleans, which would lose their meaning as secrets.
 	Left []int
+	// Comments counts those that were encrypted.
+	Comments int
+	// Whole says that Text is one file of age.
+	Whole bool
 }
 
-var errLayout = errors.New("this value is written in a way that refit cannot replace in place; put it on one line, in double quotes")
+var (
+	errLayout     = errors.New("this value is written in a way that refit cannot replace in place; put it on one line, in double quotes")
+	errFileLayout = errors.New("its layout cannot be kept; write each value on one line, in double quotes")
+)
 
 // Encrypt takes every text and number that is not a key.
-func Encrypt(text string, recipients []string) (Encrypted, error) {
-	var result Encrypted
-	if !utf8.ValidString(text) {
-		return result, errors.New("it is not UTF-8; save it as that")
+func Encrypt(text string, recipients []string) (result Encrypted, err error) {
+	if IsVault(text) {
+		return result, errors.New("it is under Ansible Vault; " + secret.ConvertVault)
 	}
-	values, err := valuesOf(text)
-	if err != nil {
+	if err := checkVariables(text); err != nil {
 		return result, err
 	}
-	var out strings.Builder
-	starts, done, wanted := lineStarts(text), 0, make([]string, len(values))
-	for i, v := range values {
-		switch wanted[i] = v.Value; {
-		case v.Tag == secret.Tag || v.Tag == "!!null" || v.Value == "":
-			continue
-		case v.Tag == "!!bool" || v.Style == 0 && yaml11Boolean.MatchString(v.Value) || isTemplate(v.Value) && !v.raw:
+	result.Text, result.Count, err = rewriteValues(text, func(v value) (string, error) {
+		switch {
+		case secret.IsVaultTag(v.Tag):
+			return "", errors.New("this value is under Ansible Vault; " + secret.ConvertVault)
+		case v.hasNothingToHide():
+			return "", nil
+		case v.isBoolean() || v.isTemplate():
 			result.Left = append(result.Left, v.Line)
+			return "", nil
+		case v.Style == 0 && respelt.MatchString(v.Value):
+			return "", errors.New("YAML reads this as a number and spells it differently, so encrypting it would change it; put quotes around the text that you mean")
+		}
+		return Seal(v.Value, recipients)
+	})
+	return result, err
+}
+
+// rewriteValues puts what convert gives in the place of each value, unless that is "", and counts those.
+func rewriteValues(text string, convert func(value) (string, error)) (string, int, error) {
+	documents, err := documentsOf(text)
+	if err != nil {
+		return "", 0, err
+	}
+	var out strings.Builder
+	scalars := scalarsOf(documents)
+	starts, done, count, wanted := lineStarts(text), 0, 0, textsOf(scalars)
+	for i, v := range scalars {
+		if v.isKey {
 			continue
 		}
-		line := text[starts[v.Line-1]:]
-		start := starts[v.Line-1] + len(string([]rune(line[:min(len(line), 4*v.Column)])[:v.Column-1]))
-		length, comment := extent(text[start:], v.Node)
-		sealed, err := Seal(v.Value, recipients)
-		if length == 0 || start < done {
-			err = errLayout
-		} else if v.Style == 0 && respelt.MatchString(v.Value) {
-			err = errors.New("YAML reads this as a number and spells it differently, so encrypting it would change it; put quotes around the text that you mean")
-		}
+		written, err := convert(v)
 		if err != nil {
-			return result, &Fault{v.Line, err}
+			return "", 0, &Fault{v.Line, err}
+		} else if written == "" {
+			continue
 		}
-		if wanted[i] = strings.TrimPrefix(sealed, secret.Tag+" "); v.Anchor != "" {
-			sealed = "&" + v.Anchor + " " + sealed
+		var read yaml.Node
+		start := offset(text, starts, v.Node)
+		length, comment := extent(text[start:], v.Node)
+		if length == 0 || start < done || yaml.Unmarshal([]byte(written), &read) != nil {
+			return "", 0, &Fault{v.Line, errLayout}
 		}
-		out.WriteString(text[done:start] + sealed + comment)
-		done, result.Count = start+length, result.Count+1
+		if wanted[i] = read.Content[0].Value; v.Anchor != "" {
+			written = "&" + v.Anchor + " " + written
+		}
+		out.WriteString(text[done:start] + written + comment)
+		done, count = start+length, count+1
 	}
-	result.Text = out.String() + text[done:]
-	// A slip here would cost a password, so the result is read back.
-	if again, err := valuesOf(result.Text); err != nil || !slices.EqualFunc(again, wanted, func(v value, text string) bool { return v.Value == text }) {
-		return Encrypted{}, errors.New("its layout cannot be kept; write each value on one line, in double quotes")
+	if text = out.String() + text[done:]; !readsAs(text, wanted) { // a slip here would cost a password
+		return "", 0, errFileLayout
 	}
-	return result, nil
+	return text, count, nil
+}
+
+func readsAs(text string, wanted []string) bool {
+	documents, err := documentsOf(text)
+	return err == nil && slices.Equal(textsOf(scalarsOf(documents)), wanted)
+}
+
+func textsOf(values []value) []string {
+	texts := make([]string, len(values))
+	for i, v := range values {
+		texts[i] = v.Value
+	}
+	return texts
 }
 
 type value struct {
 	*yaml.Node
-	raw bool
+	raw, isKey bool
 }
 
-// valuesOf lists them in the order written.
-func valuesOf(text string) ([]value, error) {
-	var values []value
-	var collect func(n *yaml.Node, raw bool)
-	collect = func(n *yaml.Node, raw bool) {
-		if raw = raw || n.Tag == "!raw" || n.Tag == "!unsafe"; n.Kind == yaml.ScalarNode {
-			values = append(values, value{n, raw})
+func (v value) hasNothingToHide() bool {
+	return secret.IsTag(v.Tag) || v.Tag == "!!null" || v.Value == ""
+}
+func (v value) isTemplate() bool { return isTemplate(v.Value) && !v.raw }
+func (v value) isBoolean() bool {
+	return v.Tag == "!!bool" || v.Style == 0 && yaml11Boolean.MatchString(v.Value)
+}
+
+// scalarsOf lists them in the order written.
+func scalarsOf(documents []*yaml.Node) (all []value) {
+	var collect func(v value)
+	collect = func(v value) {
+		if v.raw = v.raw || v.Tag == "!raw" || v.Tag == "!unsafe"; v.Kind == yaml.ScalarNode {
+			all = append(all, v)
 		}
-		for i, child := range n.Content {
-			if n.Kind != yaml.MappingNode || i%2 == 1 {
-				collect(child, raw)
-			}
+		for i, child := range v.Content {
+			collect(value{child, v.raw, v.isKey || v.Kind == yaml.MappingNode && i%2 == 0})
 		}
+	}
+	for _, root := range documents {
+		collect(value{Node: root})
+	}
+	return all
+}
+
+func documentsOf(text string) (roots []*yaml.Node, err error) {
+	if !utf8.ValidString(text) {
+		return nil, errors.New("it is not UTF-8; save it as that")
 	}
 	for documents := yaml.NewDecoder(strings.NewReader(text)); ; {
 		var document yaml.Node
 		if err := documents.Decode(&document); errors.Is(err, io.EOF) {
-			return values, nil
+			return roots, nil
 		} else if err != nil {
 			return nil, err
 		}
-		if root := document.Content[0]; root.Kind != yaml.MappingNode && root.Tag != "!!null" {
-			return nil, errors.New("it is no variables file of `name: value` lines; to encrypt it whole, run `refit secret encrypt <FILE`")
-		}
-		collect(&document, false)
+		roots = append(roots, document.Content[0])
 	}
+}
+
+func checkVariables(text string) error {
+	roots, err := documentsOf(text)
+	if slices.ContainsFunc(roots, func(root *yaml.Node) bool { return root.Kind != yaml.MappingNode && root.Tag != "!!null" }) {
+		return errors.New("it is no variables file of `name: value` lines; to encrypt it whole, run `refit secret encrypt --whole FILE`")
+	}
+	return err
+}
+
+// offset is where n starts in the text.
+func offset(text string, lineStarts []int, n *yaml.Node) int {
+	line := text[lineStarts[n.Line-1]:]
+	return lineStarts[n.Line-1] + len(string([]rune(line[:min(len(line), 4*n.Column)])[:n.Column-1]))
 }
 
 func lineStarts(text string) []int {

@@ -1,4 +1,5 @@
 // Package vault encrypts and decrypts the values in a YAML file, and leaves every other byte as it is.
+// It also turns Ansible Vault into such values.
 package vault
 
 import (
@@ -13,9 +14,9 @@ import (
 var (
 	// encrypted matches a value as Encrypt writes it, also if it was anchored, quoted or wrapped since.
 	encrypted = regexp.MustCompile(strings.NewReplacer("START", secret.Prefix, "BASE64", "[A-Za-z0-9+/=]").Replace(
-		`(?m)!age\s+(&\S+\s+)?(?:"(START[^"]*)"|'(START[^']*)'|(?:[|>][-+]?\s+)?(STARTBASE64*(?:\r?\n[ \t]+BASE64+\r?$)*))`))
+		`(?m)(?P<tag>!age(?:-typed)?)\s+(?P<anchor>&\S+\s+)?(?:"(START[^"]*)"|'(START[^']*)'|(?:[|>][-+]?\s+)?(STARTBASE64*(?:\r?\n[ \t]+BASE64+\r?$)*))`))
 	// begun matches the start of any, so that none is passed over in silence.
-	begun = regexp.MustCompile(`!age\s[^:]*?` + secret.Prefix[:8])
+	begun = regexp.MustCompile(`!age(?:-typed)?\s[^:]*?` + secret.Prefix[:8])
 )
 
 // Fault is a value that could not be converted.
@@ -28,30 +29,42 @@ func (f *Fault) Error() string { return f.Err.Error() }
 
 // Rekey encrypts every secret in the text anew, and counts them.
 func Rekey(text string, key *secret.Identity, recipients []string) (string, int, error) {
-	return replace(text, key, func(value string) (string, error) { return Seal(value, recipients) })
+	return replace(text, key, func(tag, value string) (string, error) { return sealAs(tag, value, recipients) })
 }
 
 // Decrypt puts the values of the secrets in their place.
 func Decrypt(text string, key *secret.Identity) (string, int, error) {
-	return replace(text, key, func(value string) (string, error) {
-		var quoted strings.Builder
-		if isTemplate(value) {
-			quoted.WriteString("!raw ")
+	return replace(text, key, func(tag, value string) (string, error) {
+		if tag == secret.TypedTag {
+			return value, nil
 		}
-		encoder := json.NewEncoder(&quoted) // whose strings are YAML's too
-		encoder.SetEscapeHTML(false)
-		err := encoder.Encode(value)
-		return strings.TrimSpace(quoted.String()), err
+		return quote(value, "!raw"), nil
 	})
+}
+
+// quote writes text as a YAML value, behind rawTag if it would be taken for a template.
+func quote(value, rawTag string) string {
+	var quoted strings.Builder
+	if isTemplate(value) {
+		quoted.WriteString(rawTag + " ")
+	}
+	encoder := json.NewEncoder(&quoted) // whose strings are YAML's too
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(value) // a string always encodes
+	return strings.TrimSpace(quoted.String())
 }
 
 // Seal returns a value to paste into a variable.
 func Seal(value string, recipients []string) (string, error) {
-	text, err := secret.Encrypt(value, recipients)
-	return secret.Tag + " " + text, err
+	return sealAs(secret.Tag, value, recipients)
 }
 
-func replace(text string, key *secret.Identity, convert func(value string) (string, error)) (string, int, error) {
+func sealAs(tag, value string, recipients []string) (string, error) {
+	text, err := secret.Encrypt(value, recipients)
+	return tag + " " + text, err
+}
+
+func replace(text string, key *secret.Identity, convert func(tag, value string) (string, error)) (string, int, error) {
 	var out strings.Builder
 	done, matches := 0, encrypted.FindAllStringSubmatchIndex(text, -1)
 	for i, found := range begun.FindAllStringIndex(text, -1) {
@@ -60,14 +73,14 @@ func replace(text string, key *secret.Identity, convert func(value string) (stri
 		}
 	}
 	for _, match := range matches {
-		value, err := key.Decrypt(string(encrypted.ExpandString(nil, "$2$3$4", text, match)))
+		value, err := key.Decrypt(string(encrypted.ExpandString(nil, "$3$4$5", text, match)))
 		if err == nil {
-			value, err = convert(value)
+			value, err = convert(string(encrypted.ExpandString(nil, "$tag", text, match)), value)
 		}
 		if err != nil {
 			return "", 0, &Fault{1 + strings.Count(text[:match[0]], "\n"), err}
 		}
-		out.WriteString(text[done:match[0]] + string(encrypted.ExpandString(nil, "$1", text, match)) + value)
+		out.WriteString(text[done:match[0]] + string(encrypted.ExpandString(nil, "$anchor", text, match)) + value)
 		done = match[1]
 	}
 	return out.String() + text[done:], len(matches), nil
