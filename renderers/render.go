@@ -36,7 +36,8 @@ func RenderWithKey(fsys fs.FS, host, keyFile string) (*Site, error) {
 
 func renderPass(files *snapshot.FS, host string, wanted func(workload string) bool, reveal variables.Reveal) (*Site, error) {
 	files.Budget = new(budget.Budget) // so that the pass for secrets fits if the first did
-	loaded, err := spec.Load(files, host, variables.NewSite(files, reveal).Scope)
+	scopes := variables.NewSite(files, reveal)
+	loaded, err := spec.Load(files, host, scopes.Scope)
 	loaded.Workloads = slices.DeleteFunc(loaded.Workloads, func(w *spec.Workload) bool { return !wanted(w.Name) })
 	site := &Site{
 		Name: loaded.Name, Warnings: loaded.Warnings, Bridges: loaded.Bridges, Rollout: loaded.Rollout, MaxParallel: loaded.MaxParallel,
@@ -57,7 +58,7 @@ func renderPass(files *snapshot.FS, host string, wanted func(workload string) bo
 	for _, r := range renderers {
 		site.Warnings = append(site.Warnings, spec.Problems(r.warnings...)...)
 	}
-	site.Warnings = append(site.Warnings, aliasWarnings(site)...)
+	site.Warnings = slices.Concat(site.Warnings, aliasWarnings(site), scopes.Warnings())
 	if refusal := overspent(files, site); refusal != nil {
 		return &Site{Name: site.Name}, refusal
 	}

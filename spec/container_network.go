@@ -188,11 +188,10 @@ type extraHosts map[string][]hostAddress
 func (v *extraHosts) decodeFrom(d *decoder, layers []node) {
 	const name = "extra_hosts"
 	*v = extraHosts{}
-	top := d.expand(layers[len(layers)-1])
-	if top.isNull() {
+	if layers = d.written(layers); layers == nil || layers[len(layers)-1].isNull() {
 		return
 	}
-	for _, layer := range d.mergeable(top, layers[:len(layers)-1]) {
+	for _, layer := range d.mergeable(layers[len(layers)-1], layers[:len(layers)-1]) {
 		hosts := map[string][]hostAddress{}
 		if layer.isMap() {
 			d.decode(&hosts, name, layer)

@@ -17,7 +17,8 @@ import (
 //
 // It takes each value as a stack of layers, presets first and the workload's own entry last. Maps
 // and structs merge their layers; of anything else only the top one counts, so a template that
-// has been overridden is never evaluated. Null clears what lies under it.
+// has been overridden is never evaluated. Null clears what lies under it, and a template
+// that gives omit counts as not written.
 type decoder struct {
 	report
 	// scope is nil where strings are no templates.
@@ -63,6 +64,11 @@ func (d *decoder) value(v reflect.Value, f *field, layers []node, pos Pos) bool 
 		return false
 	}
 	before := len(d.problems)
+	if !readsOwnLayers(v.Addr().Interface()) {
+		if layers = d.written(layers); layers == nil {
+			return false
+		}
+	}
 	switch target := v.Addr().Interface().(type) {
 	case locator:
 		inner, place, valid := target.parts()
@@ -72,12 +78,43 @@ func (d *decoder) value(v reflect.Value, f *field, layers []node, pos Pos) bool 
 		target.decodeFrom(d, layers)
 		return len(d.problems) == before
 	}
-	top := d.expand(layers[len(layers)-1])
+	top := layers[len(layers)-1]
 	if top.isNull() {
 		return false
 	}
 	d.fill(v, f, top, layers[:len(layers)-1], pos)
 	return len(d.problems) == before
+}
+
+func readsOwnLayers(target any) bool {
+	if located, ok := target.(locator); ok {
+		target, _, _ = located.parts()
+	}
+	_, ok := target.(layerDecoder)
+	return ok
+}
+
+// written returns the layers up to the topmost that does not give omit, which it expands.
+func (d *decoder) written(layers []node) []node {
+	for i, layer := range slices.Backward(layers) {
+		switch top := d.expand(layer); {
+		case top.omitted:
+		case top == layer:
+			return layers[:i+1]
+		default:
+			return append(layers[:i:i], top)
+		}
+	}
+	return nil
+}
+
+// givesOmit reports no problem, as the value may never be needed.
+func (d *decoder) givesOmit(n node) bool {
+	if d.scope == nil || !n.isTemplate() {
+		return false
+	}
+	result, err := d.scope.Expand(n.Value, n.textPos())
+	return err == nil && result == nil
 }
 
 func (d *decoder) fill(v reflect.Value, f *field, top node, under []node, pos Pos) {
@@ -117,13 +154,18 @@ func (d *decoder) fill(v reflect.Value, f *field, top node, under []node, pos Po
 
 // expand evaluates n if it is a template. One that fails is reported and gives null.
 func (d *decoder) expand(n node) node {
+	nothing := func() node {
+		null := n.null()
+		null.expression = n.Node
+		return null
+	}
 	if secret.IsVaultTag(n.Tag) {
 		d.fail(n.pos(), "this is encrypted with Ansible Vault; make it a variable, and %s", secret.ConvertVault)
-		return n.null()
+		return nothing()
 	}
 	if secret.IsTag(n.Tag) {
 		d.fail(n.pos(), "a secret is a variable's value; put it under vars, and write \"{{ NAME }}\" here")
-		return n.null()
+		return nothing()
 	}
 	if d.scope == nil || !n.isTemplate() {
 		return n
@@ -131,11 +173,16 @@ func (d *decoder) expand(n node) node {
 	result, err := d.scope.Expand(n.Value, n.textPos())
 	if err != nil {
 		d.failWith(n.pos(), err)
-		return n.null()
+		return nothing()
+	}
+	if result == nil {
+		omitted := nothing()
+		omitted.omitted = true
+		return omitted
 	}
 	expanded := node{Node: result, file: n.file, raw: true, expression: n.Node}
 	if !d.affordNodes(expanded) {
-		return n.null()
+		return nothing()
 	}
 	return expanded
 }
@@ -144,7 +191,9 @@ func (d *decoder) expand(n node) node {
 func (d *decoder) mergeable(top node, under []node) []node {
 	layers := []node{top}
 	for _, layer := range slices.Backward(under) {
-		if layer = d.expand(layer); layer.isScalar() {
+		if layer = d.expand(layer); layer.omitted {
+			continue
+		} else if layer.isScalar() {
 			break
 		}
 		layers = append(layers, layer)
@@ -155,13 +204,14 @@ func (d *decoder) mergeable(top node, under []node) []node {
 
 func (d *decoder) isScalar(n node, name string) bool {
 	switch {
-	case n.isScalar():
+	case n.isScalar(), n.expression != nil && n.Value != "": // or a variable's text that also reads as a list or map
+		return true
 	case n.expression != nil: // which has its quotes already
 		d.fail(n.pos(), "%s takes a single value, not %s; have its template pick one item, or make text, as with `| join(',')` or `| to_json`", name, n.shape())
 	default:
 		d.fail(n.pos(), "%s takes a single value, not %s; put quotes around it if it is text", name, n.shape())
 	}
-	return n.isScalar()
+	return false
 }
 
 // pairs returns the entries of n, which must be a map or nothing.
@@ -209,7 +259,7 @@ func (d *decoder) fillList(v reflect.Value, f *field, n node) {
 			d.fail(item.pos(), "%s has an empty item; fill it in or remove it", f.name)
 		}
 		element := reflect.New(v.Type().Elem()).Elem()
-		if d.value(element, f, []node{item}, item.pos()) {
+		if written := d.written([]node{item}); written != nil && d.value(element, f, written, item.pos()) {
 			v.Set(reflect.Append(v, element))
 		}
 	}
@@ -225,8 +275,12 @@ func (d *decoder) fillMap(v reflect.Value, f *field, layers []node) {
 	}
 	v.Set(reflect.MakeMapWithSize(v.Type(), len(values)))
 	for _, key := range sortedKeys(values) {
+		written := d.written(values[key])
+		if written == nil {
+			continue
+		}
 		element := reflect.New(v.Type().Elem()).Elem()
-		d.value(element, &field{name: strconv.Quote(key) + " in " + f.name}, values[key], places[key])
+		d.value(element, &field{name: strconv.Quote(key) + " in " + f.name}, written, places[key])
 		v.SetMapIndex(reflect.ValueOf(key), element)
 	}
 }
@@ -240,7 +294,7 @@ func (d *decoder) entries(layer node, f *field) []pair {
 	seen := map[string]Pos{}
 	for _, p := range d.pairs(layer, f.name) {
 		before := len(d.problems)
-		if p.key = d.expand(p.key); len(d.problems) > before || !d.isScalar(p.key, "a key of "+f.name) {
+		if p.key = d.expand(p.key); len(d.problems) > before || p.key.omitted || !d.isScalar(p.key, "a key of "+f.name) {
 			continue
 		}
 		if first, repeated := seen[p.name()]; repeated {
@@ -413,6 +467,10 @@ func (s *structure) choices() []string {
 
 // choice returns the choice key of the topmost layer that has one.
 func (d *decoder) choice(s *structure, layers []node) *field {
+	rivals := 0
+	for _, name := range s.choices() {
+		rivals += min(len(valuesOf(name, layers...)), 1)
+	}
 	for _, layer := range slices.Backward(layers) {
 		var chosen *field
 		for _, f := range s.fields {
@@ -420,6 +478,9 @@ func (d *decoder) choice(s *structure, layers []node) *field {
 				continue
 			}
 			for _, value := range valuesOf(f.name, layer) {
+				if rivals > 1 && d.givesOmit(value) {
+					continue
+				}
 				if chosen != nil {
 					d.fail(value.pos(), "%s cannot be combined with %s; keep one", f.name, chosen.name)
 				}

@@ -147,6 +147,8 @@ func (w *draft) decidePresence(layers []node) presence {
 	if !needsRoles {
 		w.addRoles(layers)
 	}
+	w.context.PlacedHosts, w.context.PlacedGroups = placement.names()
+	w.enter()
 	var enabled at[bool]
 	before := len(w.problems)
 	w.decode(&enabled, "enabled", valuesOf("enabled", layers...)...)

@@ -18,6 +18,8 @@ type node struct {
 	raw bool
 	// expression is the template that gave this value, or nil if the value was written out.
 	expression *yaml.Node
+	// omitted marks the null that stands for a template that gave omit.
+	omitted bool
 }
 
 // pair is one entry of a map.

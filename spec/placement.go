@@ -37,3 +37,16 @@ func (e placementEntry) includesSelf(r *report, inv *inventory) bool {
 	}
 	return included
 }
+
+func (e placementEntry) names() (hosts, groups []string) {
+	if e.Hosts == nil && e.Groups == nil {
+		return nil, []string{allHosts}
+	}
+	for _, host := range e.Hosts {
+		hosts = append(hosts, host.Value)
+	}
+	for _, group := range e.Groups {
+		groups = append(groups, group.Value)
+	}
+	return hosts, groups
+}

@@ -6,7 +6,8 @@ import "gopkg.in/yaml.v3"
 type Scope interface {
 	// Expand renders text, which was written at pos. Text that is one whole expression keeps that
 	// expression's type. Pos has no column for a block of text, whose lines are then the file's.
-	// An error that lies elsewhere, as in a variable, wraps a *Problem.
+	// An error that lies elsewhere, as in a variable, wraps a *Problem. The node is nil for `omit`.
+	// A list or map with a Value may be used as that text too.
 	Expand(text string, pos Pos) (*yaml.Node, error)
 }
 
@@ -34,6 +35,8 @@ type Context struct {
 	Parent Scope
 	// PlaybookDir is the folder that stands for that of Ansible's playbook, or "" if there is none.
 	PlaybookDir string
+	// PlacedHosts and PlacedGroups name where the workload runs. Both are nil until that is known.
+	PlacedHosts, PlacedGroups []string
 	// AllowSecrets lets a string outside any workload use them.
 	AllowSecrets bool
 }

@@ -29,7 +29,7 @@ func (e *Engine) Render(name string, load Loader, vars Mapping) (string, error) 
 	var text string
 	err := e.run(load, vars, func(r *render) {
 		t := r.loadFirst([]Value{name}, "", syntax.Defaults(), false)
-		r.options = t.Options
+		r.options, r.path, r.PrintsSource = t.Options, t.Path, t.Path == ""
 		r.runTemplate(t, newContext(vars, nil))
 		text = r.result(t)
 	})
@@ -38,22 +38,36 @@ func (e *Engine) Render(name string, load Loader, vars Mapping) (string, error) 
 
 // Expand evaluates a string from the spec, or a variable's value. One whole
 // {{ expression }} keeps its type. So does a list, dict or boolean that is the
-// only thing printed, as in Ansible. Anything else is a string.
+// only thing printed, as in Ansible. Anything else is a string, unless
+// it is a variable's and the Converter takes it for a value. Outside variables
+// and template files, such a value prints as the text that it was.
 func (e *Engine) Expand(text string, load Loader, vars Mapping) (Value, error) {
 	if !IsTemplate(text) {
 		return text, nil
 	}
-	options := syntax.Defaults()
-	options.LiteralBackslashes = true
-	t, problem := e.cache.parse(e.Budget, "", text, options)
+	t, problem := e.cache.parse(e.Budget, "", text, stringOptions())
 	if problem != nil {
 		return nil, problem
 	}
 	var value Value
-	if err := e.run(load, vars, func(r *render) { value = r.expand(t) }); err != nil {
+	converter, ok := vars.(Converter)
+	inVariable := ok && converter.InVariable()
+	if err := e.run(load, vars, func(r *render) {
+		r.PrintsSource = !inVariable
+		value = r.expand(t)
+		if text, isText := value.(string); isText && inVariable {
+			value = r.converted(text, t)
+		}
+	}); err != nil {
 		return nil, err
 	}
 	return value, nil
+}
+
+func stringOptions() syntax.Options {
+	options := syntax.Defaults()
+	options.LiteralBackslashes = true
+	return options
 }
 
 // IsTemplate reports whether Expand would do anything with text.
@@ -67,8 +81,8 @@ func IsTemplate(text string) bool {
 // themselves stop just before doing so, and start again with copies.
 func (e *Engine) run(load Loader, vars Mapping, body func(*render)) error {
 	for isolated := false; ; isolated = true {
-		r := &render{cache: &e.cache, load: load, vars: vars, modules: map[*syntax.Template]*module{}}
-		r.Vars, r.Isolated, r.Budget = vars, isolated, e.Budget
+		r := &render{cache: &e.cache, load: load, modules: map[*syntax.Template]*module{}}
+		r.Vars, r.Renderer, r.Isolated, r.Budget = vars, r, isolated, e.Budget
 		r.out = &output{meter: &r.Meter}
 		err := r.Try(func() { body(r) })
 		switch {
@@ -85,7 +99,7 @@ func (e *Engine) run(load Loader, vars Mapping, body func(*render)) error {
 
 func (r *render) expand(t *syntax.Template) Value {
 	r.options = t.Options
-	ctx := newContext(r.vars, nil)
+	ctx := newContext(r.Vars, nil)
 	if len(t.Body.Nodes) == 1 && t.FinalNewlines == 0 {
 		if whole, ok := t.Body.Nodes[0].(*syntax.Print); ok {
 			return r.export(r.eval(rootScope(t, t.Body, ctx), whole.Value))
@@ -97,6 +111,18 @@ func (r *render) expand(t *syntax.Template) Value {
 		return r.export(r.out.lone)
 	}
 	return r.result(t)
+}
+
+// converted returns the value that a variable's text stands for, or else that text.
+func (r *render) converted(text string, t *syntax.Template) Value {
+	printed := text
+	if t.FinalNewlines > 0 {
+		printed = r.out.text() // Ansible adds the newlines only afterwards
+	}
+	if value := r.Convert(printed); value != nil {
+		return py.WithSource(r.export(value), text)
+	}
+	return text
 }
 
 func (r *render) result(t *syntax.Template) string {

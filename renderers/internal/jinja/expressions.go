@@ -143,6 +143,9 @@ func (r *render) call(s *scope, n *syntax.Call, caller *macro) Value {
 	if !ok {
 		panic(py.Expected("something to call", callee))
 	}
+	if _, builtIn := callee.(py.Func); builtIn {
+		r.expandTerms(n, args.Positional)
+	}
 	if caller != nil {
 		args.Named = args.Named.Clone()
 		args.Named.Set("caller", caller)

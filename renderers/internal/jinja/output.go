@@ -7,7 +7,7 @@ type output struct {
 	meter  *py.Meter
 	buffer py.Buffer
 
-	// keepsLoneValue holds back a list, dict or boolean until something else is written.
+	// keepsLoneValue holds back a list, dict, boolean or omit until something else is written.
 	keepsLoneValue bool
 	lone           Value
 }
@@ -28,9 +28,9 @@ func (o *output) print(v Value) {
 	case py.Bytes:
 		o.write(string(v))
 		return
-	case bool, *List, *Dict, Mapping:
+	case bool, *List, *Dict, Mapping, Omit:
 		if o.keepsLoneValue {
-			o.keepsLoneValue, o.lone = false, o.meter.Rebuild(v, false, py.Plain)
+			o.keepsLoneValue, o.lone = false, py.WithSource(o.meter.Rebuild(v, false, py.Plain), py.Source(v))
 			return
 		}
 	}

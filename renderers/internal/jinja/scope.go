@@ -124,6 +124,9 @@ func (r *render) resolve(s *scope, name string) Value {
 		return blockSet{r, s.context}
 	}
 	if s.context.vars != nil {
+		if name == "template_path" && r.path != "" && !slices.Contains(s.context.vars.Keys(), name) {
+			return r.path
+		}
 		if value, ok := py.Lookup(s.context.vars, name); ok {
 			if r.Isolated {
 				return r.isolate(value)
@@ -139,8 +142,8 @@ func (r *render) resolve(s *scope, name string) Value {
 
 func (r *render) hintFor(s *scope, name string) string {
 	candidates := slices.Collect(maps.Keys(s.visible()))
-	if r.vars != nil {
-		candidates = append(candidates, r.vars.Keys()...)
+	if r.Vars != nil {
+		candidates = append(candidates, r.Vars.Keys()...)
 	}
 	const stepsPerName = 4
 	if r.Budget.Spend(budget.TemplateStep, stepsPerName*len(candidates)) != nil {

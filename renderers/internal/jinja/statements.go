@@ -11,7 +11,7 @@ type render struct {
 	builtin.Env
 	cache   *cache
 	load    Loader
-	vars    Mapping
+	path    string         // of the file being rendered, whatever it includes
 	options syntax.Options // of the first template, which the others inherit
 	out     *output
 	calls   int                          // macros, includes and blocks that are running

@@ -9,7 +9,7 @@ import (
 )
 
 type (
-	// Value is nil, bool, int64, float64, string, *List, *Dict or a Mapping.
+	// Value is nil, bool, int64, float64, string, *List, *Dict, a Mapping or Omit.
 	// FromYAML also has a type for unquoted dates, which ToYAML writes as strings.
 	Value = py.Value
 	// List is a sequence of values.
@@ -19,6 +19,8 @@ type (
 	// Mapping is a read-only dict whose values are worked out on demand. If Get
 	// returns an *Error with Undefined set, templates see an undefined value.
 	Mapping = py.Mapping
+	// Omit stands for a key or an item that is not written.
+	Omit = py.Omit
 	// Error says where and why a template failed. File is "" for the string given to Expand.
 	Error = py.Error
 )
@@ -54,7 +56,7 @@ func FromYAML(node *yaml.Node, text func(n *yaml.Node) (Value, error)) (Value, e
 	return value, nil
 }
 
-// ToYAML returns v as a tree of explicitly tagged nodes.
+// ToYAML returns v as a tree of explicitly tagged nodes, without what is Omit. For Omit itself that is nil.
 func ToYAML(v Value) (*yaml.Node, error) {
 	var node *yaml.Node
 	if err := py.Try(func() { node = pyyaml.Node(&py.Meter{}, v) }); err != nil {
@@ -75,7 +77,7 @@ func (r *render) export(v Value) Value {
 			return string(leaf)
 		case isolatedMapping:
 			return leaf.Mapping
-		case nil, bool, int64, float64, Mapping:
+		case nil, bool, int64, float64, Mapping, Omit:
 			return leaf
 		}
 		return r.Str(leaf) // a date, or "" for an inline if without else; the rest cannot be printed

@@ -23,6 +23,8 @@ type Site struct {
 	// reveal gives what stands for a secret, and revealed remembers that by variable and ciphertext.
 	reveal   Reveal
 	revealed sync.Map
+	// conversions maps labels to each conversion, and warnings is a set of spec.Problem.
+	conversions, warnings sync.Map
 }
 
 // NewSite returns a Site for one render of one host.
@@ -46,6 +48,18 @@ type Scope struct {
 	// pending names the variables being evaluated, outermost first.
 	pending []string
 	secrets map[string]string
+	// isApart marks a scope that a single evaluation has made for itself.
+	isApart bool
+	// given are the template_vars of a lookup, which win over all variables.
+	given *jinja.Dict
+	// hidden are definitions that hostvars passes over.
+	hidden []*spec.Var
+
+	// converting is the string being expanded. Text is not converted in keepsTextOf, or anywhere with keepsAllText.
+	converting, keepsTextOf conversion
+	keepsAllText            bool
+	// plain is made on first use.
+	plain *Scope
 }
 
 // Scope implements spec.Expander.
@@ -69,6 +83,10 @@ func (s *Scope) Track(do func()) Inputs {
 
 // Expand implements spec.Scope.
 func (s *Scope) Expand(text string, pos spec.Pos) (*yaml.Node, error) {
+	return inBothReleases(s, pos, sameNode, func(s *Scope) (*yaml.Node, error) { return s.expand(text, pos) })
+}
+
+func (s *Scope) expand(text string, pos spec.Pos) (*yaml.Node, error) {
 	value, err := s.site.engine.Expand(text, s.load, s.own)
 	if err != nil {
 		return nil, locate(err, pos)
@@ -79,6 +97,10 @@ func (s *Scope) Expand(text string, pos spec.Pos) (*yaml.Node, error) {
 
 // Text expands a string that is to become a file.
 func (s *Scope) Text(text string, pos spec.Pos) (string, error) {
+	return inBothReleases(s, pos, sameText, func(s *Scope) (string, error) { return s.text(text, pos) })
+}
+
+func (s *Scope) text(text string, pos spec.Pos) (string, error) {
 	value, err := s.site.engine.Expand(text, s.load, s.own)
 	result, isText := value.(string)
 	if err == nil && !isText {
@@ -95,8 +117,10 @@ func (s *Scope) Text(text string, pos spec.Pos) (string, error) {
 
 // Render renders the template at path, which the spec names at pos.
 func (s *Scope) Render(path string, pos spec.Pos) (string, error) {
-	text, err := s.site.engine.Render(path, s.load, s.own)
-	return text, locate(err, pos)
+	return inBothReleases(s, pos, sameText, func(s *Scope) (string, error) {
+		text, err := s.site.engine.Render("./"+path, s.loaderFor(path), s.own)
+		return text, locate(err, pos)
+	})
 }
 
 // locatedError is a problem that keeps its cause, by which the engine tells an undefined value

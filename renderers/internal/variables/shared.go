@@ -33,6 +33,8 @@ func (s *Scope) mark(label string) {
 type sharedKey struct {
 	label string
 	owner owner
+	// plain is set for scopes that keep all text.
+	plain bool
 }
 
 // owner is the narrowest thing that an evaluation depends on. It is zero if that is the host.
@@ -96,11 +98,11 @@ func (v *view) lookUp(name string) *evaluation {
 
 func (s *Scope) findShared(label string) *evaluation {
 	// Outside a workload, the variable files may not have been read yet.
-	if s.context.Workload == "" {
+	if s.context.Workload == "" || s.isApart {
 		return nil
 	}
 	of := func(o owner) *evaluation {
-		if e, ok := s.site.shared.Load(sharedKey{label, o}); ok && s.agreesWith(e.(*evaluation)) {
+		if e, ok := s.site.shared.Load(sharedKey{label, o, s.keepsAllText}); ok && s.agreesWith(e.(*evaluation)) {
 			return e.(*evaluation)
 		}
 		return nil
@@ -133,7 +135,7 @@ func (s *Scope) agreesWith(e *evaluation) bool {
 
 func (s *Scope) share(e *evaluation) {
 	c := &s.context
-	if _, private := e.inputs[scopeLabel]; private || c.Workload == "" || e.err != nil || holdsView(e.value) {
+	if _, private := e.inputs[scopeLabel]; private || s.isApart || c.Workload == "" || e.err != nil || holdsView(e.value) {
 		return
 	}
 	e.roles, e.workload = c.Roles, c.Workload
@@ -155,7 +157,7 @@ func (s *Scope) share(e *evaluation) {
 			narrowest = o
 		}
 	}
-	s.site.shared.Store(sharedKey{e.label, narrowest}, e)
+	s.site.shared.Store(sharedKey{e.label, narrowest, s.keepsAllText}, e)
 }
 
 // holdsView reports whether a value has a part that is still tied to the scope that made it.

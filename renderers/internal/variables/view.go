@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"gopkg.in/yaml.v3"
 
@@ -64,9 +63,9 @@ func (v *view) layers() (under, over []spec.Vars) {
 	return v.under, v.over
 }
 
-func topmost(layers []spec.Vars, name string) *spec.Var {
+func (v *view) topmost(layers []spec.Vars, name string) *spec.Var {
 	for _, layer := range slices.Backward(layers) {
-		if written := layer[name]; written != nil {
+		if written := layer[name]; written != nil && (v.isOwn() || !slices.Contains(v.scope.hidden, written)) {
 			return written
 		}
 	}
@@ -101,20 +100,27 @@ func (v *view) Get(name string) (jinja.Value, bool, error) {
 }
 
 func (v *view) evaluate(name string, e *evaluation) {
+	if v.isOwn() {
+		if e.value, e.defined = v.scope.given.Get(name); e.defined {
+			return
+		}
+	}
 	under, over := v.layers()
-	written, work := topmost(over, name), budget.ParsedByte
+	written, work := v.topmost(over, name), budget.ParsedByte
 	var noFacts error
 	if written == nil {
 		if written, noFacts = v.fact(name); written != nil {
 			work = budget.ScannedByte // as it holds no template
 		} else if noFacts == nil || errors.Is(noFacts, spec.ErrNoFacts) {
-			written = topmost(under, name)
+			written = v.topmost(under, name)
 		}
 	}
 	if written == nil {
 		var digest string
-		e.value, digest = v.builtin(name)
-		if e.defined, v.scope.inputs[e.label] = e.value != nil, digest; !e.defined {
+		if e.value, digest = v.builtin(name); e.value == nil {
+			e.value, digest, e.err = v.special(name)
+		}
+		if e.defined, v.scope.inputs[e.label] = e.value != nil, digest; !e.defined && e.err == nil {
 			e.err = noFacts
 		}
 		return
@@ -123,7 +129,7 @@ func (v *view) evaluate(name string, e *evaluation) {
 	text := appendNode(nil, written.Value)
 	v.scope.inputs[e.label] = snapshot.Digest(text)
 	if e.err = v.scope.site.files.Budget.Spend(work, len(text)); e.err == nil {
-		e.value, e.err = v.valueOf(written)
+		e.value, e.err = v.valueOfAny(written)
 	}
 	e.defined = e.err == nil
 }
@@ -139,14 +145,13 @@ func appendNode(data []byte, n *yaml.Node) []byte {
 func (v *view) valueOf(written *spec.Var) (jinja.Value, error) {
 	s, name := v.scope, v.prefix+written.Name
 	if first := slices.Index(s.pending, name); first >= 0 {
-		return nil, &spec.Problem{Pos: written.Pos, Message: fmt.Sprintf(
-			"variables use each other: %s -> %s; give one of them another name or a plain value", strings.Join(s.pending[first:], " -> "), name)}
+		return nil, newCycleError(s.pending[first:], written.Pos)
 	}
 	if len(s.pending) >= maxDepth {
 		return nil, &spec.Problem{Pos: written.Pos, Message: fmt.Sprintf("variables use each other more than %d deep; shorten the chain", maxDepth)}
 	}
 	s.pending = append(s.pending, name)
-	defer func() { s.pending = s.pending[:len(s.pending)-1] }()
+	defer func(outer conversion) { s.pending, s.converting = s.pending[:len(s.pending)-1], outer }(s.converting)
 	value, err := jinja.FromYAML(written.Value, func(n *yaml.Node) (jinja.Value, error) {
 		switch {
 		case n.Tag == "!raw":
@@ -154,6 +159,7 @@ func (v *view) valueOf(written *spec.Var) (jinja.Value, error) {
 		case secret.IsTag(n.Tag), secret.IsVaultTag(n.Tag):
 			return s.secretValue(name, n, spec.Pos{File: written.Pos.File, Line: n.Line, Column: n.Column})
 		}
+		s.converting = conversion{written.Name, textPos(written.Pos.File, n)}
 		value, err := s.site.engine.Expand(n.Value, s.load, v)
 		return value, locate(err, textPos(written.Pos.File, n))
 	})

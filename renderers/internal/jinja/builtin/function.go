@@ -17,6 +17,8 @@ type Env struct {
 	py.Meter
 	// Vars are the variables that the render was given.
 	Vars py.Mapping
+	// Renderer is the render itself, for lookups.
+	Renderer Renderer
 	// Isolated says that the render works on copies of its variables. Without it,
 	// a method that would change one of them sets NeedsIsolation and fails.
 	Isolated, NeedsIsolation bool
@@ -37,7 +39,7 @@ type Function struct {
 	takesNamed bool
 	run        func(*call) value
 
-	seesUndefined, skipsContainers, keepsMarkup bool
+	seesUndefined, skipsContainers, keepsMarkup, makesText bool
 }
 
 type functions map[string]*Function
@@ -61,6 +63,7 @@ func newFunction(name, params string, run func(*call) value) *Function {
 	f := &Function{
 		name: name, run: run,
 		seesUndefined: seesUndefined[name], skipsContainers: skipsContainers[name], keepsMarkup: keepsMarkup[name],
+		makesText: makesText[name],
 	}
 	byPosition := true
 	for param := range strings.FieldsSeq(separators.Replace(params)) {
@@ -129,6 +132,9 @@ func (f *Function) Apply(env *Env, input value, args py.Args) value {
 	result := f.run(c)
 	c.charge(result)
 	env.Leave()
+	if f.makesText {
+		env.KeepText(result)
+	}
 	if text, ok := result.(string); ok && f.keepsMarkup {
 		if _, wasMarkup := input.(py.Markup); wasMarkup {
 			return py.Markup(text)

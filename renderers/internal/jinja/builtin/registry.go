@@ -2,7 +2,7 @@ package builtin
 
 import "maps"
 
-var filters, tests, globals, stringMethods, listMethods, dictMethods functions
+var filters, tests, globals, lookups, stringMethods, listMethods, dictMethods functions
 
 var coreFilters []string
 
@@ -15,7 +15,8 @@ func init() {
 	filters.addCollection(ipFilters, "ansible.utils.", "ansible.netcommon.")
 	filters.addCollection(table{"random_mac(seed?)": randomMAC}, "community.general.")
 	tests = compile(valueTests, regexTests, versionTests, refusedTests)
-	globals = compile(globalFunctions, refusedGlobals)
+	globals = compile(globalFunctions, lookupGlobals, refusedGlobals)
+	lookups = compile(variableLookups, listLookups, fileLookups, tableLookups, refusedLookups)
 	stringMethods = compile(stringMethodTable)
 	listMethods = compile(listMethodTable)
 	dictMethods = compile(dictMethodTable)
@@ -75,7 +76,6 @@ var (
 		"exists|file|directory|link|link_exists|mount|same_file(*, **)": refuse(readsHost),
 	}
 	refusedGlobals = table{
-		"now|lipsum(*, **)":     refuse(varies),
-		"lookup|query|q(*, **)": refuse(readsHost),
+		"now|lipsum(*, **)": refuse(varies),
 	}
 )

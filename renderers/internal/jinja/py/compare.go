@@ -14,6 +14,8 @@ func (m *Meter) Equal(a, b Value) bool {
 	switch x := a.(type) {
 	case nil:
 		return b == nil
+	case Omit:
+		return IsOmit(b)
 	case string:
 		m.SpendBytes(len(x))
 		y, ok := b.(string)

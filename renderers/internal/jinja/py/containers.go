@@ -28,6 +28,7 @@ type List struct {
 	kind   Kind
 	fields []string // of a named tuple
 	local  bool
+	source string
 }
 
 // NewList returns a plain list that owns items.
@@ -82,6 +83,7 @@ type Dict struct {
 	keys, values []Value
 	index        map[any]int
 	local        bool
+	source       string
 }
 
 // NewDict returns an empty Dict.
@@ -217,7 +219,7 @@ func identifyTuple(tuple *List) tupleIdentity {
 }
 
 // Rebuild copies the lists and dicts in v, passing every other value through leaf.
-// With flatten, tuples, ranges and views become plain lists.
+// With flatten, tuples, ranges and views become plain lists, and each keeps its Source.
 func (m *Meter) Rebuild(v Value, flatten bool, leaf func(Value) Value) Value {
 	switch v := v.(type) {
 	case *List:
@@ -226,7 +228,7 @@ func (m *Meter) Rebuild(v Value, flatten bool, leaf func(Value) Value) Value {
 		m.Pay(budget.Value, 1)
 		out := &List{items: make([]Value, len(v.items)), kind: v.kind, fields: v.fields}
 		if flatten {
-			out.kind, out.fields = PlainList, nil
+			out.kind, out.fields, out.source = PlainList, nil, v.source
 		}
 		for i, item := range v.items {
 			out.items[i] = m.Rebuild(item, flatten, leaf)
@@ -237,6 +239,9 @@ func (m *Meter) Rebuild(v Value, flatten bool, leaf func(Value) Value) Value {
 		defer m.Leave()
 		m.Pay(budget.Value, 1)
 		out := v.Clone()
+		if flatten {
+			out.source = v.source
+		}
 		for i, value := range out.values {
 			out.keys[i], out.values[i] = Plain(out.keys[i]), m.Rebuild(value, flatten, leaf)
 		}

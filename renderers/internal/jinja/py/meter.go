@@ -18,6 +18,8 @@ const (
 type Meter struct {
 	// Budget, which many renders share, is paid in batches.
 	Budget *budget.Budget
+	// PrintsSource makes Str give the Source of a value that has one.
+	PrintsSource bool
 
 	steps, paid, depth int
 }

@@ -25,6 +25,9 @@ func (m *Meter) Str(v Value) string {
 			return ""
 		}
 	}
+	if text := Source(v); m.PrintsSource && text != "" {
+		return text
+	}
 	return m.Repr(v)
 }
 
@@ -56,6 +59,8 @@ func (m *Meter) writeRepr(out *Buffer, v Value) {
 		m.writeList(out, v)
 	case *Dict, Mapping:
 		m.writeDict(out, AsDict(v))
+	case Omit:
+		panic(Errorf("omit cannot be printed, as it only leaves a key out of the spec; test for it with != omit, or give another default"))
 	case Callable:
 		panic(Errorf("cannot print a function or method; call it with (), or write ['name'] to read a key of that name"))
 	default:

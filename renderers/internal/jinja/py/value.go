@@ -90,6 +90,8 @@ func Describe(v Value) string {
 		return "a dict"
 	case *Undefined:
 		return "an undefined value"
+	case Omit:
+		return "omit"
 	case Unsettled:
 		panic(Errorf("%s", v.Err.Message))
 	case Callable:

@@ -1,0 +1,73 @@
+package renderers_test
+
+import (
+	"testing"
+
+	"refit/spec"
+)
+
+// textVars start on line 3.
+const textVars = `vars:
+  dirs: "[{% if true %}'/a:/a', '/b:/b'{% endif %}]"
+  json: '{"port": {{ 80 }},  "tls": true}'
+  flag: "{{ 'True' }}"
+  alias: "{{ json }}"
+  inner: {json: "{{ json }}", flag: "{{ flag }}"}
+`
+
+func TestTextThatIsAValueWarnsWhereReleasesDiffer(t *testing.T) {
+	for _, c := range []struct{ template, want, place, words string }{
+		{"{% for d in dirs %}<{{ d }}>{% endfor %}{{ flag | bool }}", "</a:/a></b:/b>True", "refit.yaml:3", "the older result"},
+		{"{{ alias.port }}", "80", "refit.yaml:4", "the older result"},
+		{"{{ json }}", "{'port': 80, 'tls': True}", "refit.yaml:4", "the older result"},
+		{"{{ (json | from_json).port }}", "80", "refit.yaml:4", "keeps the text"},
+		{"{{ dirs }} {{ flag }} {{ flag | bool }}", "['/a:/a', '/b:/b'] True True", "", ""},
+	} {
+		t.Run(c.template, func(t *testing.T) {
+			// The second workload takes what the first has evaluated.
+			site := render(t, textVars+container("files: &f {/f: {template: f.j2}}")+"  other: {image: a, files: *f}\n-- f.j2 --\n"+c.template+"\n")
+			for _, w := range site.Workloads {
+				equal(t, contents(w)["/f"], c.want+"\n")
+			}
+			if c.place == "" {
+				equal(t, lines(site.Warnings), "")
+			} else {
+				oneProblem(t, site.Warnings, c.place, c.words)
+			}
+		})
+	}
+}
+
+func TestSpecTakesSuchTextAsTextOrValue(t *testing.T) {
+	const json = `{"port": 80,  "tls": true}`
+	site := render(t, textVars+container(`environment:
+  WRITTEN: '{"port": {{ 80 }}}'
+  WHOLE: "{{ alias }}"
+  INNER: "{{ inner.json }}"
+  PART: "--config={{ json }}"
+  BRANCH: "{% if true %}{{ json }}{% endif %}"
+  FLAG: "{{ inner.flag }}"
+labels: "{{ inner }}"
+command: [app, "{{ json }}", "{{ '-c' ~ json }}"]
+volumes: "{{ dirs }}"
+read_only: "{{ flag }}"
+files:
+  /whole: {content: "{{ json }}"}
+  /line: {content: "{{ json }}\n"}
+  /lookup: {content: "{{ lookup('template', 'j.j2') }}"}`)+"-- j.j2 --\n{\"a\": {{ 1 }}}\n")
+	want := web(t, container(`environment:
+  WRITTEN: '{"port": 80}'
+  WHOLE: &json '`+json+`'
+  INNER: *json
+  PART: '--config=`+json+`'
+  BRANCH: *json
+  FLAG: "True"
+labels: {json: *json, flag: "True"}
+command: [app, *json, '-c`+json+`']
+volumes: [/a:/a, /b:/b]
+read_only: true`))
+	got := find(t, site, "web")
+	equal(t, got.Definition.(*spec.Container), want.Definition.(*spec.Container))
+	equal(t, contents(got), map[string]string{"/whole": json, "/line": json + "\n", "/lookup": "{\"a\": 1}\n"})
+	equal(t, lines(site.Warnings), "")
+}
