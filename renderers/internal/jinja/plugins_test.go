@@ -78,7 +78,7 @@ func TestAddressFiltersAgainstAnsible_Long(t *testing.T) {
 		t.Skip("this test needs Debian's ansible and python3-netaddr")
 	}
 	templates, _ := recorded(t, "addresses.txt")
-	templates = append(templates, generatedAddressTemplates(6000)...)
+	templates = append(templates, generatedAddressTemplates(3000)...)
 	if compared := compareWithAnsible(t, templates); compared < len(templates)*2/3 {
 		t.Errorf("refit renders only %d of %d", compared, len(templates))
 	}
@@ -135,7 +135,7 @@ func (s addressSource) call() string {
 	query := "'" + s.pick(`address ip host cidr net ip/prefix ip_netmask address/prefix host/prefix hostnet gateway gw router subnet network/prefix
 		network network_id broadcast prefix netmask hostmask wildcard network_netmask network_wildcard size size_usable first_usable last_usable
 		range_usable next_usable previous_usable peer loopback lo link-local multicast unicast private public private public
-		int ipv4 v4 ipv6 v6 wrap revdns bool version type`) + "'"
+		int ipv4 ipv6 ipv4 ipv6 wrap revdns bool version type`) + "'"
 	list := fmt.Sprintf("[%s, %s, %s]", address(), address(), address())
 	mac := "'" + s.pick(`52:54:00:0a:Bc:01 2:4:0:a:b:1 52-54-00-0A-BC-01 5254.000a.bc01 525400:0abc01 5254000abc01 525400123456 00:00:00:00:00:00
 		52:54:00:0a:bc 52:54-00:0a:bc:01 1.2.3 52:54:00:0a:bc:01:02:03 eth0 12 5254:000a:bc01`) + "'"

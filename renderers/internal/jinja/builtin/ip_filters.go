@@ -265,8 +265,12 @@ func spanningNetwork(c *call, networks []network) value {
 	case 1:
 		return networks[0].String()
 	}
+	slices.SortFunc(networks, func(a, b network) int { return a.first().Compare(b.first()) })
 	span := networks[0]
-	for _, n := range networks {
+	for i, n := range networks[1:] {
+		if n.Overlaps(networks[i].Prefix) {
+			panic(c.errorf("the span of networks that overlap is not supported; pass them through cidr_merge first"))
+		}
 		if n.version() != span.version() {
 			panic(c.errorf("no network spans both IPv4 and IPv6"))
 		}

@@ -69,8 +69,8 @@ var ipQueries = withAliases(map[string]func(network) value{
 		}
 		return smallInteger(numberOf(n.Addr()))
 	},
-	"ipv4|v4": asIPv4,
-	"ipv6|v6": func(n network) value {
+	"ipv4": asIPv4,
+	"ipv6": func(n network) value {
 		if n.version() == 6 {
 			return n.given
 		}
@@ -148,7 +148,7 @@ func asIPv4(n network) value {
 		return n.given
 	}
 	if !n.Addr().Is4In6() && !ipv4Compatible.Contains(n.Addr()) {
-		return "None" // as Ansible has it
+		return false
 	}
 	bytes := n.Addr().As16()
 	return whenElseFalse(n.Bits() >= 96, showPrefix(netip.AddrFrom4([4]byte(bytes[12:])), n.Bits()-96))
