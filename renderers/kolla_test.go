@@ -1,6 +1,7 @@
 package renderers_test
 
 import (
+	"strings"
 	"testing"
 
 	"refit/renderers"
@@ -29,4 +30,19 @@ api_address_family: ipv4
 ansible_facts: {eth0: {ipv4: {address: 192.0.2.1}}}
 `), testHost)
 	oneProblem(t, problemsOf(site, err), "v.yml:1:14", `"typo" is undefined`)
+}
+
+// A stand-in is longer than bcrypt allows.
+func TestBcryptHashTakesSecretsWithAndWithoutTheKey(t *testing.T) {
+	key, vars := sealed(t, "b")
+	dir := directory(vars + container(`files: {/a: {content: "{{ 'a' | bcrypt_hash(salt=hook) }}"}, /b: {content: "{{ hook | bcrypt_hash('b') }}"}}`))
+	const fromKolla = "$2b$12$NgNmDe.3USmxgS7jXMEvL.I5tlqtQba9fb8Zbox0cCMjcHmL.kdDu"
+	for _, keyFile := range []string{"", key} {
+		site, err := renderers.RenderWithKey(dir, testHost, keyFile)
+		equal(t, lines(problemsOf(site, err)), "")
+		w := find(t, site, "web")
+		equal(t, contents(w)["/a"] == fromKolla, keyFile != "")
+		shown := contents(w.Shown())["/a"]
+		equal(t, strings.HasPrefix(shown, "$2b$12$") && len(shown) == len(fromKolla) && shown != fromKolla, true)
+	}
 }

@@ -133,7 +133,7 @@ func (s *templatesSite) writePasswords(name string, seal func(string) string) {
 // runAnsible leaves each result in out/. It goes on after a template that fails, and returns the log.
 func (s *templatesSite) runAnsible() string {
 	s.writePasswords("passwords.yml", func(value string) string { return fmt.Sprintf("%q", value) })
-	var tasks []any
+	tasks := []any{map[string]any{"template": map[string]any{"src": s.dir + "/version.j2", "dest": s.dir + "/version.yml"}}}
 	for _, role := range slices.Sorted(maps.Keys(s.templates)) {
 		s.writeYAML("ansible/roles/"+role+"/tasks/every_template.yml", []any{map[string]any{
 			"template":      map[string]any{"src": "{{ each_template }}", "dest": filepath.Join(s.dir, "out", role, "{{ each_template }}")},
@@ -168,7 +168,7 @@ func (s *templatesSite) writeDirectory(paths []string) string {
 	s.writePasswords("secrets.yml", func(value string) string {
 		sealed, err := secret.Encrypt(value, []string{key.Recipient().String()})
 		s.must(err)
-		return "!age " + strings.TrimPrefix(sealed, "!age ")
+		return "!age " + sealed
 	})
 	containers := map[string]any{}
 	for i, path := range paths {
@@ -178,7 +178,7 @@ func (s *templatesSite) writeDirectory(paths []string) string {
 		}}}
 	}
 	s.writeYAML("refit.yaml", map[string]any{
-		"site": "kolla", "inventory": []string{"ansible/inventory/all-in-one", "more-hosts"}, "playbook_dir": "ansible", "facts": "facts",
+		"site": "kolla", "inventory": []string{"ansible/inventory/all-in-one", "more-hosts"}, "playbook_dir": "ansible", "facts": "facts", "vars_files": "version.yml",
 		"extra_vars_files": []string{"globals.yml", "secrets.yml"}, "containers": containers,
 	})
 	return keyFile
@@ -227,6 +227,7 @@ func (s *templatesSite) compare() {
 			same++
 		}
 	}
+	s.Log(strings.TrimSpace(s.read(s.dir, "version.yml")))
 	s.Logf("Of %d files, Ansible renders %d, and refit gives the same bytes for %d", total, len(paths), same)
 }
 
@@ -242,6 +243,8 @@ func templatesFailure(log, name string) string {
 // templatesFiles has two actions that spare Ansible from starting a module for each host and file.
 // The template action renders as it always does, and hands its result to copy.
 const templatesFiles = `
+-- version.j2 --
+ansible_version: {{ ansible_version | to_json }}
 -- ansible.cfg --
 [defaults]
 nocolor = true
@@ -276,6 +279,8 @@ node3
 node2
 [compute]
 node3
+[mariadb_shard_0:children]
+mariadb
 -- globals.yml --
 kolla_internal_vip_address: 192.0.2.100
 `
@@ -325,6 +330,7 @@ haproxy-config:
       outer: {enabled: true, mode: http, external: true, external_fqdn: nova.example, port: 8774, listen_port: 18774}
       stream: {enabled: true, mode: tcp, port: 3306, active_passive: true}
 horizon: {custom_policy: [/etc/kolla/config/horizon/nova_policy.yaml]}
+ironic: {ironic_dnsmasq_dhcp_ranges: [{range: "192.0.2.200,192.0.2.210", routers: 192.0.2.1}]}
 keystone:
   service_name: keystone
   cron_jobs: [{min: 0, hour: 8, day: "*"}]

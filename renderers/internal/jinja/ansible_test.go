@@ -129,6 +129,8 @@ func TestAgainstAnsible(t *testing.T) {
 		questions = append(questions, question{Text: text, Expand: true})
 	}
 	if ansibleIsFrom219(t) {
+		version := parseVars(t, "{major: 2, minor: 19}")
+		w.vars.dict.Set("ansible_version", version.dict)
 		changed := corpusLines(t, "changed.txt")
 		questions = slices.DeleteFunc(questions, func(q question) bool {
 			return slices.ContainsFunc(changed, func(part string) bool { return strings.Contains(q.Text, part) })

@@ -32,8 +32,26 @@ func (e *Engine) Render(name string, load Loader, vars Mapping) (string, error) 
 		r.options, r.path, r.PrintsSource = t.Options, t.Path, t.Path == ""
 		r.runTemplate(t, newContext(vars, nil))
 		text = r.result(t)
+		if text == "" || r.out.text() != "" || !r.followsAnsible219() {
+			return
+		}
+		if !r.out.written {
+			text = ""
+		} else if r.out.sawNoOutput {
+			panic(py.Disputed("a template whose only output is an empty macro or block", "make it print something, such as a comment"))
+		}
 	})
 	return text, err
+}
+
+// followsAnsible219 reports whether the variables name a release that adds no newline to a template without output.
+func (r *render) followsAnsible219() bool {
+	version, _, err := r.Vars.Get("ansible_version")
+	if err != nil || !py.IsDict(version) {
+		return false
+	}
+	part := func(name string) int64 { return py.AsInt(r.Subscript(version, name)) }
+	return part("major") > 2 || part("major") == 2 && part("minor") >= 19
 }
 
 // Expand evaluates a string from the spec, or a variable's value. One whole

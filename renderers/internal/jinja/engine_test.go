@@ -217,3 +217,29 @@ timeout = {{ timeout | default(30) }}
 		}
 	}
 }
+
+func TestATemplateWithoutOutputFollowsTheDeclaredAnsible(t *testing.T) {
+	for vars, want := range map[string]string{
+		"{}":                                     "\n",
+		"ansible_version: {major: 2, minor: 18}": "\n",
+		"ansible_version: {major: 2, minor: 19}": "",
+		"ansible_version: {major: 3, minor: 0}":  "",
+	} {
+		if got, err := render("{% if false %}x{% endif %}\n", parseVars(t, vars)); err != nil || got != want {
+			t.Errorf("%s: got %q, %v; want %q", vars, got, err, want)
+		}
+		if got, err := render("{% macro m() %}{% endmacro %}{{ m() }}\n", parseVars(t, vars)); got != want || (err != nil) != (want == "") {
+			t.Errorf("%s, with a macro: got %q, %v", vars, got, err)
+		}
+	}
+}
+
+func TestAnUnknownFilterOrTestFailsOnlyWhereItRuns(t *testing.T) {
+	const text = "{% if on %}{% for i in [1] %}{{ i | some.unknown is unknown }}{% endfor %}{% endif %}ok"
+	if got, err := render(text, parseVars(t, "'on': false")); err != nil || got != "ok" {
+		t.Errorf("got %q, %v", got, err)
+	}
+	if _, err := render(text, parseVars(t, "'on': true")); err == nil || !strings.Contains(err.Error(), `unknown filter "some.unknown"`) {
+		t.Errorf("got %v", err)
+	}
+}

@@ -6,6 +6,10 @@ import "refit/renderers/internal/jinja/py"
 type output struct {
 	meter  *py.Meter
 	buffer py.Buffer
+	// written is true even if all that was written is empty.
+	written bool
+	// sawNoOutput says that a macro or captured block wrote nothing, which Ansible 2.19 makes null.
+	sawNoOutput bool
 
 	// keepsLoneValue holds back a list, dict, boolean or omit until something else is written.
 	keepsLoneValue bool
@@ -16,7 +20,7 @@ func (o *output) write(text string) {
 	if o.lone != nil {
 		o.buffer.Add(o.meter.Str(o.lone))
 	}
-	o.keepsLoneValue, o.lone = false, nil
+	o.keepsLoneValue, o.lone, o.written = false, nil, true
 	o.meter.SpendBytes(len(text))
 	o.buffer.Add(text)
 }
@@ -45,6 +49,7 @@ func (r *render) capture(body func()) string {
 	r.out = &output{meter: &r.Meter}
 	body()
 	text := r.out.text()
+	outer.sawNoOutput = outer.sawNoOutput || r.out.sawNoOutput || !r.out.written
 	r.out = outer
 	return text
 }
