@@ -31,14 +31,12 @@ func (e *Engine) Render(name string, load Loader, vars Mapping) (string, error) 
 		t := r.loadFirst([]Value{name}, "", syntax.Defaults(), false)
 		r.options, r.path, r.PrintsSource = t.Options, t.Path, t.Path == ""
 		r.runTemplate(t, newContext(vars, nil))
-		text = r.result(t)
-		if text == "" || r.out.text() != "" || !r.followsAnsible219() {
-			return
-		}
-		if !r.out.written {
-			text = ""
-		} else if r.out.sawNoOutput {
+		switch isEmpty := t.FinalNewlines > 0 && r.out.buffer.Len() == 0 && r.followsAnsible219(); {
+		case isEmpty && !r.out.written:
+		case isEmpty && r.out.sawNoOutput:
 			panic(py.Disputed("a template whose only output is an empty macro or block", "make it print something, such as a comment"))
+		default:
+			text = r.result(t)
 		}
 	})
 	return text, err
