@@ -32,12 +32,12 @@ func (a *app) importCommand() *cobra.Command {
 	var out, site string
 	command := &cobra.Command{
 		Use:   "import",
-		Short: "Write a directory for a Compose project, or for existing containers",
+		Short: "Write a directory for a Compose project, existing containers or a Kolla cloud",
 		Long: `Write a directory that deploys the same thing, and list whatever cannot be carried over.
-No file is overwritten and no container is touched; ` + "`refit deploy --adopt`" + ` then takes over.`,
+No file of yours is overwritten and no container is touched; ` + "`refit deploy --adopt`" + ` then takes over.`,
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			return usageError{errors.New("say what to import: `compose [FILE...]`, or `docker [CONTAINER...]`")}
+			return usageError{errors.New("say what to import: `compose [FILE...]`, `docker [CONTAINER...]` or `kolla`")}
 		},
 	}
 	command.PersistentFlags().StringVar(&out, "out", ".", "the `folder` to write into")
@@ -60,7 +60,7 @@ Where the project has containers, these count for more than the files.`,
 	compose.Flags().StringArrayVar(&options.EnvFiles, "env-file", nil, "a `file` of variables, in place of .env")
 	compose.Flags().StringArrayVar(&options.Profiles, "profile", nil, "an active `profile`; services of others are written as disabled")
 
-	command.AddCommand(compose, &cobra.Command{
+	command.AddCommand(compose, a.importKollaCommand(&out, &site), &cobra.Command{
 		Use:   "docker [CONTAINER...]",
 		Short: "Import containers; by default, all that run and are not refit's",
 		RunE: func(command *cobra.Command, args []string) error {
@@ -144,26 +144,17 @@ func (a *app) printImport(result imported) {
 	if len(result.Notes) > 0 {
 		a.out.line(yellow, "not carried over as it was (also noted in refit.yaml):")
 	}
-	for _, note := range result.Notes {
-		a.out.line(plain, "  %s", strings.TrimPrefix(note.Workload+": "+note.Message, ": "))
-	}
+	a.printNotes(result.Notes)
 	if len(result.Differences) > 0 {
 		a.out.line(yellow, "compared with the containers that it would replace:")
 	}
-	for _, note := range result.Differences {
-		a.out.line(plain, "  %s: %s", note.Workload, note.Message)
-	}
+	a.printNotes(result.Differences)
 	if len(result.Secrets) > 0 {
 		file := filepath.Join(result.Out, importer.SecretsFile)
 		a.out.line(yellow, "%s holds %s in plain text: %s", file, count(len(result.Secrets), "likely secret"), strings.Join(result.Secrets, ", "))
 		a.out.line(plain, "  before you commit it: `refit secret encrypt --file %s`", file)
 	}
-	if len(result.PrivateFiles) > 0 {
-		a.out.line(yellow, "these copies may hold secrets, so only you can read them; look before you commit them:")
-	}
-	for _, name := range result.PrivateFiles {
-		a.out.line(plain, "  %s", filepath.Join(result.Out, name))
-	}
+	a.printPrivate(result.Out, result.PrivateFiles)
 	next := "next"
 	if filepath.Clean(result.Out) != "." {
 		next += ", in " + result.Out
@@ -175,5 +166,20 @@ func (a *app) printImport(result imported) {
 		a.out.line(plain, "%s: read refit.yaml, then `refit deploy --adopt` to replace the original containers", next)
 	default:
 		a.out.line(plain, "%s: read refit.yaml, then `refit deploy`", next)
+	}
+}
+
+func (a *app) printNotes(notes []importer.Note) {
+	for _, note := range notes {
+		a.out.line(plain, "  %s", strings.TrimPrefix(note.Workload+": "+note.Message, ": "))
+	}
+}
+
+func (a *app) printPrivate(out string, names []string) {
+	if len(names) > 0 {
+		a.out.line(yellow, "these copies may hold secrets, so only you can read them; look before you commit them:")
+	}
+	for _, name := range names {
+		a.out.line(plain, "  %s", filepath.Join(out, name))
 	}
 }

@@ -144,3 +144,18 @@ func (id *Identity) Seed() (string, error) {
 	}
 	return fmt.Sprint(keys[0]), nil
 }
+
+// Recipient is the public key of the first key in the file.
+func (id *Identity) Recipient() (string, error) {
+	keys, err := id.keys()
+	if err != nil {
+		return "", err
+	}
+	switch key := keys[0].(type) {
+	case *age.X25519Identity:
+		return key.Recipient().String(), nil
+	case *age.HybridIdentity:
+		return key.Recipient().String(), nil
+	}
+	return "", fmt.Errorf("%s holds a key whose public half refit cannot tell; make one with `refit secret keygen`", id.path)
+}

@@ -1,6 +1,6 @@
-// Package importer writes a refit directory for a Compose project, or for containers that Docker runs.
+// Package importer writes a refit directory for a Compose project, for containers that Docker runs, or for a Kolla cloud.
 //
-// Both are first brought into Compose's model, so that one conversion serves them.
+// The first two are brought into Compose's model, so that one conversion serves them.
 package importer
 
 import (

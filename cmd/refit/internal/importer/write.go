@@ -20,21 +20,16 @@ type content struct {
 	mode fs.FileMode
 	// listed is false for what lies in a copied folder.
 	listed bool
+	// link is set in place of data for a symbolic link.
+	link string
 }
 
 func (c content) private() bool { return c.mode != 0 && !c.mode.IsDir() && c.mode&0o077 == 0 }
 
 // Write makes the directory in out. It overwrites nothing, and leaves nothing behind if it fails.
 func (d *Directory) Write(out string) error {
-	var taken []string
-	// The last two would become part of the spec.
-	for _, name := range slices.Concat(d.Files, []string{"refit.yml", "refit.d"}) {
-		if _, err := os.Lstat(filepath.Join(out, name)); err == nil {
-			taken = append(taken, filepath.Join(out, name))
-		}
-	}
-	if len(taken) > 0 {
-		return fmt.Errorf("nothing was written, as it would overwrite or mix with %s; name an empty folder with --out", strings.Join(taken, ", "))
+	if err := refuseTaken(out, d.Files...); err != nil {
+		return err
 	}
 	var w writer
 	for _, name := range sortedKeys(d.contents) {
@@ -48,14 +43,42 @@ func (d *Directory) Write(out string) error {
 	return statefile.Sync(w.made...)
 }
 
+func refuseTaken(out string, names ...string) error {
+	var taken []string
+	// The last two would become part of the spec.
+	for _, name := range slices.Concat(names, []string{"refit.yml", "refit.d"}) {
+		if exists(filepath.Join(out, name)) {
+			taken = append(taken, filepath.Join(out, name))
+		}
+	}
+	if len(taken) > 0 {
+		return fmt.Errorf("nothing was written, as it would overwrite or mix with %s; name an empty folder with --out", strings.Join(taken, ", "))
+	}
+	return nil
+}
+
+func exists(name string) bool {
+	_, err := os.Lstat(name)
+	return err == nil
+}
+
 // writer remembers what it has made.
 type writer struct{ made []string }
 
-func (w *writer) write(name string, c content) error {
+// parents makes the folders above name that are missing.
+func (w *writer) parents(name string) error {
 	if _, err := os.Stat(filepath.Dir(name)); errors.Is(err, fs.ErrNotExist) {
-		if err := w.write(filepath.Dir(name), content{mode: fs.ModeDir | 0o755}); err != nil {
-			return err
-		}
+		return w.write(filepath.Dir(name), content{mode: fs.ModeDir | 0o755})
+	}
+	return nil
+}
+
+func (w *writer) write(name string, c content) error {
+	if err := w.parents(name); err != nil {
+		return err
+	}
+	if c.link != "" {
+		return os.Symlink(c.link, name)
 	}
 	if c.mode.IsDir() {
 		err := os.Mkdir(name, c.mode.Perm())

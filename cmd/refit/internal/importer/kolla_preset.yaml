@@ -1,0 +1,39 @@
+  # What Kolla's container module makes of a service's entry.
+  kolla:
+    enabled: "{{ kolla_service | service_enabled_and_mapped_to_host }}"
+    container_name: "{{ kolla_service.container_name }}"
+    image: "{{ kolla_service.image }}"
+    command: "{{ kolla_service.command | default(omit, true) }}"
+    environment: >-
+      {{ docker_common_options.environment | combine(kolla_service.environment | default({}, true),
+      {'KOLLA_SERVICE_NAME': kolla_service.container_name | replace('_', '-')}) }}
+    # `files` takes the place of the config folder's mount.
+    volumes: >-
+      {{ kolla_service.volumes | default([]) | select | unique
+      | reject('search', ':' ~ container_config_directory | regex_escape ~ '/?(:|$)') | list }}
+    tmpfs: "{{ kolla_service.tmpfs | default([], true) | select | list }}"
+    network_mode: host
+    privileged: "{{ kolla_service.privileged | default(false, true) | bool }}"
+    pid: "{{ kolla_service.pid_mode | default(omit, true) }}"
+    ipc: "{{ kolla_service.ipc_mode | default(omit, true) }}"
+    cgroup: "{{ kolla_service.cgroupns_mode | default(omit, true) }}"
+    cap_add: "{{ kolla_service.cap_add | default(omit, true) }}"
+    security_opt: "{{ kolla_service.security_opt | default(omit, true) }}"
+    labels: "{{ kolla_service.labels | default(omit, true) }}"
+    healthcheck: "{{ kolla_service.healthcheck | default(omit, true) }}"
+    # For Podman, Kolla writes nofile as RLIMIT_NOFILE.
+    ulimits: >-
+      {{ dict(kolla_service.dimensions.ulimits | default({}) | map('lower') | map('replace', 'rlimit_', '')
+      | zip((kolla_service.dimensions.ulimits | default({})).values())) }}
+    mem_limit: "{{ kolla_service.dimensions.mem_limit | default(omit, true) }}"
+    mem_reservation: "{{ kolla_service.dimensions.mem_reservation | default(omit, true) }}"
+    memswap_limit: "{{ kolla_service.dimensions.memswap_limit | default(omit, true) }}"
+    cpu_shares: "{{ kolla_service.dimensions.cpu_shares | default(omit, true) }}"
+    cpuset: "{{ kolla_service.dimensions.cpuset_cpus | default(omit, true) }}"
+    stop_grace_period: "{{ docker_common_options.graceful_timeout }}"
+    # Kolla's health checks first run after 30 seconds.
+    ready: {timeout: 5m}
+    # A service's own output is only a trace of its start script.
+    failure_logs:
+      - "/var/log/kolla/{{ project_name }}/{{ workload.name }}.log"
+      - "/var/log/kolla/{{ project_name }}/{{ workload.name }}-uwsgi.log"

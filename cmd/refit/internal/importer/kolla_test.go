@@ -1,0 +1,251 @@
+package importer
+
+import (
+	"io/fs"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"filippo.io/age"
+	"github.com/rogpeppe/go-internal/txtar"
+
+	"refit/renderers"
+	"refit/spec"
+)
+
+const (
+	databasePassword = "correct-horse-battery"
+	configFiles      = "/var/lib/kolla/config_files/"
+)
+
+// smallCloud is testdata/kolla.txtar, which real Ansible runs.
+type smallCloud struct {
+	t    *testing.T
+	root string
+	KollaOptions
+}
+
+func newSmallCloud(t *testing.T) *smallCloud {
+	t.Helper()
+	if _, err := exec.LookPath("ansible-playbook"); err != nil {
+		t.Skip("ansible-playbook is not on PATH; this test needs Debian's ansible-core")
+	}
+	t.Parallel()
+	root := t.TempDir()
+	archive, err := txtar.ParseFile("testdata/kolla.txtar")
+	must(t, err)
+	must(t, txtar.Write(archive, root))
+	c := &smallCloud{t, root, KollaOptions{
+		KollaAnsible: root + "/kolla", Inventory: root + "/etc/multinode", ConfigDir: root + "/etc", Out: root + "/out",
+		DefaultSite: "cloud", Identity: root + "/key", AnsibleArgs: []string{"-e", "passed=something"},
+	}}
+	key, err := age.GenerateX25519Identity()
+	must(t, err)
+	c.write("key", key.String())
+	return c
+}
+
+func (c *smallCloud) write(name, text string) {
+	c.t.Helper()
+	name = filepath.Join(c.root, name)
+	must(c.t, os.MkdirAll(filepath.Dir(name), 0o755))
+	must(c.t, os.WriteFile(name, []byte(text), 0o644))
+}
+
+func (c *smallCloud) run() *Cloud {
+	c.t.Helper()
+	cloud, err := Kolla(c.t.Context(), c.KollaOptions)
+	must(c.t, err)
+	return cloud
+}
+
+func (c *smallCloud) workloads(host string) map[string]*renderers.Workload {
+	c.t.Helper()
+	site, err := renderers.RenderWithKey(os.DirFS(c.Out), host, c.Identity)
+	must(c.t, err)
+	if len(site.Warnings) > 0 {
+		c.t.Errorf("warnings: %v", site.Warnings)
+	}
+	workloads := map[string]*renderers.Workload{}
+	for _, w := range site.Workloads {
+		must(c.t, w.Err)
+		workloads[w.Name] = w
+	}
+	return workloads
+}
+
+// wantFile takes "" for no such file.
+func (c *smallCloud) wantFile(host, workload, name, want string) {
+	c.t.Helper()
+	var got string
+	for _, file := range c.workloads(host)[workload].Files {
+		if file.Path == configFiles+name {
+			got = string(file.Content)
+		}
+	}
+	if !strings.Contains(got, want) || want == "" && got != "" {
+		c.t.Errorf("%s of %s on %s is %q, want %q", name, workload, host, got, want)
+	}
+}
+
+func filesIn(t *testing.T, folder string) map[string]string {
+	t.Helper()
+	files := map[string]string{}
+	must(t, fs.WalkDir(os.DirFS(folder), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		data, err := os.ReadFile(filepath.Join(folder, name))
+		files[name] = string(data)
+		return err
+	}))
+	return files
+}
+
+func wantNote(t *testing.T, cloud *Cloud, workload, part string) {
+	t.Helper()
+	if !slices.ContainsFunc(cloud.Notes, func(n Note) bool { return n.Workload == workload && strings.Contains(n.Message, part) }) {
+		t.Errorf("no note on %q says %q: %v", workload, part, cloud.Notes)
+	}
+}
+
+func TestKollaImport(t *testing.T) {
+	c := newSmallCloud(t)
+	cloud := c.run()
+
+	t.Run("names what differs and keeps it as it is", func(t *testing.T) {
+		c.t = t
+		if len(cloud.Kept) != 2 || cloud.Identical != 11 || !slices.Equal(cloud.Hosts, []string{"one", "two"}) {
+			t.Fatalf("got %+v", cloud)
+		}
+		for i, reason := range []string{"line 2 differs", "own_filter"} {
+			if !strings.Contains(cloud.Kept[i].Reason, reason) {
+				t.Errorf("%+v does not say %q", cloud.Kept[i], reason)
+			}
+		}
+		c.wantFile("one", "keystone", "passed-with-e", "something")
+		c.wantFile("one", "keystone", "unknown-filter", strings.ToUpper(databasePassword))
+		wantNote(t, cloud, "keystone", "blkio_weight")
+	})
+
+	t.Run("writes no secret in plain text", func(t *testing.T) {
+		c.t = t
+		for name, text := range filesIn(t, c.Out) {
+			for _, unwanted := range []string{databasePassword, "bm90igega2v5", "authority's own", "uptime_seconds", "refit-import-"} {
+				if strings.Contains(strings.ToLower(text), unwanted) {
+					t.Errorf("%s holds %q", name, unwanted)
+				}
+			}
+		}
+		c.wantFile("one", "keystone", "tls.pem", "bm90IGEga2V5")
+		c.wantFile("two", "nova-compute", "id", "two:"+databasePassword)
+	})
+
+	t.Run("describes the containers", func(t *testing.T) {
+		c.t = t
+		one := c.workloads("one")
+		keystone, compute := one["keystone"].Definition.(*spec.Container), one["nova-compute"].Definition.(*spec.Container)
+		if len(keystone.Mounts) != 1 || keystone.Healthcheck.Interval != 30*time.Second || keystone.Privileged || len(keystone.Ulimits) != 1 {
+			t.Errorf("keystone is %+v", keystone)
+		}
+		if !compute.Privileged || compute.ContainerName != "nova_compute" || compute.Environment["KOLLA_SERVICE_NAME"] != "nova-compute" {
+			t.Errorf("nova-compute is %+v", compute)
+		}
+		if needs := one["nova-compute"].Rules.DependsOn; len(needs) != 1 || c.workloads("two")["keystone"] != nil || len(c.workloads("localhost")) > 0 {
+			t.Errorf("nova-compute depends on %v, or a container is on a host that is not its own", needs)
+		}
+	})
+
+	t.Run("follows the operator's edits", func(t *testing.T) {
+		c.t = t
+		c.wantFile("one", "keystone", "wsgi.ini", "keystone has 2")
+		c.wantFile("two", "nova-compute", "nova.conf", "host = two-short\nworkers = 7\nrack = r2\n")
+		c.write("out/globals.yml", "region: east\nport: 81\ntag: second\n")
+		c.write("out/globals.d/more.yml", "workers: 3\n")
+		c.write("out/config/nova/two/nova.conf", "[libvirt]\nvirt_type = kvm\nname = {{ service_name }}\n")
+		c.write("out/config/nova/qemu.conf", "mine\n")
+		c.wantFile("one", "keystone", "config.json", "hello east")
+		c.wantFile("one", "keystone", "wsgi.ini", "keystone has 3")
+		c.wantFile("one", "nova-compute", "nova.conf", "virt_type = qemu")
+		c.wantFile("two", "nova-compute", "nova.conf", "virt_type = kvm\nname = nova-compute")
+		c.wantFile("one", "nova-compute", "qemu.conf", "mine")
+		c.wantFile("two", "nova-compute", "port", "81")
+		c.wantFile("one", "nova-compute", "port", "")
+	})
+
+	t.Run("keeps the operator's files after an upgrade", func(t *testing.T) {
+		c.t = t
+		c.write("etc/passwords.yml", "database_password: another-value\nnew_password: brought-by-upgrade\n")
+		c.write("kolla/ansible/roles/nova/templates/port.j2", "{{ new_password }} {{ database_password }}\n")
+		c.write("out/kolla/stale", "")
+		c.write("out/refit.yaml", strings.Replace(filesIn(t, c.Out)[specFile], "kolla-keystone}", "kolla-keystone, window: 02:00-03:00}", 1))
+		before := filesIn(t, c.Out)
+		cloud := c.run()
+		after := filesIn(t, c.Out)
+		for name, text := range before {
+			switch {
+			case name == passwordsFile && strings.HasPrefix(after[name], text) && !strings.Contains(after[name], "brought"):
+			case !within(name, kollaFolder) && name != kollaSpec && after[name] != text:
+				t.Errorf("%s changed to %q", name, after[name])
+			}
+		}
+		if has(after)("kolla/stale") || len(cloud.Kept) != 2 {
+			t.Errorf("a stale file is left, or more files are kept: %v", cloud.Kept)
+		}
+		c.wantFile("two", "nova-compute", "port", "brought-by-upgrade "+databasePassword)
+		if got := sortedKeys(c.workloads("two")); !slices.Equal(got, []string{"nova-compute", "nova-new"}) {
+			t.Errorf("the containers are %v", got)
+		}
+		wantNote(t, cloud, "nova-old", "removes its container")
+		wantNote(t, cloud, "", "globals.yml differs")
+		wantNote(t, cloud, "", "database_password in passwords.yml differs")
+	})
+}
+
+func TestKollaImportThatFailsWritesNothing(t *testing.T) {
+	c := newSmallCloud(t)
+	// In check mode, Kolla ignores this task's errors.
+	c.write("etc/config/nova/qemu.conf", "{{ undef(hint='not ' ~ database_password) }}")
+	_, err := Kolla(t.Context(), c.KollaOptions)
+	if err == nil || !strings.Contains(err.Error(), "not ********") || exists(c.Out) {
+		t.Errorf("got %v, and the folder exists: %v", err, exists(c.Out))
+	}
+}
+
+func TestKollaImportRefusesBeforeGenconfig(t *testing.T) {
+	for want, spoil := range map[string]func(c *smallCloud){
+		"refit secret keygen":    func(c *smallCloud) { c.Identity = "" },
+		"--configdir":            func(c *smallCloud) { c.ConfigDir = c.root },
+		"neither ansible/site":   func(c *smallCloud) { c.KollaAnsible = c.ConfigDir },
+		"would overwrite":        func(c *smallCloud) { c.Out = c.ConfigDir },
+		"globals.yml:2":          func(c *smallCloud) { c.write("etc/globals.yml", "a: 1\n b: 2\n") },
+		"encrypted with SOPS":    func(c *smallCloud) { c.write("etc/passwords.yml", "a: ENC[AES256_GCM,data:x]\n") },
+		"this is no public key":  func(c *smallCloud) { c.Recipients = []string{"age1"} },
+		"cannot read the invent": func(c *smallCloud) { c.Inventory += "x" },
+	} {
+		t.Run(want, func(t *testing.T) {
+			c := newSmallCloud(t)
+			c.Progress = func(string) { t.Error("genconfig ran") }
+			spoil(c)
+			if _, err := Kolla(t.Context(), c.KollaOptions); err == nil || !strings.Contains(err.Error(), want) {
+				t.Errorf("got %v", err)
+			}
+		})
+	}
+}
+
+func TestReplaceMovesBackWhatWasThere(t *testing.T) {
+	out := t.TempDir()
+	must(t, txtar.Write(txtar.Parse([]byte("-- folder/old --\nold\n-- blocker --\n")), out))
+	before := filesIn(t, out)
+	file := content{data: []byte("new"), mode: 0o644}
+	err := replace(out, fileSet{"folder/new": file, "more/new": file, "blocker/new": file}, []string{"folder", "more/new", "blocker/new"})
+	if after := filesIn(t, out); err == nil || !maps.Equal(before, after) || exists(out+"/more") || exists(out+"/.refit-import") {
+		t.Errorf("got %v, and %v", err, after)
+	}
+}
