@@ -13,6 +13,7 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"refit/internal/budget"
+	"refit/internal/suggest"
 )
 
 const factPrefix = "ansible_"
@@ -20,16 +21,24 @@ const factPrefix = "ansible_"
 // ErrNoFacts is among the causes of the error for a host that has no file under `facts`.
 var ErrNoFacts = errors.New("has no facts")
 
-// FactFiles lists the names that a host's file may have. Since 2.19, Ansible's cache has a prefix.
-func FactFiles(host string) []string { return []string{host + ".json", host, "s1_" + host} }
+// factFiles lists the names that a host's file may have. Since 2.19, Ansible's cache has a prefix.
+func factFiles(host string) []string { return []string{host + ".json", host, "s1_" + host} }
 
-// FactsFolder returns the directory's `facts`, or "" if it has none.
-func FactsFolder(fsys fs.FS) (string, error) {
+// FactFiles returns the directory's `facts`, and the names that the host's file may have in it, refit's own first.
+func FactFiles(fsys fs.FS, host string) (folder string, names []string, err error) {
 	dir := newDirectory(fsys)
 	if dir.readMain() {
 		dir.readDropIns()
 	}
-	return string(dir.folderSetting("facts").Value), dir.err()
+	setting := dir.folderSetting("facts")
+	switch h, _ := dir.hierarchy(); {
+	case dir.problems != nil:
+	case !setting.Valid:
+		dir.fail(Pos{File: mainFile}, "no folder is named for facts; add the line `facts: facts`")
+	case h.hosts != nil && h.hostByName[host] == nil, strings.Contains(host, "/"):
+		dir.fail(setting.Pos, "the directory does not list host %q; %s", host, suggest.Hint(host, h.hostNames(), "add it, or give its name there with --host"))
+	}
+	return string(setting.Value), factFiles(host), dir.err()
 }
 
 // addFacts leaves each file unread until a template asks, as most ask only for their own host's.
@@ -43,7 +52,7 @@ func (dir *directory) addFacts(hosts []*Host) {
 	for _, host := range hosts {
 		host.Facts = sync.OnceValues(func() (Vars, error) {
 			var files []string
-			for _, name := range FactFiles(host.Name) {
+			for _, name := range factFiles(host.Name) {
 				if exists[name] {
 					files = append(files, path.Join(folder, name))
 				}
