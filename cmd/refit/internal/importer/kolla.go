@@ -3,6 +3,7 @@ package importer
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -81,11 +82,12 @@ type kollaImport struct {
 	// generated has what lies under kollaFolder and factsFolder.
 	generated fileSet
 	// inventory is its path in the directory.
-	inventory  string
-	passwords  passwords
-	containers []*kollaContainer
-	volumes    map[string]resourceEntry
-	notes      notes
+	inventory      string
+	passwords      passwords
+	ansibleVersion json.RawMessage
+	containers     []*kollaContainer
+	volumes        map[string]resourceEntry
+	notes          notes
 }
 
 // Kolla writes a directory for a cloud that Kolla-Ansible deployed, or brings an earlier one up to date.

@@ -185,6 +185,7 @@ var changingFacts = []string{
 
 func (k *kollaImport) addFacts(hosts []*hostRecord) error {
 	for _, host := range hosts {
+		k.ansibleVersion = host.Ansible
 		maps.DeleteFunc(host.Facts, func(name string, _ json.RawMessage) bool {
 			return slices.Contains(changingFacts, name) || strings.HasPrefix(name, "_")
 		})

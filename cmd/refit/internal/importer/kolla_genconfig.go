@@ -71,6 +71,8 @@ type recording struct {
 type hostRecord struct {
 	Name  string                     `json:"name"`
 	Facts map[string]json.RawMessage `json:"facts"`
+	// Ansible is the version that ran, by which refit chooses where releases differ.
+	Ansible json.RawMessage `json:"ansible"`
 }
 
 // roleRecord has the containers that a role gives a host.

@@ -82,6 +82,7 @@ func (k *kollaImport) prove(ctx context.Context) error {
 			switch _, runs := c.images[host]; {
 			case !runs && w != nil:
 				c.hosts, proven = sortedKeys(c.images), false
+				k.notes.add(c.name, "it is left out on %s, where its group puts it but genconfig did not configure it", host)
 			case !runs:
 			case w == nil:
 				return fmt.Errorf("Kolla runs %s on %s, but its variables and inventory alone do not say so", c.name, host) //nolint:staticcheck // a name

@@ -92,8 +92,9 @@ def words_of_templates(paths, roles):
 
 def written_item(action, item):
     """Gives a loop's item as templates, so that it follows later edits, or None if only its value is known."""
-    loop = action._task.loop
-    if action._task.loop_with == 'dict':
+    task = action._task._ds
+    loop = task.get('with_dict') or task.get('with_items') or task.get('loop')
+    if 'with_dict' in task:
         expression = re.fullmatch(r'\s*{{((?:(?!{{).)*)}}\s*', str(loop), re.DOTALL)
         return expression and {'key': item['key'], 'value': '{{ (%s)[%r] }}' % (expression[1].strip(), str(item['key']))}
     if isinstance(loop, list) and isinstance(item, Mapping):
@@ -126,6 +127,8 @@ def variables(action, task_vars, wanted):
         written.update(role.vars, **role._role_params)
     written.update(task.get_vars())
     values = dict(task._variable_manager._nonpersistent_fact_cache.get(task_vars['inventory_hostname'], {}))
+    if 'ansible_parent_role_names' in task_vars:
+        values['ansible_parent_role_names'] = task_vars['ansible_parent_role_names']
     if 'ansible_loop_var' in task_vars:
         name = task_vars['ansible_loop_var']
         written[name] = written_item(action, task_vars[name])
@@ -144,12 +147,15 @@ def variables(action, task_vars, wanted):
     }
 
 
-def record_host(action, task_vars):
-    """Records the host's facts, and the containers that the task's role gives it, each once."""
-    task, host = action._task, task_vars['inventory_hostname']
+def record_facts(task_vars):
+    host = task_vars['inventory_hostname']
     if task_vars.get('ansible_facts') and not os.path.exists(path_of(host)):
-        record('host', {'name': host, 'facts': task_vars['ansible_facts']}, host)
-    role = task._role
+        record('host', {'name': host, 'facts': task_vars['ansible_facts'], 'ansible': task_vars['ansible_version']}, host)
+
+
+def record_role(action, task_vars):
+    """Records the containers that the task's role gives the host, once."""
+    task, host, role = action._task, task_vars['inventory_hostname'], action._task._role
     if role is None or os.path.exists(path_of(host + role._role_path)):
         return
     own = dict(role._default_vars, **role._role_vars)
@@ -244,8 +250,9 @@ def fetch(action, task_vars, path):
 
 def run_action(action, kind, run, tmp=None, task_vars=None):
     task = action._task
-    if not rendering:
-        record_host(action, task_vars)
+    record_facts(task_vars)
+    if kind in RENDERERS + ('copy',):  # by then the role has made the groups that place its containers
+        record_role(action, task_vars)
     if kind == 'copy':
         copy(action, task_vars)
         return {'changed': False, 'invocation': {'module_args': {}}}

@@ -59,7 +59,15 @@ func (k *kollaImport) generatedSpec(containers, unlisted []*kollaContainer, gone
 	spec.entry("", "playbook_dir", scalar(kollaFolder))
 	spec.entry("", "facts", scalar(factsFolder))
 	spec.entry("", "extra_vars_files", list([]string{globalsFile, passwordsFile, globalsFolder + "/*.y*ml", globalsFolder + "/*.json"}))
-	spec.entry("", "vars", mapping(scalar("CONFIG_DIR"), scalar("."), scalar("kolla_action"), scalar("config")))
+	vars := mapping(scalar("CONFIG_DIR"), scalar("."), scalar("kolla_action"), scalar("config"))
+	if k.ansibleVersion != nil {
+		version, err := variableNode(k.ansibleVersion, k.literal)
+		if err != nil {
+			return content{}, err
+		}
+		put(vars, "ansible_version", version)
+	}
+	spec.entry("", "vars", vars)
 	if len(unlisted) > 0 {
 		spec.WriteString("\n")
 		spec.comment("", "To add keys to one of these, move its line to "+specFile+".")

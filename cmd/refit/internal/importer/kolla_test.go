@@ -120,7 +120,7 @@ func TestKollaImport(t *testing.T) {
 
 	t.Run("names what differs and keeps it as it is", func(t *testing.T) {
 		c.t = t
-		if len(cloud.Kept) != 2 || cloud.Identical != 11 || !slices.Equal(cloud.Hosts, []string{"one", "two"}) {
+		if len(cloud.Kept) != 2 || cloud.Identical != 12 || !slices.Equal(cloud.Hosts, []string{"one", "two"}) {
 			t.Fatalf("got %+v", cloud)
 		}
 		for i, reason := range []string{"line 2 differs", "own_filter"} {
@@ -171,6 +171,7 @@ func TestKollaImport(t *testing.T) {
 		c.write("out/config/nova/qemu.conf", "mine\n")
 		c.wantFile("one", "keystone", "config.json", "hello east")
 		c.wantFile("one", "keystone", "wsgi.ini", "keystone has 3")
+		c.wantFile("one", "keystone", "empty", "not now")
 		c.wantFile("one", "nova-compute", "nova.conf", "virt_type = qemu")
 		c.wantFile("two", "nova-compute", "nova.conf", "virt_type = kvm\nname = nova-compute")
 		c.wantFile("one", "nova-compute", "qemu.conf", "mine")
