@@ -3,6 +3,7 @@ package renderers_test
 import (
 	"testing"
 
+	"refit/renderers"
 	"refit/spec"
 )
 

@@ -1,4 +1,5 @@
-// Package pyliteral reads text as Python's ast.literal_eval does, which is how Ansible types the values of an INI inventory.
+// Package pyliteral reads text as Python's ast.literal_eval does, which is how Ansible types the values of an INI inventory,
+// and before 2.19 those of templates.
 package pyliteral
 
 import (
@@ -19,8 +20,21 @@ const maxDepth = 100
 
 // Parse returns the value as a tree of tagged nodes, in which a tuple is a list. An error other than
 // ErrNoLiteral names a value that Python reads and that has no such form.
-func Parse(text string) (*yaml.Node, error) {
-	p := &parser{rest: text}
+func Parse(text string) (*yaml.Node, error) { return (&parser{rest: text}).parse() }
+
+// ParseRendered is Parse for what a template has printed, in which JSON's true, false and null count too.
+func ParseRendered(text string) (*yaml.Node, error) {
+	return (&parser{rest: text, takesJSON: true}).parse()
+}
+
+// IsTuple tells a tuple from a list.
+func IsTuple(n *yaml.Node) bool { return n.Kind == yaml.SequenceNode && n.Style == yaml.FlowStyle }
+
+func tuple(items []*yaml.Node) *yaml.Node {
+	return &yaml.Node{Kind: yaml.SequenceNode, Style: yaml.FlowStyle, Tag: "!!seq", Content: items}
+}
+
+func (p *parser) parse() (*yaml.Node, error) {
 	items, commas, ok := p.items("", 0)
 	switch {
 	case !ok || len(items) == 0:
@@ -28,7 +42,7 @@ func Parse(text string) (*yaml.Node, error) {
 	case p.unsupported != "":
 		return nil, errors.New(p.unsupported)
 	case commas:
-		return &yaml.Node{Kind: yaml.SequenceNode, Tag: "!!seq", Content: items}, nil
+		return tuple(items), nil
 	}
 	return items[0], nil
 }
@@ -43,12 +57,14 @@ func scalar(tag, value string) *yaml.Node {
 type parser struct {
 	rest        string
 	unsupported string
+	takesJSON   bool
 }
 
-// take skips blanks and a comment, and then the token if it is next. The token "" is the end.
+// take skips blanks and comments, and then the token if it is next. The token "" is the end.
 func (p *parser) take(token string) (found bool) {
-	if p.rest = strings.TrimLeft(p.rest, " \t\f"); strings.HasPrefix(p.rest, "#") {
-		p.rest = ""
+	const blanks = " \t\f\r\n"
+	for p.rest = strings.TrimLeft(p.rest, blanks); strings.HasPrefix(p.rest, "#"); p.rest = strings.TrimLeft(p.rest, blanks) {
+		_, p.rest, _ = strings.Cut(p.rest, "\n")
 	}
 	if token == "" {
 		return p.rest == ""
@@ -95,11 +111,13 @@ func (p *parser) value(depth int) *yaml.Node {
 			return &yaml.Node{Kind: yaml.MappingNode, Tag: "!!map", Content: items}
 		case brackets == "()" && len(items) == 1 && !commas:
 			return items[0]
+		case brackets == "()":
+			return tuple(items)
 		}
 		return &yaml.Node{Kind: yaml.SequenceNode, Tag: "!!seq", Content: items}
 	}
 	for name, constant := range constants {
-		if p.take(name) {
+		if p.take(name) || p.takesJSON && p.take(constant[1]) {
 			return scalar(constant[0], constant[1])
 		}
 	}
@@ -160,7 +178,7 @@ func (p *parser) strings() *yaml.Node {
 			p.unsupported = "bytes"
 		}
 		for p.rest = p.rest[len(start[0]):]; !strings.HasPrefix(p.rest, start[2]); {
-			if !p.character(&text, strings.ContainsAny(start[1], "rR")) {
+			if len(start[2]) == 1 && strings.HasPrefix(p.rest, "\n") || !p.character(&text, strings.ContainsAny(start[1], "rR")) {
 				return nil
 			}
 		}
@@ -179,6 +197,9 @@ func (p *parser) character(text *strings.Builder, raw bool) (ok bool) {
 	case p.rest[0] != '\\':
 		text.WriteByte(p.rest[0])
 		p.rest = p.rest[1:]
+		return true
+	case !raw && p.rest[1] == '\n':
+		p.rest = p.rest[2:]
 		return true
 	case raw || !strings.Contains(`\'"abfnrtvxuUN01234567`, p.rest[1:2]):
 		text.WriteString(p.rest[:2])

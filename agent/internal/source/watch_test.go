@@ -84,6 +84,18 @@ func TestAnOptionalFileComesAndGoesWithItsFolder(t *testing.T) {
 	}
 }
 
+func TestWhatALookupSearchesIsNoticed(t *testing.T) {
+	_, dir := newSite(t)
+	write(t, dir+"/refit.yaml", specFile+`      d.conf: {content: "{{ lookup('file', lookup('first_found', ['new/a', 'conf.d/deep/empty.conf'])) }}{{ query('fileglob', 'keys/*') | join }}"}`)
+	f := follow(t, dir)
+	write(t, dir+"/new/a", "+a")
+	f.await("one+a")
+	write(t, dir+"/new/a", "+b")
+	f.await("one+b")
+	write(t, dir+"/keys/k", "")
+	f.await("one+bkeys/k")
+}
+
 func TestFilesDeepInASourceFolderAreNoticed(t *testing.T) {
 	_, dir := newSite(t)
 	f := follow(t, dir)

@@ -135,8 +135,8 @@ func (r *render) converted(text string, t *syntax.Template) Value {
 	if t.FinalNewlines > 0 {
 		printed = r.out.text() // Ansible adds the newlines only afterwards
 	}
-	if value := r.Convert(printed); value != nil {
-		return py.WithSource(r.export(value), text)
+	if value := r.Convert(printed, r.out.startsWritten); value != nil {
+		return py.WithSource(value, text)
 	}
 	return text
 }

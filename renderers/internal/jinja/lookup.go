@@ -29,12 +29,16 @@ func (r *render) RenderFile(path string, vars Mapping, delimiters map[string]str
 	t := r.loadFirst([]Value{"./" + path}, "", options, false)
 	outerVars, outerOptions, outerPath, printsSource := r.Vars, r.options, r.path, r.PrintsSource
 	r.Vars, r.options, r.path, r.PrintsSource = vars, t.Options, t.Path, false
-	text := r.capture(func() { r.runTemplate(t, newContext(vars, nil)) })
+	var written bool
+	text := r.capture(func() {
+		r.runTemplate(t, newContext(vars, nil))
+		written = r.out.startsWritten
+	})
 	r.Vars, r.options, r.path, r.PrintsSource = outerVars, outerOptions, outerPath, printsSource
 	whole := restoreNewlines(text, t)
 	if !convert {
 		r.KeepText(whole)
-	} else if value := r.Convert(text); value != nil && r.Isolated {
+	} else if value := r.Convert(text, written); value != nil && r.Isolated {
 		return value // it may be changed, and would then differ from its text
 	} else if value != nil {
 		return py.WithSource(value, whole)

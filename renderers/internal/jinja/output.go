@@ -14,6 +14,8 @@ type output struct {
 	// keepsLoneValue holds back a list, dict, boolean or omit until something else is written.
 	keepsLoneValue bool
 	lone           Value
+	// startsWritten says that the text begins with the template's own, not with an expression's.
+	startsWritten bool
 }
 
 func (o *output) write(text string) {

@@ -37,6 +37,7 @@ func (r *render) statement(s *scope, node syntax.Node) {
 	switch n := node.(type) {
 	case *syntax.Text:
 		if s.extends == nil {
+			r.out.startsWritten = r.out.startsWritten || r.out.buffer.Len() == 0 && r.out.lone == nil && n.Text != ""
 			r.out.write(n.Text)
 		}
 	case *syntax.Print:

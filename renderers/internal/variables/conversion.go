@@ -39,11 +39,12 @@ func (v *view) InVariable() bool { return len(v.scope.pending) > 0 }
 // KeepText implements jinja.Converter.
 func (v *view) KeepText(text string) { v.scope.mark(keptPrefix + text) }
 
-// Converts implements jinja.Converter. A secret stays text, as its placeholder does.
-func (v *view) Converts(text string) bool {
+// Converts implements jinja.Converter. What may have come out of a secret stays text, as the
+// render with placeholders has seen no value there.
+func (v *view) Converts(text string, written bool) bool {
 	s := v.scope
 	_, kept := s.inputs[keptPrefix+text]
-	if kept || s.keepsAllText || s.keepsTextOf == s.converting || slices.Contains(s.Revealed(), text) {
+	if kept || s.keepsAllText || s.keepsTextOf == s.converting || !written && *s.usedSecret {
 		return false
 	}
 	s.site.conversions.Store(s.converting.label(), s.converting)
@@ -69,7 +70,7 @@ func (site *Site) warn(c conversion, outcome string) {
 // The string or file at pos is rendered once if it uses none.
 func inBothReleases[T any](s *Scope, pos spec.Pos, same func(converted, plain T) bool, render func(*Scope) (T, error)) (T, error) {
 	run := func(in *Scope) (result T, inputs Inputs, err error) {
-		in.converting = conversion{"a template lookup", pos}
+		in.converting, in.usedSecret = conversion{"a template lookup", pos}, new(false)
 		inputs = in.Track(func() { result, err = render(in) })
 		return result, inputs, err
 	}

@@ -36,10 +36,21 @@ func (v *view) Find(name, folder, from string) (string, error) {
 		return "", errors.New("the name of the file is empty")
 	}
 	found, err := v.scope.find(name, v.scope.lookupPlaces(name, folder, from), true)
-	if err == nil {
-		v.scope.noteFound(found)
+	if err != nil {
+		return "", err
 	}
-	return found, err
+	v.scope.noteFound(found)
+	return v.scope.unambiguous(found, from), nil
+}
+
+// unambiguous puts ./ before a path that would lead another lookup to a different file.
+func (s *Scope) unambiguous(name, from string) string {
+	for _, folder := range []string{filesFolder, templatesFolder} {
+		if again, _ := s.find(name, s.lookupPlaces(name, folder, from), false); again != name {
+			return "./" + name
+		}
+	}
+	return name
 }
 
 // noteFound lets a plan name a file that changed a result by appearing or going.
@@ -66,6 +77,9 @@ func (v *view) Glob(dir, from string, matches func(name string) bool) (paths []s
 		if paths, err = s.filesIn(folder, matches); paths != nil || err != nil {
 			break
 		}
+	}
+	for i, name := range paths {
+		paths[i] = s.unambiguous(name, from)
 	}
 	return paths, err
 }
@@ -94,7 +108,7 @@ func (s *Scope) filesIn(folder string, matches func(name string) bool) (paths []
 
 // Read implements jinja.Directory.
 func (v *view) Read(name string) (string, error) {
-	file, err := v.scope.read(name)
+	file, err := v.scope.read(path.Clean(name))
 	if err != nil {
 		return "", err
 	}

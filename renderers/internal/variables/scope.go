@@ -58,13 +58,15 @@ type Scope struct {
 	// converting is the string being expanded. Text is not converted in keepsTextOf, or anywhere with keepsAllText.
 	converting, keepsTextOf conversion
 	keepsAllText            bool
+	// usedSecret is whether that string has used one so far.
+	usedSecret *bool
 	// plain is made on first use.
 	plain *Scope
 }
 
 // Scope implements spec.Expander.
 func (site *Site) Scope(context spec.Context) spec.Scope {
-	s := &Scope{site: site, context: context, secrets: map[string]string{}}
+	s := &Scope{site: site, context: context, secrets: map[string]string{}, usedSecret: new(false)}
 	if parent, ok := context.Parent.(*Scope); ok {
 		s.secrets = parent.secrets
 	}

@@ -90,6 +90,9 @@ func (v *view) Get(name string) (jinja.Value, bool, error) {
 		v.known[name] = e
 		v.scope.noteSecrets(e.secrets)
 	}
+	if len(e.secrets) > 0 {
+		*v.scope.usedSecret = true
+	}
 	if inputs := v.scope.inputs; inputs != nil {
 		if _, noted := inputs[e.label]; !noted {
 			maps.Copy(inputs, e.inputs)
@@ -151,7 +154,8 @@ func (v *view) valueOf(written *spec.Var) (jinja.Value, error) {
 		return nil, &spec.Problem{Pos: written.Pos, Message: fmt.Sprintf("variables use each other more than %d deep; shorten the chain", maxDepth)}
 	}
 	s.pending = append(s.pending, name)
-	defer func(outer conversion) { s.pending, s.converting = s.pending[:len(s.pending)-1], outer }(s.converting)
+	converting, usedSecret := s.converting, s.usedSecret
+	defer func() { s.pending, s.converting, s.usedSecret = s.pending[:len(s.pending)-1], converting, usedSecret }()
 	value, err := jinja.FromYAML(written.Value, func(n *yaml.Node) (jinja.Value, error) {
 		switch {
 		case n.Tag == "!raw":
@@ -159,7 +163,7 @@ func (v *view) valueOf(written *spec.Var) (jinja.Value, error) {
 		case secret.IsTag(n.Tag), secret.IsVaultTag(n.Tag):
 			return s.secretValue(name, n, spec.Pos{File: written.Pos.File, Line: n.Line, Column: n.Column})
 		}
-		s.converting = conversion{written.Name, textPos(written.Pos.File, n)}
+		s.converting, s.usedSecret = conversion{written.Name, textPos(written.Pos.File, n)}, new(false)
 		value, err := s.site.engine.Expand(n.Value, s.load, v)
 		return value, locate(err, textPos(written.Pos.File, n))
 	})
