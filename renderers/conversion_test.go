@@ -72,3 +72,12 @@ read_only: true`))
 	equal(t, contents(got), map[string]string{"/whole": json, "/line": json + "\n", "/lookup": "{\"a\": 1}\n"})
 	equal(t, lines(site.Warnings), "")
 }
+
+func TestASecretThatReadsAsAValueStaysText(t *testing.T) {
+	const json = `{"k": true}`
+	keyFile, vars := sealed(t, json)
+	site, err := renderers.RenderWithKey(directory(vars+container(`vars: {all: {trimmed: "{{ hook | trim }}", list: "['{{ hook }}']"}}
+files: {/f: {template: f.j2}}`)+"-- f.j2 --\n{{ all.trimmed }} {{ all.list[0] }}\n"), testHost, keyFile)
+	equal(t, lines(problemsOf(site, err)), "")
+	equal(t, contents(find(t, site, "web"))["/f"], json+" "+json+"\n")
+}
