@@ -13,14 +13,14 @@ import (
 	"refit/agent/internal/event"
 	"refit/agent/internal/plan"
 	"refit/agent/internal/view"
+	"refit/spec"
 )
 
 // reviewTimeout bounds the review of one adoption.
 const reviewTimeout = 2 * time.Minute
 
-// reviewAdoptions says what each adoption of a deploy would change. The outcome has failed if one of them is
-// refused, so that no project is left half adopted. It changes nothing.
-func (s *Site) reviewAdoptions(ctx context.Context, opts Options) (Outcome, error) {
+// prepareAdoptions reviews a deploy's adoptions in a view of its own, and gives the policy the jobs that they make unnecessary.
+func (s *Site) prepareAdoptions(ctx context.Context, opts Options, policy *plan.Policy) (Outcome, error) {
 	if !opts.Adopt {
 		return Outcome{}, nil
 	}
@@ -31,6 +31,31 @@ func (s *Site) reviewAdoptions(ctx context.Context, opts Options) (Outcome, erro
 	if err != nil {
 		return Outcome{}, err
 	}
+	policy.DoneJobs = doneJobs(ctx, v)
+	return s.reviewAdoptions(ctx, v)
+}
+
+// doneJobs names the jobs that count as done, if the command is about them or about one of their services.
+func doneJobs(ctx context.Context, v *view.Site) (names []string) {
+	covered := func(w adoption.Workload) bool { return v.Policy.Covers(w.Name) }
+	for _, w := range v.Workloads() {
+		switch job := v.JobToReview(w); {
+		case job == nil:
+		case job.Rules.Job == spec.JobOnImageChange && (v.Policy.Pull || w.Desired.Refreshes) && covered(job.Workload): // its pull comes first
+		case covered(job.Workload) || slices.ContainsFunc(job.Services, covered):
+			ctx, cancel := context.WithTimeout(ctx, reviewTimeout)
+			review, _ := job.Review(ctx, v.Drivers, v.Store, true) // its switch asks again, and reports an error
+			if cancel(); review.Done {
+				names = append(names, w.Name)
+			}
+		}
+	}
+	return names
+}
+
+// reviewAdoptions says what each adoption of a deploy would change. The outcome has failed if one of them is
+// refused, so that no project is left half adopted. It changes nothing.
+func (s *Site) reviewAdoptions(ctx context.Context, v *view.Site) (Outcome, error) {
 	outcome, adopts := Outcome{Site: v.Name, Errors: v.Problems()}, false
 	for _, w := range v.Workloads() {
 		if !v.Policy.Covers(w.Name) || w.Absent() || !w.Known() || !adoption.Applies(&w.Workload) {

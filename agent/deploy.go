@@ -80,6 +80,9 @@ func (s *Site) Plan(ctx context.Context, opts Options) (Plan, error) {
 			_ = liftForDeploy(&w.Record) // in memory only; it cannot fail
 		}
 	}
+	if opts.Adopt {
+		v.Policy.DoneJobs = doneJobs(ctx, v)
+	}
 	v.Decide()
 	return report.PlanOf(ctx, v), nil
 }
@@ -91,7 +94,7 @@ func (s *Site) Deploy(ctx context.Context, opts Options) (Outcome, error) {
 	if err != nil {
 		return Outcome{}, err
 	}
-	if reviewed, err := s.reviewAdoptions(ctx, opts); err != nil || reviewed.Failed() {
+	if reviewed, err := s.prepareAdoptions(ctx, opts, &v.Policy); err != nil || reviewed.Failed() {
 		return reviewed, err
 	}
 	if err := s.claim(); err != nil {

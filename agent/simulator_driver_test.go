@@ -206,3 +206,41 @@ func (d faultyDriver) Logs(ctx context.Context, inst runtime.Instance, opts runt
 func (d faultyDriver) Watch(ctx context.Context, changed func(name string)) error {
 	return d.Driver.Watch(ctx, func(name string) { d.process.sim.deliver(engineEvents, func() { changed(name) }) })
 }
+
+// original is a foreign container.
+type original struct {
+	image    string
+	setAside bool
+}
+
+func (d faultyDriver) Original(_ context.Context, rev runtime.Revision, _ string) (found *runtime.Original, _ error) {
+	d.process.sim.locked(func() {
+		if o := d.process.sim.originals[rev.Name]; o != nil && !o.setAside {
+			found = &runtime.Original{Kind: d.kind, Name: "container " + rev.Name, ID: rev.Name, Image: o.image, Running: true}
+		}
+	})
+	return found, nil
+}
+
+func (d faultyDriver) SetAside(ctx context.Context, o runtime.Original) error {
+	return d.onOriginal(ctx, o, func(found *original) { found.setAside = true })
+}
+
+func (d faultyDriver) Restore(ctx context.Context, o runtime.Original) error {
+	return d.onOriginal(ctx, o, func(found *original) { found.setAside = false })
+}
+
+func (d faultyDriver) Discard(ctx context.Context, o runtime.Original) error {
+	return d.onOriginal(ctx, o, func(*original) { delete(d.process.sim.originals, o.ID) })
+}
+
+func (d faultyDriver) onOriginal(ctx context.Context, o runtime.Original, change func(*original)) error {
+	return d.effect(ctx, func() error {
+		d.process.sim.locked(func() {
+			if found := d.process.sim.originals[o.ID]; found != nil {
+				change(found)
+			}
+		})
+		return nil
+	})
+}

@@ -116,6 +116,8 @@ type sim struct {
 	// volumes has the one that each workload last ran with, and starts counts its runs.
 	volumes map[string]string
 	starts  map[string]int
+	// originals are the foreign containers, by the name of the workload that would replace each.
+	originals map[string]*original
 	// services has the latest run of each instance, by its ID.
 	services map[string]*service
 	// notices are those of all processes, such as "failed web".
@@ -154,7 +156,7 @@ func simulate(t *testing.T, test func(*sim)) {
 		s := &sim{
 			T: t, root: t.TempDir(), began: time.Now(), entries: map[string]entry{}, processes: map[*process]bool{},
 			noise: rand.New(rand.NewPCG(1, 1)), configs: map[string]config{}, volumes: map[string]string{}, starts: map[string]int{},
-			services: map[string]*service{},
+			services: map[string]*service{}, originals: map[string]*original{},
 		}
 		s.dir, s.bridges = filepath.Join(s.root, "directory"), &fakeBridges{sim: s}
 		s.engines = map[spec.Kind]*memengine.Engine{

@@ -159,6 +159,7 @@ func TestFaultsBetweenWorkloadsSpoilThoseInvolved(t *testing.T) {
 func TestProcessRefusesWhatOnlyAContainerCanHave(t *testing.T) {
 	for _, c := range []struct{ keys, place, words string }{
 		{"command: []", "2:26", "name a program"},
+		{"command: [a], job: on_image_change", "2:13", "a process has no image"},
 		{"command: a, image: b", "2:29", "unknown key"},
 		{"command: a, files: {/etc/a: {content: a}}", "2:37", "relative path"},
 		{"command: a, files: {../a: {content: a}}", "2:37", `".."`},

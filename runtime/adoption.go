@@ -25,3 +25,18 @@ type DataLeftError struct {
 }
 
 func (e *DataLeftError) Error() string { return e.Reason }
+
+// UnitFinder is a Driver whose instances a systemd unit can start or stop.
+type UnitFinder interface {
+	// RivalUnits lists the enabled or running units that do so with an instance of rev. It passes over what it may not read.
+	RivalUnits(ctx context.Context, rev Revision) []RivalUnit
+}
+
+// RivalUnit is such a unit.
+type RivalUnit struct {
+	Name string
+	// Command is the part of one of its commands that does so, such as "docker stop db".
+	Command string
+	// EndsWithAdoption is set if an adoption disables it.
+	EndsWithAdoption bool
+}

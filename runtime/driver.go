@@ -91,6 +91,8 @@ type Storage struct {
 	Path string
 	// Missing is set if a start would have to make it anew.
 	Missing bool
+	// Adopted is set if the revision takes it over from whoever made it, and it is not known to be empty.
+	Adopted bool
 }
 
 // Retainer is a Driver whose engine can lose what a revision needs while that does not run, as by a prune of images.
@@ -150,6 +152,8 @@ type Original struct {
 	Running    bool   `json:"running,omitempty"`
 	Restart    string `json:"restart,omitempty"`
 	Definition string `json:"definition,omitempty"`
+	// Image is its FactImage, if that is known.
+	Image string `json:"image,omitempty"`
 	// Unit is the systemd unit that starts it, which is set aside and restored with it.
 	Unit *Unit `json:"unit,omitempty"`
 }

@@ -16,7 +16,7 @@ type programKeys struct {
 	Environment     map[string]at[envValue] `yaml:"environment,list"`
 	EnvFile         []at[envFileEntry]      `yaml:"env_file"`
 	Check           commandLine             `yaml:"check"`
-	Job             Job                     `yaml:"job" enum:"once,on_change"`
+	Job             Job                     `yaml:"job" enum:"once,on_change,on_image_change"`
 	Restart         at[restartPolicy]       `yaml:"restart"`
 	StopSignal      signalName              `yaml:"stop_signal"`
 	StopGracePeriod *duration               `yaml:"stop_grace_period"`
@@ -57,6 +57,9 @@ func (e *processEntry) define(w *draft) Definition {
 	p.StopSignal = unless(p.StopSignal, "SIGTERM")
 	if e.Command.Valid && (len(p.Command) == 0 || p.Command[0] == "") {
 		w.fail(e.Command.Pos, "command is empty; name a program")
+	}
+	if e.Job == JobOnImageChange {
+		w.fail(w.Pos, "a process has no image, so it cannot have `job: on_image_change`; write `job: on_change`, and `watch` its program")
 	}
 	for _, file := range w.Files {
 		if path.IsAbs(file.Path) {

@@ -158,7 +158,7 @@ var descriptions = keyDescriptions{
 		"environment":       "Environment variables: a map, or a list of NAME=value. They win over env_file.",
 		"env_file":          "Files of the directory with NAME=value lines. Later ones win.",
 		"check":             "A command that must exit 0 with the new files before anything stops. In a container it replaces the entrypoint.",
-		"job":               "Runs to completion: once, or on_change to run again when the hash changes.",
+		"job":               "Runs to completion: once, on_change to run again when the hash changes, or for a container on_image_change to run again with each new image.",
 		"restart":           "The engine's policy: unless-stopped (default), always, on-failure, on-failure:N or no.",
 		"stop_signal":       "The signal that stops it, as a name or number. Default: the image's, or SIGTERM.",
 		"stop_grace_period": "How long a stop waits before it kills. Default 10s.",

@@ -146,4 +146,6 @@ type Job string
 const (
 	JobOnce     Job = "once"
 	JobOnChange Job = "on_change"
+	// JobOnImageChange is for containers only.
+	JobOnImageChange Job = "on_image_change"
 )

@@ -41,7 +41,7 @@ func (a *app) reconfigureCommand() *cobra.Command {
 		RunE:  func(command *cobra.Command, names []string) error { return a.deploy(command, names, opts) },
 	}
 	addDeployFlags(command, &opts)
-	command.Flags().BoolVar(&opts.Force, "force", false, "replace even if nothing has changed (a job only if it is named)")
+	command.Flags().BoolVar(&opts.Force, "force", false, "replace even if nothing has changed; a job that is named runs, even if it never has or counts as done")
 	return command
 }
 

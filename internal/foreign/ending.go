@@ -1,4 +1,5 @@
 // Package foreign finds out what other programs do with a Docker container: who restarts it, and who has stopped it.
+// It also disables and restores a systemd unit.
 package foreign
 
 import (

@@ -14,8 +14,10 @@ import (
 type Supervisor struct {
 	// Name is such as "the unit kolla-cron-container.service".
 	Name string
-	// KollaUnit is its name, if it is the unit that Kolla-Ansible writes for the container.
-	KollaUnit string
+	// Unit is a unit's own name, and Command what it does to the container, without any options.
+	Unit, Command string
+	// Kolla is set if it is the unit that Kolla-Ansible writes for the container.
+	Kolla bool
 	// Active is set if it acts without being asked, now or at the next boot.
 	Active bool
 	// Remedy is the operator's next step.
@@ -29,6 +31,11 @@ func Supervisors(host fs.FS, c container.InspectResponse) []Supervisor {
 		return found // an attached process is that unit's
 	}
 	return append(found, processes(host, c)...)
+}
+
+// UnitsNaming is Supervisors for the units that control a container by its name, which need not exist.
+func UnitsNaming(host fs.FS, name string) []Supervisor {
+	return units(host, container.InspectResponse{ContainerJSONBase: &container.ContainerJSONBase{Name: name}, Config: &container.Config{}})
 }
 
 // unitFolders are in systemd's order of precedence.
@@ -46,15 +53,14 @@ func units(host fs.FS, c container.InspectResponse) (found []Supervisor) {
 	names := slices.Concat(active, baseNames(host, "etc/systemd/system/*.service"))
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
-		if !unitControls(unitText(host, name), c) {
+		command := controllingCommand(unitText(host, name), c)
+		if command == "" {
 			continue
 		}
-		unit := Supervisor{Name: "the unit " + name, Remedy: "change or remove it"}
+		unit := Supervisor{Name: "the unit " + name, Unit: name, Command: command, Remedy: "change or remove it"}
+		unit.Kolla = name == "kolla-"+strings.TrimPrefix(c.Name, "/")+"-container.service"
 		if unit.Active = slices.Contains(active, name); unit.Active {
 			unit.Remedy = fmt.Sprintf("run `systemctl disable --now %s`, which may stop the container", name)
-		}
-		if name == "kolla-"+strings.TrimPrefix(c.Name, "/")+"-container.service" {
-			unit.KollaUnit = name
 		}
 		found = append(found, unit)
 	}
@@ -106,7 +112,8 @@ search:
 	return strings.NewReplacer("\\\r\n", " ", "\\\n", " ", "%i", instance, "%I", instance, "%n", name, "%N", stem, "%p", prefix).Replace(string(text))
 }
 
-func unitControls(text string, c container.InspectResponse) bool {
+// controllingCommand returns the unit's first command that starts or stops the container, or "". It leaves out the options, which may hold secrets.
+func controllingCommand(text string, c container.InspectResponse) string {
 	var folder string
 	var commands [][]string
 	for line := range strings.Lines(text) {
@@ -121,15 +128,24 @@ func unitControls(text string, c container.InspectResponse) bool {
 			}
 		}
 	}
-	return slices.ContainsFunc(commands, func(words []string) bool {
-		return slices.Contains([]string{"start", "restart", "run", "stop", "kill", "rm"}, verbOn(words, c)) || startsProject(words, folder, c)
-	})
+	for _, words := range commands {
+		if verb := verbOn(words, c); slices.Contains([]string{"start", "restart", "run", "stop", "kill", "rm"}, verb) {
+			program := words[slices.IndexFunc(words, func(word string) bool { return dockerArguments([]string{word, ""}) != nil })]
+			return fmt.Sprint(path.Base(strings.TrimLeft(program, execPrefixes)), " ", verb, " ", strings.TrimPrefix(c.Name, "/"))
+		} else if startsProject(words, folder, c) {
+			return "docker compose up"
+		}
+	}
+	return ""
 }
+
+// execPrefixes may stand before the program in a unit's command.
+const execPrefixes = "-@+!:"
 
 // dockerArguments are the words after the docker or docker-compose command, if there is one.
 func dockerArguments(words []string) []string {
 	for i, word := range words {
-		switch path.Base(strings.TrimLeft(word, "-@+!:")) {
+		switch path.Base(strings.TrimLeft(word, execPrefixes)) {
 		case "docker", "podman":
 			return words[i+1:]
 		case "docker-compose":

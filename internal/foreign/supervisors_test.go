@@ -51,3 +51,17 @@ func TestUnitsAndProcessesThatControlAContainerAreFound(t *testing.T) {
 		}
 	}
 }
+
+func TestAUnitsCommandIsNamedWithoutItsOptions(t *testing.T) {
+	host := fstest.MapFS{
+		"etc/systemd/system/kolla-db-container.service":  {Data: []byte("ExecStart=/usr/bin/podman start -a db")},
+		"etc/systemd/system/kolla-web-container.service": {Data: []byte("ExecStart=-/bin/sh -c '/usr/bin/docker run -e PASSWORD=hush --name db app'")},
+	}
+	got := ""
+	for _, s := range UnitsNaming(host, "db") {
+		got += fmt.Sprintln(s.Command, s.Kolla)
+	}
+	if want := "podman start db true\ndocker run db false\n"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

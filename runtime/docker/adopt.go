@@ -41,7 +41,8 @@ func (d *driver) Original(ctx context.Context, rev runtime.Revision, importedFro
 				continue
 			}
 			original := &runtime.Original{
-				Kind: spec.KindContainer, Name: originalPrefix + name, ID: c.ID, Running: c.State.Running, Restart: policyText(c.HostConfig.RestartPolicy),
+				Kind: spec.KindContainer, Name: originalPrefix + name, ID: c.ID, Image: c.Image,
+				Running: c.State.Running, Restart: policyText(c.HostConfig.RestartPolicy),
 			}
 			if original.Unit, err = unitToDisable(ctx, c); err != nil {
 				return original, err
@@ -62,8 +63,8 @@ func policyText(policy container.RestartPolicy) string {
 // unitToDisable returns Kolla's unit for the container, if that is enabled or running. Any other active supervisor is an error.
 func unitToDisable(ctx context.Context, c container.InspectResponse) (unit *runtime.Unit, err error) {
 	for _, supervisor := range foreign.Supervisors(os.DirFS("/"), c) {
-		if supervisor.KollaUnit != "" {
-			if unit, err = foreign.ReadUnit(ctx, supervisor.KollaUnit); err != nil {
+		if supervisor.Kolla {
+			if unit, err = foreign.ReadUnit(ctx, supervisor.Unit); err != nil {
 				return nil, fmt.Errorf("refit has to disable %s, but %w", supervisor.Name, err)
 			}
 		} else if supervisor.Active {
@@ -105,7 +106,7 @@ func (d *driver) Compare(ctx context.Context, original runtime.Original, rev run
 			return runtime.Comparison{}, err
 		}
 		for _, supervisor := range foreign.Supervisors(os.DirFS("/"), c) {
-			if !supervisor.Active && supervisor.KollaUnit == "" {
+			if !supervisor.Active && !supervisor.Kolla {
 				found.differ("%s may start or stop it, which is refit's job from now on; %s", supervisor.Name, supervisor.Remedy)
 			}
 		}

@@ -89,7 +89,7 @@ func (e *engine) compare(ctx context.Context, had container.InspectResponse, rev
 	return c, e.compareOwnFiles(ctx, c)
 }
 
-func isKollas(s foreign.Supervisor) bool { return s.KollaUnit != "" }
+func isKollas(s foreign.Supervisor) bool { return s.Kolla }
 
 // withImageDefaults fills in what the engine takes from the image.
 func withImageDefaults(config *container.Config, image *imagespec.DockerOCIImageConfig) *container.Config {

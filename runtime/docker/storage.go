@@ -99,5 +99,6 @@ func (e *engine) volumeStorage(ctx context.Context, m spec.Mount) (runtime.Stora
 	default:
 		result.Missing = false // it only names a disk or a share, and the start fails without that
 	}
+	result.Adopted = err == nil && m.Volume.Adopt && found.Labels[labelSite] != e.site.Name && (result.Path == "" || hasContent(result.Path))
 	return result, nil
 }

@@ -176,3 +176,18 @@ func TestAServiceThatWasStoppedIsNoJob(t *testing.T) {
 		t.Errorf("it exited with %d, and became:\n%s", code, s.spec())
 	}
 }
+
+func TestABootstrapRunsOnlyOnAnAdoptedVolumeThatIsEmpty(t *testing.T) {
+	s := newSite(t)
+	volume := s.Name + "_data"
+	s.docker("volume", "create", volume)
+	declare := func(job string) {
+		s.Spec(`volumes: {data: {name: ` + volume + `, adopt: true}}
+containers: {` + job + `: {image: "busybox:lab", job: once, command: "mkdir /data/db", network_mode: none, volumes: ["data:/data"]}}`)
+	}
+	declare("first")
+	s.Exits(0, []string{"deploy"}, "first: completed")
+	declare("second")
+	s.Exits(0, []string{"deploy", "--prune"}, "does not run, as its volume "+volume+" is adopted with its data")
+	s.Exits(1, []string{"reconfigure", "--force", "second"}, "File exists")
+}

@@ -68,7 +68,10 @@ containers:
     ipc: host
     volumes: ["kolla_logs:/var/log/kolla/", "api:/data"]
     files: {/var/lib/kolla/config_files/api.conf: {content: "%s\n"}}
+    depends_on: [bootstrap, migrate]
     %s
+  bootstrap: {image: "busybox:lab", job: once, command: "false", network_mode: none, volumes: ["kolla_logs:/var/log/kolla/"]}
+  migrate: {image: "busybox:lab", job: on_image_change, command: "false", network_mode: none}
 `, start, config, more))
 }
 
@@ -105,13 +108,14 @@ const upWhenLogged, neverUp = "ready: {log: up}", "ready: {log: never, timeout: 
 func (h *unitHost) failsAndThenSucceeds() {
 	before := h.state()
 	h.declare("up", upWhenLogged)
-	if output := h.prints(0, "plan --adopt", apiUnit+" will be stopped and disabled"); strings.Contains(output, "config_files") || strings.Contains(output, "api.conf") {
+	if output := h.prints(0, "plan --adopt", apiUnit+" will be stopped and disabled", "it counts as done"); strings.Contains(output, "config_files") || strings.Contains(output, "api.conf") {
 		h.t.Errorf("its config counts as lost:\n%s", output)
 	}
+	h.prints(1, "deploy", "bootstrap: it is not run", "migrate: it is not run")
 	h.expect(before)
 
 	h.declare("crash", upWhenLogged)
-	h.prints(1, "deploy --adopt", "exit code 3", "was put back, and so was the unit "+apiUnit)
+	h.prints(1, "deploy --adopt api", "exit code 3", "was put back, and so was the unit "+apiUnit)
 	h.expect(before)
 
 	h.declare("up", upWhenLogged)
@@ -120,6 +124,10 @@ func (h *unitHost) failsAndThenSucceeds() {
 	if after := h.state(); !strings.HasPrefix(after, "inactive ") || strings.Contains(after, ".wants") || strings.Count(after, "api") != 1 {
 		h.t.Errorf("after the adoption: %s", after)
 	}
+
+	// Kolla-Ansible starts the unit again.
+	h.Host.Sh("booted systemctl start " + apiUnit)
+	h.prints(1, "doctor", "the unit "+apiUnit+" runs `"+h.engine+" start api`", "systemctl disable --now "+apiUnit)
 }
 
 func TestKollasUnitIsDisabledOrElsePutBack(t *testing.T) {
@@ -134,6 +142,9 @@ func TestKollasUnitIsPutBackAsItWas_Long(t *testing.T) {
 	h := newUnitHost(t, "docker")
 	before := h.state()
 	h.declare("up", `check: ["false"]`)
+	if result := h.Run("doctor"); !strings.Contains(result.Output(), "`refit deploy --adopt api` disables it") {
+		t.Error(result)
+	}
 	h.prints(1, "deploy --adopt", "nothing was stopped")
 	h.expect(before)
 
@@ -173,4 +184,13 @@ func TestKollasUnitIsPutBackAsItWas_Long(t *testing.T) {
 	if after := h.state(); !strings.HasPrefix(after, "inactive ") {
 		t.Errorf("after the adoption: %s", after)
 	}
+
+	// The unit stops the new container, and then Kolla-Ansible puts one of its own in that place.
+	rival := "the unit " + apiUnit + " runs `docker start api`"
+	h.Host.Sh("booted systemctl enable --now " + apiUnit + "; booted systemctl stop " + apiUnit)
+	if result := h.Run("status"); !strings.Contains(result.Output(), rival) {
+		t.Error(result)
+	}
+	h.Host.Sh("docker rm api; docker create --name=api busybox:lab")
+	h.prints(1, "deploy", "container api exists", rival)
 }

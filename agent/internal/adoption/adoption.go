@@ -65,7 +65,8 @@ func Examine(ctx context.Context, driver runtime.Driver, rev runtime.Revision, r
 	for _, difference := range comparison.Differences {
 		review.Notes = append(review.Notes, fmt.Sprintf("differs from %s: %s", original.Name, difference))
 	}
-	review.JobDone = comparison.Completed && (rules.Job == spec.JobOnce || rules.Job == spec.JobOnChange && !comparison.OtherWork)
+	review.JobDone = comparison.Completed && (rules.Job == spec.JobOnce || rules.Job == spec.JobOnChange && !comparison.OtherWork ||
+		rules.Job == spec.JobOnImageChange && original.Image == rev.Facts[runtime.FactImage])
 	switch {
 	case review.JobDone:
 		review.Notes = append(review.Notes, original.Name+" has completed, so the job does not run again")
@@ -86,4 +87,20 @@ func UnitChange(unit runtime.Unit) string {
 		return "stopped"
 	}
 	return "stopped and disabled"
+}
+
+// RivalUnits names each unit that works against refit on rev, with the next step after a semicolon.
+func RivalUnits(ctx context.Context, driver runtime.Driver, w *plan.Workload, rev runtime.Revision) (texts []string) {
+	finder, finds := driver.(runtime.UnitFinder)
+	if !finds {
+		return nil
+	}
+	for _, unit := range finder.RivalUnits(ctx, rev) {
+		next := fmt.Sprintf("run `systemctl disable --now %s`, and then `refit deploy %s`", runtime.ShellWord(unit.Name), rev.Name)
+		if unit.EndsWithAdoption && Applies(w) {
+			next = fmt.Sprintf("`refit deploy --adopt %s` disables it along with its container, and `systemctl disable --now %s` by itself", rev.Name, runtime.ShellWord(unit.Name))
+		}
+		texts = append(texts, fmt.Sprintf("the unit %s runs `%s`, and so works against refit; %s", unit.Name, unit.Command, next))
+	}
+	return texts
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"refit/agent/internal/adoption"
 	"refit/agent/internal/network"
 	"refit/agent/internal/owner"
 	"refit/agent/internal/plan"
@@ -54,6 +55,7 @@ func Examine(ctx context.Context, host Host) []runtime.Finding {
 	d.examineInotify()
 	d.findings = append(d.findings, runtime.ExamineSpace("the state folder", d.StateDir, "free some, as no new revision can start without room; an empty folder under --state would have no holds, earlier revisions or data of processes"))
 	d.examineInstances()
+	d.examineUnits(ctx)
 
 	order := []string{
 		runtime.CheckDirectory, runtime.CheckPermissions, runtime.CheckEngine, runtime.CheckKVM,
@@ -185,4 +187,23 @@ func (d *doctor) examineInstances() {
 		}
 	}
 	d.otherwise(runtime.CheckOrphans, "none found, on the engines that answer")
+}
+
+// examineUnits finds the units that start or stop the site's workloads. One that has yet to run is only warned of.
+func (d *doctor) examineUnits(ctx context.Context) {
+	if d.View == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, examTimeout)
+	defer cancel()
+	for _, w := range d.View.Workloads() {
+		verdict := runtime.Failure
+		if adoption.Applies(&w.Workload) {
+			verdict = runtime.Warning
+		}
+		for _, rival := range d.View.RivalUnits(ctx, w) {
+			text, fix, _ := strings.Cut(rival, "; ")
+			d.found(runtime.CheckEngine, verdict, fix, "%s: %s", w.Name, text)
+		}
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"refit/agent/internal/adoption"
@@ -77,13 +78,8 @@ func (r *run) adoptCompleted(ctx context.Context) (bool, error) {
 	if !review.JobDone || err != nil {
 		return false, err
 	}
-	if err := r.Store.SaveRevision(r.Content, r.Goal.Ref); err != nil {
-		return false, err
-	}
 	// The record comes first: an original that is left behind does less harm than a second run.
-	w := r.Workload
-	w.Record = w.Retarget(r.Task)
-	if err := r.save(w.Passed(r.Goal, runtime.Instance{}, r.Now())); err != nil {
+	if err := r.saveCompleted(); err != nil {
 		return false, err
 	}
 	r.log(r.event(event.Changing), store.Completed)
@@ -92,6 +88,57 @@ func (r *run) adoptCompleted(ctx context.Context) (bool, error) {
 	r.warn(review.Original.Name+" was left behind", r.driver().(runtime.Adopter).Discard(ctx, *review.Original))
 	r.succeeded(r.event(event.Succeeded), "took the place of "+review.Original.Name+", which has completed")
 	return true, nil
+}
+
+// skipDoneJob records a job as completed if its data was set up before refit came, and reports whether it has.
+func (r *run) skipDoneJob(ctx context.Context) (bool, error) {
+	if r.Job == nil {
+		return false, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	review, err := r.Job.Review(ctx, r.Drivers, r.Store, r.Policy.Adopt)
+	switch {
+	case err != nil:
+		return false, err
+	case review.Refusal != nil:
+		return false, &declined{review.Refusal}
+	case !review.Done && r.Policy.Skips(&r.Workload): // so it has neither been checked nor waited for anything
+		return false, &declined{errors.New("it no longer counts as done, and was not run; deploy again")}
+	case !review.Done:
+		if review.Note != "" {
+			r.Reasons = append(slices.Clone(r.Reasons), plan.Reason{Detail: review.Note})
+		}
+		return false, nil
+	}
+	if err := r.saveCompleted(); err != nil {
+		return false, err
+	}
+	done := r.event(event.Succeeded)
+	done.Action, done.Reasons = store.Adopt, []string{review.Note}
+	r.log(done, store.Completed)
+	r.succeeded(r.event(event.Succeeded), review.Note)
+	return true, nil
+}
+
+// saveCompleted records that the goal has completed, although it has no instance.
+func (r *run) saveCompleted() error {
+	if err := r.Store.SaveRevision(r.Content, r.Goal.Ref); err != nil {
+		return err
+	}
+	w := r.Workload
+	w.Record = w.Retarget(r.Task)
+	return r.save(w.Passed(r.Goal, runtime.Instance{}, r.Now()))
+}
+
+// rivalUnits names the units that may have brought a failure about, in a phrase that completes it.
+func (r *run) rivalUnits(ctx context.Context) (phrase string) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	for _, text := range adoption.RivalUnits(ctx, r.driver(), &r.Workload, r.revision()) {
+		phrase += "; " + text
+	}
+	return phrase
 }
 
 func (r *run) withOriginal(ctx context.Context, act func(runtime.Adopter, context.Context, runtime.Original) error) error {
@@ -146,7 +193,7 @@ func (r *run) dropOriginal(ctx context.Context) error {
 	if unit := record.Original.Unit; unit != nil {
 		r.reportUnit(*unit)
 	}
-	record.Original = nil
+	record.Original, record.Adopted = nil, &plan.Adopted{Image: record.Original.Image}
 	return r.save(record)
 }
 

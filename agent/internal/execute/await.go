@@ -96,7 +96,7 @@ func (r *run) fail(ctx context.Context, inst *runtime.Instance, verdict *probe.F
 		verdict.Output = append(verdict.Output, probe.NewLogLines(ctx, r.subject(*inst), record.LogSizes)...)
 	}
 	r.redactVerdict(verdict)
-	verdict.Reason += r.putBack(ctx)
+	verdict.Reason += r.rivalUnits(ctx) + r.putBack(ctx)
 	record = r.Workload.Record
 	rejects := record.OnTrial(r.Goal) || r.Op == plan.Fail || r.Beside != nil && record.OldServes()
 	if rejects {

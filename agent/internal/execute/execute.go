@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"refit/agent/internal/adoption"
 	"refit/agent/internal/desired"
 	"refit/agent/internal/event"
 	"refit/agent/internal/lock"
@@ -51,6 +52,8 @@ type Request struct {
 	// Pools and Reserved are those of a network.LeaseRequest.
 	Pools    map[string]spec.Pool
 	Reserved map[netip.Addr]string
+	// Job is set for the switch of a job whose work may have been done before refit came.
+	Job *adoption.Job
 	// Commit is the directory's, if it is a checkout.
 	Commit string
 	// Changed receives a value when the engine reports something about the workload.
@@ -268,7 +271,11 @@ func (r *run) switchOver(ctx context.Context) error {
 	return r.locked(ctx, func(ctx context.Context) error {
 		err := r.switchLocked(ctx)
 		if err != nil {
-			err = fmt.Errorf("%w%s", err, r.putBack(ctx))
+			var rivals string
+			if !adoption.Applies(&r.Workload) && !errors.As(err, new(*probe.Failure)) {
+				rivals = r.rivalUnits(ctx)
+			}
+			err = fmt.Errorf("%w%s%s", err, rivals, r.putBack(ctx))
 			r.freeAddresses(ctx)
 		}
 		return err
@@ -276,6 +283,9 @@ func (r *run) switchOver(ctx context.Context) error {
 }
 
 func (r *run) switchLocked(ctx context.Context) error {
+	if done, err := r.skipDoneJob(ctx); done || err != nil {
+		return err
+	}
 	if done, err := r.adoptCompleted(ctx); done || err != nil {
 		return err
 	}

@@ -77,7 +77,7 @@ func (p *planner) decidePresent(w *Workload) {
 	if hold := p.operatorHold(w); hold.Held() && (w.Desired != nil || hidesInvalid) {
 		step.Hold, step.NeedsSlot = hold, false
 	}
-	if !p.Policy.Covers(w.Name) || p.Policy.ExistingOnly && step.Action == Create {
+	if !p.Policy.Covers(w.Name) || p.Policy.ExistingOnly && step.Action == Create && (!w.isJob() || !p.Policy.Forces(w.Name)) {
 		p.leaveAlone(step)
 		return
 	}
@@ -253,6 +253,11 @@ func (p transition) jobIsDone(inst *runtime.Instance) bool {
 		return slices.ContainsFunc(p.w.Instances, completed) || pruned && len(p.w.Record.Good) > 0
 	case spec.JobOnChange:
 		return pruned && p.goal.mayBe(p.w.Record.LastGood()) && p.goal.mayBe(p.w.Record.Target)
+	case spec.JobOnImageChange:
+		if r := p.w.Record; pruned {
+			return p.goal.hasImageOf(r.LastGood()) && r.LastGood().Equal(r.Target)
+		}
+		return completed(*p.w.Current()) && p.goal.hasImageOf(RefOf(*p.w.Current()))
 	}
 	return false
 }
@@ -261,8 +266,12 @@ func (p transition) jobIsDone(inst *runtime.Instance) bool {
 func (p transition) change(inst *runtime.Instance) Change {
 	current := p.w.Current()
 	switch {
+	case current == nil && p.w.isJob() && p.forced():
+		return because(Create, Forced)
 	case current == nil && p.w.Record.Target.Hash == "":
 		return because(Create, New)
+	case current == nil && p.goal.Rules.Job == spec.JobOnImageChange && !p.goal.hasImageOf(p.w.Record.Target):
+		return because(Create, NewImage)
 	case current == nil:
 		return because(Create, Missing)
 	case p.w.Record.Reloading.Instance == current.ID:
@@ -334,7 +343,7 @@ func (p transition) reasonsToRenew(inst runtime.Instance) Reasons {
 	if repairable && p.goal.Rules.Job == "" && p.goal.Files == FilesAltered {
 		reasons = append(reasons, Reason{FilesChanged, p.goal.FilesAdvice})
 	}
-	if (!p.fallback || p.following) && p.goal.Rules.Job != spec.JobOnce {
+	if (!p.fallback || p.following) && p.goal.Rules.Job != spec.JobOnce && p.goal.Rules.Job != spec.JobOnImageChange {
 		for _, name := range p.replacedDependencies(restarts, true) {
 			reasons = append(reasons, Reason{Follows, name})
 		}
@@ -436,6 +445,9 @@ func (p transition) toleratedRestarts(inst runtime.Instance) int {
 
 // prepared returns the pull or check that has to succeed before the task stops anything, or else the task.
 func (p transition) prepared(t Task) Task {
+	if p.Policy.Skips(p.w) && (p.goal.Complete() || p.goal.Rules.Job == spec.JobOnce) {
+		return t // nothing will run
+	}
 	staging := t.Op == Switch && t.Instance == nil
 	fetch := Task{Op: Fetch, Goal: p.goal, Change: t.Change}
 	fetch.Refresh = (p.Policy.Pull || p.goal.Refreshes) && (staging || !p.Policy.Agent) && !p.w.Memo.did(fetch)

@@ -31,7 +31,7 @@ func drawRevision(t *rapid.T, name string) *Revision {
 		Ref:  Ref{Hash: oneOf(t, "1", "2"), Facts: runtime.Facts{runtime.FactImage: oneOf(t, "x", "x", "")}},
 		Kind: spec.KindContainer, DefinedIn: "site.yaml", Claims: someOf(t, "port 80/tcp", "port 443/tcp"), Checked: rarely(t),
 		Files: oneOf(t, FilesIntact, FilesIntact, FilesMissing, FilesAltered),
-		Rules: spec.Rules{Job: oneOf(t, "", "", spec.JobOnce, spec.JobOnChange), Ready: spec.Ready{Timeout: time.Minute}},
+		Rules: spec.Rules{Job: oneOf(t, "", "", "", spec.JobOnce, spec.JobOnChange, spec.JobOnImageChange), Ready: spec.Ready{Timeout: time.Minute}},
 	}
 	if rarely(t) {
 		rev.Bridges, rev.Facts[runtime.FactAddress+"lan"] = []string{"lan"}, ""

@@ -30,6 +30,12 @@ func (r Ref) mayBe(other Ref) bool {
 	return r.Hash == other.Hash && maps.EqualFunc(r.Facts, other.Facts, func(own, others string) bool { return own == "" || own == others })
 }
 
+// hasImageOf reports whether r has the other's image, as far as that is known.
+func (r Ref) hasImageOf(other Ref) bool {
+	image := r.Facts[runtime.FactImage]
+	return image != "" && image == other.Facts[runtime.FactImage] || r.mayBe(other)
+}
+
 // ID names the revision's folder. Running containers mount from there, so it must never change.
 func (r Ref) ID() string {
 	sum := sha256.New()
@@ -94,9 +100,16 @@ type Record struct {
 	EmptyStorage []string `json:"empty_storage,omitempty"`
 	// Original has been set aside for it, until its first start has passed or failed.
 	Original *runtime.Original `json:"original,omitempty"`
+	// Adopted is set once it has taken an original's place, and so has data that refit did not set up.
+	Adopted *Adopted `json:"adopted,omitempty"`
 	// Guarded keeps a removal held when what made it suspect, such as the size of the site, has passed.
 	Guarded bool `json:"guarded,omitempty"`
 	Holds
+}
+
+// Adopted is what is remembered of an original.
+type Adopted struct {
+	Image string `json:"image,omitempty"`
 }
 
 // Holds are the operator's.

@@ -53,6 +53,7 @@ const (
 	NeverStarted       ReasonCode = "it was never started"
 	FreshStart         ReasonCode = "it gets one fresh start"
 	RunFailed          ReasonCode = "its last run failed"
+	NewImage           ReasonCode = "it has yet to run with this image"
 	RunInterrupted     ReasonCode = "its run under way is cut short"
 	RunForgotten       ReasonCode = "the record that it ran goes with it, so it runs again if it comes back"
 	Forced             ReasonCode = "--force"

@@ -53,6 +53,8 @@ type Policy struct {
 	Adopt bool
 	// LeaveData lets an adoption go on although the workload would not have all of the original's data.
 	LeaveData bool
+	// DoneJobs are those that the command's adoptions make unnecessary. It covers them, to record that.
+	DoneJobs []string
 	// LiftsHolds says that the holds of the named workloads end, unless those are invalid.
 	LiftsHolds bool
 	// Destroy removes whatever the operator's holds say.
@@ -63,8 +65,16 @@ func (p Policy) named(name string) bool { return slices.Contains(p.Names, name) 
 
 // Covers reports whether the command is about this workload.
 func (p Policy) Covers(name string) bool {
-	return len(p.Names) == 0 || p.named(name) || p.Follower(name)
+	return len(p.Names) == 0 || p.named(name) || p.Follower(name) || slices.Contains(p.DoneJobs, name)
 }
+
+// Skips reports whether the job is only to be recorded as done, for which it needs no check and none of its dependencies.
+func (p Policy) Skips(w *Workload) bool {
+	return slices.Contains(p.DoneJobs, w.Name) && len(w.Record.Good) == 0
+}
+
+// Forces reports whether the operator has named the workload with --force, which runs a job whatever speaks against that.
+func (p Policy) Forces(name string) bool { return p.Force && p.named(name) }
 
 // Follower reports whether the command is about this workload only because it restarts with another.
 func (p Policy) Follower(name string) bool { return slices.Contains(p.Followers, name) }

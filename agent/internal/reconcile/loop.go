@@ -235,6 +235,9 @@ func (l *loop) start(w *view.Workload, task plan.Task, first func()) {
 	if task.Fallback {
 		request.Content = w.KeptContent
 	}
+	if task.Op == plan.Switch {
+		request.Job = l.View.JobToReview(w)
+	}
 	if task.Op == plan.Switch && len(w.Spec.Pools) > 0 {
 		request.Pools, request.Reserved = w.Spec.Pools, l.View.ReservedFrom(w)
 	}

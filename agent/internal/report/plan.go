@@ -135,6 +135,11 @@ func workloadStep(ctx context.Context, v *view.Site, w *view.Workload) Step {
 		step.FailedBefore = failure.Reason
 	}
 	step.Notes = append(engineNotes(ctx, v, w, adviceTimeout, action == plan.Replace || action == plan.Create), adoptionNotes(ctx, v, w)...)
+	if review := jobReview(ctx, v, w); review.Refusal != nil {
+		step.After, step.Held = "", review.Refusal.Error()
+	} else if review.Note != "" {
+		step.Notes = append(step.Notes, review.Note)
+	}
 	if w.Step.Task.Beside != nil && action == plan.Replace {
 		step.Notes = append(step.Notes, "the old instance serves until the new one is ready")
 	}
@@ -185,6 +190,21 @@ func adoptionNotes(ctx context.Context, v *view.Site, w *view.Workload) []string
 		notes = append(notes, w.Redact(note))
 	}
 	return notes
+}
+
+// jobReview says whether a job's work was done before refit came.
+func jobReview(ctx context.Context, v *view.Site, w *view.Workload) adoption.JobReview {
+	job := v.JobToReview(w)
+	if job == nil {
+		return adoption.JobReview{}
+	}
+	ctx, cancel := context.WithTimeout(ctx, adviceTimeout)
+	defer cancel()
+	review, err := job.Review(ctx, v.Drivers, v.Store, v.Policy.Adopt)
+	if err != nil {
+		return adoption.JobReview{Note: "it may count as done, which could not be found out: " + w.Redact(err.Error())}
+	}
+	return review
 }
 
 // warnings are the directory's, and the command's own.

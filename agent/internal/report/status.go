@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"refit/agent/internal/adoption"
 	"refit/agent/internal/incident"
 	"refit/agent/internal/network"
 	"refit/agent/internal/plan"
@@ -87,7 +88,7 @@ func StatusOf(ctx context.Context, v *view.Site, agentPID int) Status {
 			case state == plan.StateStarting:
 				state = plan.StateUnready
 			}
-			lines[i] = workloadStatus(v, w, state, awaited, engineNotes(ctx, v, w, statusTimeout, false))
+			lines[i] = workloadStatus(v, w, state, awaited, append(engineNotes(ctx, v, w, statusTimeout, false), rivalUnits(ctx, v, w)...))
 			ledger := incident.Read(v.Store, w.Name)
 			if crash, found := crashes[w.Name]; found {
 				ledger.Add(crash)
@@ -172,6 +173,16 @@ func BridgeStatus(b network.Bridge) WorkloadStatus {
 	}
 	status.Reason = JoinReasons(reasons...)
 	return status
+}
+
+// rivalUnits names the units that may be why a workload that has run is not well.
+func rivalUnits(ctx context.Context, v *view.Site, w *view.Workload) []string {
+	if w.Step.State.Good() && w.Step.Hold.Cause != plan.Failed || adoption.Applies(&w.Workload) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
+	defer cancel()
+	return v.RivalUnits(ctx, w)
 }
 
 // missingStorage says what would keep a workload from starting, if it is due to start or has not proved ready.

@@ -91,6 +91,9 @@ func lostAtBoot(path string, lastGoodStart time.Time) bool {
 // used names the storage of the last good revision, and of the instances that have run.
 func used(ctx context.Context, lister runtime.StorageLister, st *store.Store, w *plan.Workload, goal runtime.Revision) (names []string, err error) {
 	refs := slices.Clone(w.Record.Good[:min(1, len(w.Record.Good))])
+	if goal.Job && w.Record.Proof.Instance == "" { // it counts as done, and never ran
+		refs = nil
+	}
 	for _, inst := range w.Instances {
 		if !inst.Scratch && inst.State != runtime.Created {
 			refs = append(refs, plan.RefOf(inst))

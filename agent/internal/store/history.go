@@ -54,7 +54,7 @@ const (
 	Recovered = "recovered"
 )
 
-// Adopt is the action of an entry on what an adoption has changed beside the workload.
+// Adopt is the action of an entry on a unit that an adoption has disabled, or a job that it has made unnecessary.
 const Adopt = "adopt"
 
 // Began is the time of the first thing that the entry stands for.

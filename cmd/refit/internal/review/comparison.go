@@ -58,6 +58,8 @@ func (c *comparison) decide(before, after *renderers.Workload) *Step {
 		return &Step{Step: agent.Step{Name: after.Name, Kind: after.Kind, Action: "create", To: after.Hash, Reasons: []string{"new"}}}
 	case after.Rules.Job == spec.JobOnce && before.Rules.Job != "":
 		return nil
+	case after.Rules.Job == spec.JobOnImageChange && before.Rules.Job != "" && sameImage(before, after):
+		return nil
 	}
 	step := &Step{Step: agent.Step{Name: after.Name, Kind: after.Kind, Action: "replace", From: before.Hash, To: after.Hash}}
 	if before.Err != nil {
@@ -94,6 +96,12 @@ func (c *comparison) decide(before, after *renderers.Workload) *Step {
 		return nil
 	}
 	return step
+}
+
+func sameImage(before, after *renderers.Workload) bool {
+	was, wasContainer := before.Definition.(*spec.Container)
+	is, isContainer := after.Definition.(*spec.Container)
+	return wasContainer && isContainer && was.Image == is.Image && was.Platform == is.Platform
 }
 
 // poolReasons are the edits that give a workload another address.

@@ -1,0 +1,183 @@
+package adoption
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+
+	"refit/agent/internal/plan"
+	"refit/agent/internal/store"
+	"refit/renderers"
+	"refit/runtime"
+	"refit/spec"
+)
+
+// Job is a job that has never run, with the services whose data it may work on.
+type Job struct {
+	Workload
+	Services []Workload
+	// Invalid names a workload that may be one of them, but of which the directory cannot tell.
+	Invalid string
+}
+
+// Workload is what the directory says of one, with the facts that are known.
+type Workload struct {
+	*renderers.Workload
+	Facts runtime.Facts
+}
+
+// JobReview says whether a job's work was done before refit came.
+type JobReview struct {
+	Done bool
+	// Note says why it is done, or why it has to run on adopted data.
+	Note string
+	// Refusal says why it can neither run nor count as done yet.
+	Refusal error
+}
+
+// MayBeDone reports whether the workload is a job that an adoption can make unnecessary.
+func MayBeDone(w *plan.Workload) bool {
+	return w.Desired != nil && (w.Desired.Rules.Job == spec.JobOnce || w.Desired.Rules.Job == spec.JobOnImageChange) && Applies(w)
+}
+
+// NewJob picks the job's services: those that wait for it, also by way of other jobs, and those that share its data.
+// invalid names a workload that has never run and is not among all, if there is one.
+func NewJob(own Workload, all []Workload, invalid string) *Job {
+	job, awaited := &Job{Workload: own}, []string{own.Name}
+	waits := func(w Workload) bool {
+		return slices.ContainsFunc(w.Rules.DependsOn, func(dep spec.Dependency) bool { return slices.Contains(awaited, dep.Name) })
+	}
+	for known := 0; known < len(awaited); {
+		known = len(awaited)
+		for _, w := range all {
+			if w.Rules.Job != "" && !slices.Contains(awaited, w.Name) && waits(w) {
+				awaited = append(awaited, w.Name)
+			}
+		}
+	}
+	data := dataMounts(own.Definition)
+	shared := func(m spec.Mount) bool {
+		return slices.ContainsFunc(data, func(other spec.Mount) bool { return m.Type == other.Type && m.Source == other.Source })
+	}
+	for _, w := range all {
+		if w.Rules.Job == "" && (waits(w) || slices.ContainsFunc(mounts(w.Definition), shared)) {
+			job.Services = append(job.Services, w)
+		}
+		if w.Rules.Adopts != "" || slices.ContainsFunc(mounts(w.Definition), func(m spec.Mount) bool { return m.Volume.Adopt }) {
+			job.Invalid = invalid // only a directory that was imported has reason to wait
+		}
+	}
+	return job
+}
+
+func mounts(definition spec.Definition) []spec.Mount {
+	if c, isContainer := definition.(*spec.Container); isContainer {
+		return c.Mounts
+	}
+	return nil
+}
+
+// noData is where containers mount logs, sockets and devices, which unrelated ones share.
+var noData = regexp.MustCompile(`^/(?:var/log|var/run|run|dev|proc|sys|tmp|lib/modules|etc/localtime|etc/timezone)(?:/|$)`)
+
+func dataMounts(definition spec.Definition) []spec.Mount {
+	return slices.DeleteFunc(slices.Clone(mounts(definition)), func(m spec.Mount) bool {
+		return m.Source == "" || m.ReadOnly || noData.MatchString(m.Target)
+	})
+}
+
+// Review finds out whether the job's data was set up by others. It changes nothing. A job with an original of its own is left to Examine.
+func (j *Job) Review(ctx context.Context, drivers map[spec.Kind]runtime.Driver, st *store.Store, adopt bool) (JobReview, error) {
+	if own, err := findOriginal(ctx, drivers, st, j.Workload); own != nil || err != nil {
+		return JobReview{}, err
+	}
+	anyway := fmt.Sprintf("`refit reconfigure --force %s` runs it anyway", j.Name)
+	var review JobReview
+	for _, service := range j.Services {
+		image, origin, err := originOf(ctx, drivers, st, service)
+		switch {
+		case err != nil:
+			return JobReview{}, fmt.Errorf("finding out whether %s has data already: %w", service.Name, err)
+		case origin == notAdopted:
+		case origin == toBeAdopted && !adopt:
+			return JobReview{Refusal: fmt.Errorf("it is not run, as %s has data already and is yet to be adopted; use `refit deploy --adopt`, or %s", service.Name, anyway)}, nil
+		case review.Note != "" && !review.Done:
+		case j.Rules.Job == spec.JobOnce:
+			return JobReview{Done: true, Note: fmt.Sprintf("it counts as done and does not run, as %s is adopted with its data; %s", service.Name, anyway)}, nil
+		case image != "" && image != service.Facts[runtime.FactImage] && image != j.Facts[runtime.FactImage]:
+			review = JobReview{Note: fmt.Sprintf("it runs on the adopted data, as %s gets another image than its original had", service.Name)}
+		case !review.Done:
+			review = JobReview{Done: true, Note: fmt.Sprintf("it counts as done and does not run, as %s is adopted with its data and needs no migration; %s", service.Name, anyway)}
+		}
+	}
+	if review.Note == "" && j.Rules.Job == spec.JobOnce {
+		volume, err := j.adoptedVolume(ctx, drivers[j.Kind], st)
+		if volume != "" || err != nil {
+			return JobReview{Done: err == nil, Note: fmt.Sprintf("it counts as done and does not run, as its %s is adopted with its data; %s", volume, anyway)}, err
+		}
+	}
+	if j.Invalid != "" && !review.Done {
+		return JobReview{Refusal: fmt.Errorf("it is not run while %s is invalid, which may have data already; mend that, or %s", j.Invalid, anyway)}, nil
+	}
+	return review, nil
+}
+
+// origin says whether a service has its data from an object that refit did not make.
+type origin int
+
+const (
+	notAdopted origin = iota
+	toBeAdopted
+	adopted
+)
+
+// originOf also returns the original's image, if it has one.
+func originOf(ctx context.Context, drivers map[spec.Kind]runtime.Driver, st *store.Store, service Workload) (image string, _ origin, _ error) {
+	record, err := st.Record(service.Name)
+	if err == nil && record.Original == nil && len(record.Good) == 0 {
+		original, lookupErr := findOriginal(ctx, drivers, st, service)
+		if lookupErr != nil {
+			return "", notAdopted, lookupErr
+		} else if original != nil {
+			return original.Image, toBeAdopted, nil
+		}
+		record, err = st.Record(service.Name) // it may have been set aside just now
+	}
+	switch {
+	case record.Original != nil:
+		return record.Original.Image, adopted, err
+	case record.Adopted != nil:
+		return record.Adopted.Image, adopted, err
+	}
+	return "", notAdopted, err
+}
+
+// findOriginal also returns one that cannot be adopted yet.
+func findOriginal(ctx context.Context, drivers map[spec.Kind]runtime.Driver, st *store.Store, w Workload) (*runtime.Original, error) {
+	adopter, adopts := drivers[w.Kind].(runtime.Adopter)
+	if !adopts {
+		return nil, nil
+	}
+	original, err := adopter.Original(ctx, st.ForDriver(w.Workload, w.Facts), w.Rules.Adopts)
+	if original != nil {
+		err = nil
+	}
+	return original, err
+}
+
+// adoptedVolume names one of the job's volumes that others have made and filled, or returns "".
+func (j *Job) adoptedVolume(ctx context.Context, driver runtime.Driver, st *store.Store) (string, error) {
+	lister, lists := driver.(runtime.StorageLister)
+	c, isContainer := j.Definition.(*spec.Container)
+	if !lists || !isContainer {
+		return "", nil
+	}
+	rev, withData := st.ForDriver(j.Workload.Workload, j.Facts), *c
+	withData.Mounts, rev.Definition = dataMounts(c), &withData
+	all, err := lister.Storage(ctx, rev)
+	if i := slices.IndexFunc(all, func(s runtime.Storage) bool { return s.Adopted }); i >= 0 {
+		return all[i].Name, nil
+	}
+	return "", err
+}
