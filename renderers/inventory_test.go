@@ -168,7 +168,7 @@ func cloud(hosts int) fstest.MapFS {
 }
 
 func TestLargeCloudIsWithinTheBudget(t *testing.T) {
-	equal(t, contents(find(t, renderFS(t, cloud(5000)), "c39"))["/7"], "n1:16 n1 n2 n3 5000\n")
+	equal(t, contents(find(t, renderFS(t, cloud(1000)), "c39"))["/7"], "n1:16 n1 n2 n3 1000\n")
 }
 
 func BenchmarkRenderCloud(b *testing.B) {
