@@ -13,6 +13,8 @@ ARCHS ?= amd64 arm64
 
 LINT_VERSION := 2.12.2
 LINTER := .cache/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
+SOPS_VERSION := 3.13.1
+SOPS := .cache/sops-$(SOPS_VERSION)/bin/sops
 COMPOSE := .cache/compose/bin/docker-compose
 PODMAN := .cache/podman
 # What examples/web needs in the lab, beyond lab/packages.
@@ -23,7 +25,7 @@ NFPM := .cache/nfpm-$(NFPM_VERSION)/nfpm
 GO_FLAGS = -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
 SOURCES := go.mod $(shell find agent cmd internal renderers runtime spec -name testdata -prune -o -type f ! -name '*_test.go' -print)
 
-.PHONY: all build manual install dist test test-long test-dist test-hosts test-podman fuzz lint demo lab bench soak simulate modules
+.PHONY: all build manual install dist test test-long test-dist test-hosts test-podman fuzz lint sops demo lab bench soak simulate modules
 
 all: manual
 
@@ -53,8 +55,14 @@ dist: build $(NFPM)
 $(NFPM):
 	GOBIN='$(CURDIR)/$(@D)' go install github.com/goreleaser/nfpm/v2/cmd/nfpm@v$(NFPM_VERSION)
 
-test:
-	lab/test $(PACKAGES)
+test: sops
+	PATH='$(CURDIR)/$(dir $(SOPS))':"$$PATH" lab/test $(PACKAGES)
+
+sops: $(SOPS)
+
+$(SOPS):
+	command -v micromamba && micromamba create -qy -p '$(CURDIR)/$(dir $(@D))' -c conda-forge go-sops=$(SOPS_VERSION) || \
+		GOBIN='$(CURDIR)/$(@D)' go install github.com/getsops/sops/v3/cmd/sops@v$(SOPS_VERSION)
 
 test-long:
 	lab/labhost guest debian

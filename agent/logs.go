@@ -47,7 +47,8 @@ func (s *Site) copyLogs(ctx context.Context, inst runtime.Instance, opts runtime
 	case stored == nil:
 		return cmp.Or(err, fmt.Errorf("the state folder lacks what it takes to mask the secrets of %s; `refit deploy` writes it again", inst.Name))
 	}
-	masked := &redactingWriter{to: w, redact: renderers.Redactor(stored)}
+	// An instance that was reloaded has had the secrets of earlier revisions too.
+	masked := &redactingWriter{to: w, redact: renderers.Redactor(append(s.store.Revisions(inst.Name), stored)...)}
 	err = logger.Logs(ctx, inst, opts, masked)
 	return cmp.Or(err, masked.flush(len(masked.pending)))
 }

@@ -24,9 +24,16 @@ func masks(shown, real *Workload) []string {
 			continue
 		}
 		escaped := strings.TrimSpace(plain(value))
-		all = append(append(all, escaped[1:len(escaped)-1]), strings.Split(value, "\n")...)
+		all = append(all, escaped[1:len(escaped)-1])
+		for line := range strings.SplitSeq(value, "\n") {
+			all = append(all, line, strings.Trim(line, "\"'\r")) // as an env file's quotes are taken off
+		}
 	}
-	all = slices.DeleteFunc(all, func(mask string) bool { return len(strings.TrimSpace(mask)) < shortestMask })
+	return longestFirst(slices.DeleteFunc(all, func(mask string) bool { return len(strings.TrimSpace(mask)) < shortestMask }))
+}
+
+// longestFirst keeps a secret that starts with another from being masked only in part.
+func longestFirst(all []string) []string {
 	slices.SortFunc(all, func(a, b string) int { return cmp.Or(cmp.Compare(len(b), len(a)), cmp.Compare(a, b)) })
 	return slices.Compact(all)
 }
@@ -56,13 +63,14 @@ func plain(value any) string {
 
 // Redactor returns a function that takes the workloads' secrets out of text, such as their own output. Any may be nil.
 func Redactor(workloads ...*Workload) func(string) string {
-	var pairs []string
+	var all, pairs []string
 	for _, w := range workloads {
 		if w != nil && w.Secrets != nil {
-			for _, mask := range w.Secrets.Masks {
-				pairs = append(pairs, mask, "********")
-			}
+			all = append(all, w.Secrets.Masks...)
 		}
+	}
+	for _, mask := range longestFirst(all) {
+		pairs = append(pairs, mask, "********")
 	}
 	return strings.NewReplacer(pairs...).Replace
 }

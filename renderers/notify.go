@@ -31,8 +31,8 @@ func newNotify(loaded spec.Notify) Notify {
 	for _, target := range loaded.Targets {
 		n.Targets = append(n.Targets, NotifyTarget{NotifyTarget: target})
 	}
-	if scope, ok := loaded.Scope.(*variables.Scope); ok && len(scope.Secrets()) > 0 {
-		n.Secrets = &Secrets{Variables: scope.Secrets()}
+	if scope, ok := loaded.Scope.(*variables.Scope); ok {
+		n.Secrets = secretsOf(scope)
 	}
 	return n
 }
@@ -42,8 +42,9 @@ func (n Notify) has(target NotifyTarget) bool {
 }
 
 // unsealNotify takes the targets of the second render. A secret that fails is only a warning, so that it holds up no change.
-func (site *Site) unsealNotify(real Notify, hasKey bool) {
-	shown := site.Notify
+func (site *Site) unsealNotify(real Notify) {
+	site.Notify.Secrets.Remedy = real.Secrets.remedy()
+	shown, hasKey := site.Notify, real.Secrets.remedy() == ""
 	warn := func(pos spec.Pos, format string, args ...any) {
 		site.Warnings = append(site.Warnings, &spec.Problem{Pos: pos, Message: fmt.Sprintf(format, args...)})
 	}
@@ -58,7 +59,7 @@ func (site *Site) unsealNotify(real Notify, hasKey bool) {
 		}
 	}
 	if hasKey && len(site.Notify.Targets) < len(shown.Targets) {
-		warn(shown.pos, "a notify target gets nothing, as the key does not open its secret or that gives no HTTP address; check %s with `refit secret decrypt`", shown.Secrets.Names())
+		warn(shown.pos, "a notify target gets nothing, as the key does not open its secret or that gives no HTTP address; check %s with `refit secret decrypt` or `sops decrypt`", shown.Secrets.Names())
 	}
 }
 

@@ -24,9 +24,14 @@ func Render(fsys fs.FS, host string) (*Site, error) { return RenderWithKey(fsys,
 
 // RenderWithKey is Render, with the real values of secrets unless keyFile is "".
 func RenderWithKey(fsys fs.FS, host, keyFile string) (*Site, error) {
+	return NewKeys(keyFile, false).Render(fsys, host)
+}
+
+// Render is the function Render, with the real values of the secrets that the keys open.
+func (k *Keys) Render(fsys fs.FS, host string) (*Site, error) {
 	files := snapshot.New(fsys)
 	site, err := renderPass(files, host, func(string) bool { return true }, placeholder)
-	site.unseal(files, host, keyFile)
+	site.unseal(files, host, k)
 	if problems := site.checkNotify(); problems != nil {
 		err = problemList(append(problems, err))
 	}
@@ -85,8 +90,8 @@ func (r *renderer) render(loaded *spec.Workload) *Workload {
 	}
 	w.setFiles(r.renderFiles(loaded.Files))
 	if loaded.Err == nil && r.problems == nil {
-		if secrets := r.scope.Secrets(); len(secrets) > 0 {
-			w.Secrets, w.revealed = &Secrets{Variables: secrets}, r.scope.Revealed()
+		if w.Secrets = secretsOf(r.scope); w.Secrets != nil {
+			w.revealed = r.scope.Revealed()
 		}
 		var err error
 		if w.Hash, err = hash(w); err == nil {

@@ -40,6 +40,8 @@ func checkEncrypted(name string, file *snapshot.File) error {
 			return fmt.Errorf("%q: %w", name, err)
 		}
 		return nil
+	case file.SOPS() != nil:
+		return nil
 	case file.Flaw != nil:
 		return file.Flaw
 	}

@@ -1,7 +1,6 @@
 package renderers
 
 import (
-	"encoding/base64"
 	"fmt"
 	"maps"
 	"slices"
@@ -28,10 +27,20 @@ type Secrets struct {
 	// Unkeyed is a digest of what the workload is given, or would be with stand-ins. It would let
 	// guesses be tested, so it is never stored or shown.
 	Unkeyed string `json:"-"`
+	// Remedy is the next step for one that is sealed.
+	Remedy string `json:"-"`
 }
 
 // Sealed reports whether the workload has placeholders where it needs secrets.
 func (w *Workload) Sealed() bool { return w.Secrets != nil && w.Secrets.Shown == nil }
+
+// Remedy is the next step for the first thing in the site that is sealed, or "" if nothing is.
+func (site *Site) Remedy() string {
+	if i := slices.IndexFunc(site.Workloads, (*Workload).Sealed); i >= 0 {
+		return site.Workloads[i].Secrets.Remedy
+	}
+	return site.Notify.Secrets.remedy()
+}
 
 // Shown returns the workload with placeholders for its secrets.
 func (w *Workload) Shown() *Workload {
@@ -41,34 +50,9 @@ func (w *Workload) Shown() *Workload {
 	return w.Secrets.Shown
 }
 
-func placeholder(secret.Ref) (secret.Plain, error) { return secret.Plain{Text: Placeholder}, nil }
-
-// standIn differs for each ciphertext, and has what most filters would alter: both cases, + and /.
-func standIn(ref secret.Ref) (secret.Plain, error) {
-	return secret.Plain{Text: secret.StandInPrefix + base64.StdEncoding.EncodeToString([]byte(snapshot.Digest([]byte(ref.Text))[1:]))}, nil
-}
-
-func decrypter(files *snapshot.FS, key *secret.Identity) variables.Reveal {
-	return func(ref secret.Ref) (secret.Plain, error) {
-		if ref.Tag != "" {
-			text, err := key.Decrypt(ref.Text)
-			return secret.Plain{Text: text, Typed: ref.Tag == secret.TypedTag}, err
-		}
-		file, err := files.Verbatim(ref.File)
-		if err != nil {
-			return secret.Plain{}, err
-		}
-		data, err := key.DecryptFile(file.Data)
-		if len(data) > secret.MaxFileSize {
-			return secret.Plain{}, secret.ErrTooLarge
-		}
-		return secret.Plain{Text: string(data)}, err
-	}
-}
-
 // unseal renders what uses secrets a second time. Without a key it takes stand-ins,
 // which show just as well where they go.
-func (site *Site) unseal(files *snapshot.FS, host, keyFile string) {
+func (site *Site) unseal(files *snapshot.FS, host string, keys *Keys) {
 	sealed := map[string]bool{}
 	for _, w := range site.Workloads {
 		if w.Sealed() {
@@ -78,34 +62,47 @@ func (site *Site) unseal(files *snapshot.FS, host, keyFile string) {
 	if len(sealed) == 0 && site.Notify.Secrets == nil {
 		return
 	}
-	reveal := standIn
-	if keyFile != "" {
-		reveal = decrypter(files, secret.Open(keyFile))
-	}
-	second, _ := renderPass(files, host, func(name string) bool { return sealed[name] }, reveal) // it fails as the first did
+	d := &decrypter{Keys: keys, files: files, identity: secret.Open(keys.file)}
+	second, _ := renderPass(files, host, func(name string) bool { return sealed[name] }, d.reveal) // it fails as the first did
 	if site.Notify.Secrets != nil {
-		site.unsealNotify(second.Notify, keyFile != "")
+		site.unsealNotify(second.Notify)
 	}
-	real := map[string]*Workload{}
+	byName := map[string]*Workload{}
 	for _, w := range second.Workloads {
-		real[w.Name] = w
+		byName[w.Name] = w
 	}
 	for i, shown := range site.Workloads {
 		if !sealed[shown.Name] {
 			continue
 		}
-		problems := discreet(real[shown.Name], shown)
+		real := byName[shown.Name]
+		problems := discreet(real, shown)
 		if problems == nil {
-			problems = site.checkReach(shown, real[shown.Name])
+			problems = site.checkReach(shown, real)
 		}
 		if problems != nil {
 			site.Workloads[i] = &Workload{Name: shown.Name, Kind: shown.Kind, Pos: shown.Pos, Err: problemList(problems)}
-		} else if keyFile != "" {
-			site.Workloads[i] = shown.with(real[shown.Name])
+		} else if remedy := real.Secrets.remedy(); remedy == "" {
+			site.Workloads[i] = shown.with(real)
 		} else {
-			shown.Secrets.Unkeyed = real[shown.Name].Hash
+			shown.Secrets.Unkeyed, shown.Secrets.Remedy = real.Hash, remedy
 		}
 	}
+}
+
+// secretsOf returns nil if the scope has used none.
+func secretsOf(scope *variables.Scope) *Secrets {
+	if len(scope.Secrets()) == 0 {
+		return nil
+	}
+	return &Secrets{Variables: scope.Secrets(), Remedy: remedies[scope.Missing()]}
+}
+
+func (s *Secrets) remedy() string {
+	if s == nil {
+		return ""
+	}
+	return s.Remedy
 }
 
 // discreet keeps the places of the second render's problems, and drops their words, which may quote a secret.
@@ -138,7 +135,7 @@ func (site *Site) checkReach(shown, real *Workload) (problems []error) {
 		problems = append(problems, &spec.Problem{Pos: shown.Pos, Message: fmt.Sprintf(
 			"a secret (%s) cannot go into %s, where others would see it; pass it in `files`, `environment` or a guest's `user_data`", shown.Secrets.Names(), place)})
 	}
-	was, is := settingsOf(shown.Definition), settingsOf(real.Definition)
+	was, is := settingsOf(shown.Definition), settingsOf(markSecretOptions(shown.Definition, real.Definition))
 	for _, setting := range keysOfBoth(was, is) {
 		key, name, _ := strings.Cut(setting, ": ")
 		switch {
@@ -163,6 +160,25 @@ func (site *Site) checkReach(shown, real *Workload) (problems []error) {
 		refuse("`check`, `ready`, `watch` or `depends_on`")
 	}
 	return problems
+}
+
+// markSecretOptions notes in real which options of its volumes hold a secret. It returns a copy in which those are as shown.
+func markSecretOptions(shown, real spec.Definition) spec.Definition {
+	was, _ := shown.(*spec.Container)
+	is, _ := real.(*spec.Container)
+	if was == nil || is == nil || len(was.Mounts) != len(is.Mounts) {
+		return real
+	}
+	without := *is
+	without.Mounts = slices.Clone(is.Mounts)
+	for i := range is.Mounts {
+		volume, options := &is.Mounts[i].Volume, was.Mounts[i].Volume.DriverOpts
+		if names := keysOfBoth(options, volume.DriverOpts); len(names) == len(options) && len(names) == len(volume.DriverOpts) {
+			volume.SecretOpts = slices.DeleteFunc(names, func(name string) bool { return options[name] == volume.DriverOpts[name] })
+			without.Mounts[i].Volume.DriverOpts = options
+		}
+	}
+	return &without
 }
 
 func (w *Workload) with(real *Workload) *Workload {

@@ -1,5 +1,5 @@
 // Package renderers turns a spec into each workload's files and hash. It uses no engine, clock or
-// network, so CI renders what the host will.
+// network, so CI renders what the host will. Only sops, where it is run, may ask a key service.
 package renderers
 
 import "refit/spec"

@@ -31,6 +31,7 @@ func TestAFileThatIsNotWhatItShouldHoldIsNamedHoweverItIsUsed(t *testing.T) {
 		{content: conflict, words: "merge conflict in lines 2 to 6; resolve it"},
 		{content: "```\n" + conflict + "```\n<pre>a</pre>\n" + conflict, words: "merge conflict in lines 11 to 15"},
 		{content: "<prefix>\n~~~~~\n" + conflict + "Next\n~~~~\n", words: "merge conflict in lines 4 to 8"},
+		{content: conflict + "sops_mac=" + sealed, words: "merge conflict in lines 2 to 6"},
 		{content: "\ufeff" + strings.ReplaceAll(conflict[6:], "\n", "\r\n"), words: "merge conflict in lines 1 to 5"},
 		{content: "<<<<<<<<< ours\na\n||||||||| base\n=========\nb\n>>>>>>>>> theirs", words: "merge conflict in lines 1 to 6"},
 		{content: "version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12\n", words: "`git lfs pull`"},
@@ -38,7 +39,7 @@ func TestAFileThatIsNotWhatItShouldHoldIsNamedHoweverItIsUsed(t *testing.T) {
 		{content: "\x00GITCRYPT\x00\x93\x01", words: "`git-crypt unlock`"},
 		{content: "U2FsdGVkX18c2VjcmV0c2VjcmV0c2VjcmV0\n", attributes: "in/* filter=crypt diff=crypt", words: "run `transcrypt`"},
 		{content: "U2FsdGVkX18c2VjcmV0c2VjcmV0c2VjcmV0\n", words: "transcrypt or OpenSSL", deliverable: true},
-		{content: "$ANSIBLE_VAULT;1.1;AES256\r\n3632\r\n", words: "`refit secret from-vault`", deliverable: true},
+		{content: "$ANSIBLE_VAULT;1.1;AES256\r\n3632\r\n", words: convertVault, deliverable: true},
 		{content: "age-encryption.org/v1\n-> X25519 \x00", words: "`{secret: FILE}`", deliverable: true},
 		{content: "key: " + sealed + "\nsops:\n  mac: " + sealed + "\n", words: "SOPS", deliverable: true},
 		{content: `{"key": "` + sealed + `", "sops": {"version": "3.9.0"}}`, words: "SOPS", deliverable: true},
@@ -50,7 +51,10 @@ func TestAFileThatIsNotWhatItShouldHoldIsNamedHoweverItIsUsed(t *testing.T) {
 			fsys["in/put"], fsys[".gitattributes"] = &fstest.MapFile{Data: []byte(tt.content)}, &fstest.MapFile{Data: []byte(tt.attributes)}
 			site, err := renderers.Render(fsys, testHost)
 			said := lines(problemsOf(site, err))
-			if tt.deliverable && (use == "source" || use == "folder") {
+			if tt.words == "SOPS" && (use == "variables" || use == "env_file") {
+				continue // which read it
+			}
+			if tt.deliverable && (use == "source" || use == "folder") || tt.words == convertVault && use == "variables" {
 				equal(t, said, "")
 				said = lines(site.Warnings)
 			}

@@ -29,7 +29,7 @@ type bridgeEntry struct {
 func (l *loader) readBridges(dir *directory, scope Scope) []Bridge {
 	var bridges []Bridge
 	l.bridges = map[string]*Bridge{}
-	declared := declare[bridgeEntry](dir, "bridges", "bridge", scope)
+	declared := declare[bridgeEntry](dir, "bridges", "bridge", func() Scope { return scope })
 	for _, name := range sortedKeys(declared) {
 		item := declared[name]
 		if enabled := item.entry.Enabled; enabled != nil && !*enabled && item.problems == nil {

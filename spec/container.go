@@ -103,6 +103,8 @@ type Resource struct {
 	Driver     string            `json:"driver,omitempty"`
 	DriverOpts map[string]string `json:"driver_opts,omitempty"`
 	Labels     map[string]string `json:"labels,omitempty"`
+	// SecretOpts names the DriverOpts that hold the real value of a secret.
+	SecretOpts []string `json:"secret_opts,omitempty"`
 }
 
 // Network is a top-level network.

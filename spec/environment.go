@@ -19,6 +19,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"refit/internal/budget"
+	"refit/internal/sops"
 )
 
 // envValue is the value of one environment variable, kept as written.
@@ -80,7 +81,9 @@ func (w *draft) readEnvFile(file at[envFileEntry], earlier map[string]string) ma
 		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	}
 	var env map[string]string
-	switch {
+	switch encrypted, isSOPS := errors.AsType[*sops.File](err); {
+	case isSOPS:
+		env = w.readSOPSEnv(file.Value, encrypted, earlier)
 	case errors.Is(err, fs.ErrNotExist):
 		if file.Value.Required == nil || *file.Value.Required {
 			w.fail(file.Pos, "%q does not exist; create it, or write {path: %[1]q, required: false}", name)

@@ -42,9 +42,7 @@ func Load(fsys fs.FS, host string, expander Expander) (*Site, error) {
 		l.readShared(dir)
 		site.Rollout, site.MaxParallel = Rollout(l.rollout.MaxUnavailable.Value), l.rollout.MaxParallel.Value
 		site.Bridges = l.readBridges(dir, expander(l.context(l.self)))
-		withSecrets := l.context(l.self)
-		withSecrets.AllowSecrets = true
-		site.Notify = dir.notify(expander(withSecrets))
+		site.Notify = dir.notify(l.scopeWithSecrets())
 		loadAll(drafts)
 		link(drafts)
 		dir.warnings = slices.Concat(dir.warnings, unusedFaults(l.volumes), unusedFaults(l.networks))
@@ -82,8 +80,14 @@ func (l *loader) readShared(dir *directory) {
 	}
 	scope := l.expander(l.context(l.self))
 	l.rollout = dir.rollout(scope)
-	l.volumes = declare[volumeEntry](dir, "volumes", "volume", scope)
-	l.networks = declare[networkEntry](dir, "networks", "network", scope)
+	l.volumes = declare[volumeEntry](dir, "volumes", "volume", l.scopeWithSecrets)
+	l.networks = declare[networkEntry](dir, "networks", "network", func() Scope { return scope })
+}
+
+func (l *loader) scopeWithSecrets() Scope {
+	context := l.context(l.self)
+	context.AllowSecrets = true
+	return l.expander(context)
 }
 
 func loadAll(drafts []*draft) {

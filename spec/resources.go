@@ -60,13 +60,15 @@ type declaration[E any] struct {
 	entry    E
 	pos      Pos
 	problems []*Problem
+	scope    Scope
 	used     atomic.Bool
 }
 
-func declare[E any](dir *directory, section, what string, scope Scope) map[string]*declaration[E] {
+func declare[E any](dir *directory, section, what string, newScope func() Scope) map[string]*declaration[E] {
 	declared := map[string]*declaration[E]{}
 	for _, p := range dir.sections[section] {
-		d, item := dir.newDecoder(scope), &declaration[E]{pos: p.key.pos()}
+		item := &declaration[E]{pos: p.key.pos(), scope: newScope()}
+		d := dir.newDecoder(item.scope)
 		d.decode(&item.entry, fmt.Sprintf("%s %q", what, p.name()), p.value)
 		item.problems = d.problems
 		declared[p.name()] = item
@@ -97,6 +99,9 @@ func use[E any](w *draft, declared map[string]*declaration[E], what, name string
 		item = &declaration[E]{pos: pos}
 	}
 	item.used.Store(true)
+	if scope, ok := w.scope.(secretScope); ok {
+		scope.UseSecretsOf(item.scope)
+	}
 	if w.afford(budget.Value, len(item.problems)) {
 		w.problems = append(w.problems, item.problems...)
 	}

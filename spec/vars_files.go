@@ -118,14 +118,9 @@ func (dir *directory) readVars(r *report, name, key string, pos Pos) Vars {
 	data, err := fs.ReadFile(dir.fsys, name)
 	if errors.Is(err, fs.ErrNotExist) {
 		r.fail(pos, "%q does not exist; create it, or remove it from %s", name, key)
-	} else if err != nil {
-		r.failWith(pos, err)
+		return Vars{}
 	}
-	vars := Vars{}
-	for _, p := range (&parser{report: r, file: name, lastKeyWins: true}).parse(data).pairs() {
-		vars[p.name()] = p.variable()
-	}
-	return vars
+	return r.parseVars(name, data, err, pos)
 }
 
 // readNamedVars reads the first file or folder that exists of stem with each extension, as Ansible finds main or a group's name.

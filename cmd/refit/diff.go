@@ -42,7 +42,7 @@ or a git revision of this one; NEW is this one as it stands. It covers every lis
 				a.show(result, func() { printReview(a.out, result) })
 			}
 			if result.Placeholders {
-				a.notePlaceholders()
+				a.notePlaceholders(result.Remedy)
 			}
 			if exitCode && len(result.Errors) == 0 && len(result.Steps) > 0 {
 				return exitDifferences
@@ -51,6 +51,7 @@ or a git revision of this one; NEW is this one as it stands. It covers every lis
 		},
 	}
 	command.Flags().BoolVar(&exitCode, "exit-code", false, "exit with 3 if anything would change")
+	a.addSOPSFlag(command)
 	return command
 }
 
@@ -80,16 +81,17 @@ func (a *app) diff(ctx context.Context, sides []string, oneHost bool) (*review.R
 	}
 	oldHosts, newHosts := spec.Hosts(versions[0]), spec.Hosts(versions[1])
 	errs, warnings := hostProblems{}, hostProblems{}
+	keys := renderers.NewKeys(a.identity, a.runSOPS)
 	for _, host := range result.Hosts {
 		if newHosts != nil && !slices.Contains(newHosts, host) && slices.Contains(oldHosts, host) {
 			result.Warnings = append(result.Warnings, &spec.Problem{Pos: spec.Pos{File: "refit.yaml"}, Message: fmt.Sprintf(
 				"host %s is no longer listed, so refit will change nothing there; `refit destroy` removes what it runs", host)})
 			continue
 		}
-		after, err := renderers.RenderWithKey(versions[1], host, a.identity)
+		after, err := keys.Render(versions[1], host)
 		errs.add(host, problemsOf(after, err))
 		if warnings.add(host, after.Warnings); err == nil {
-			before, known := a.earlier(versions[0], host, oldHosts, after)
+			before, known := a.earlier(keys, versions[0], host, oldHosts, after)
 			if result.Add(host, before, after); !known {
 				warnings.add(host, []*spec.Problem{{Pos: spec.Pos{File: "refit.yaml"}, Message: "the old version is invalid; `refit validate` there says why"}})
 			}
@@ -100,12 +102,12 @@ func (a *app) diff(ctx context.Context, sides []string, oneHost bool) (*review.R
 }
 
 // earlier renders the old version, and reports whether that tells what runs.
-func (a *app) earlier(fsys fs.FS, host string, listed []string, after *renderers.Site) (*renderers.Site, bool) {
+func (a *app) earlier(keys *renderers.Keys, fsys fs.FS, host string, listed []string, after *renderers.Site) (*renderers.Site, bool) {
 	if _, err := fs.Stat(fsys, "refit.yaml"); err != nil || listed != nil && !slices.Contains(listed, host) {
 		return &renderers.Site{}, true
 	}
-	before, err := renderers.RenderWithKey(fsys, host, a.identity)
-	if a.identity != "" && slices.ContainsFunc(before.Workloads, func(w *renderers.Workload) bool { return w.Err != nil }) {
+	before, err := keys.Render(fsys, host)
+	if a.decrypts() && slices.ContainsFunc(before.Workloads, func(w *renderers.Workload) bool { return w.Err != nil }) {
 		before, err = renderers.Render(fsys, host) // it may be encrypted to an earlier key
 	}
 	if err != nil {

@@ -24,8 +24,8 @@ func (a *app) renderCommand() *cobra.Command {
 		Short: "Print each workload's hash, and write or compare its files",
 		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			if opts.reveal && (out == "" || a.identity == "") {
-				return usageError{errors.New("--reveal needs --out and --identity")}
+			if opts.reveal && (out == "" || !a.decrypts()) {
+				return usageError{errors.New("--reveal needs --out and --identity, or --sops")}
 			}
 			result, err := a.render(opts)
 			if err != nil {
@@ -60,6 +60,7 @@ func (a *app) renderCommand() *cobra.Command {
 	flags.BoolVar(&opts.allHosts, "all-hosts", false, "for every host that the directory lists, each under DIR/HOST")
 	flags.BoolVar(&opts.reveal, "reveal", false, "write the real values of secrets, in files that only you can read")
 	command.MarkFlagsMutuallyExclusive("out", "compare")
+	a.addSOPSFlag(command)
 	return command
 }
 
@@ -127,7 +128,7 @@ func (a *app) writeRendered(out string, files map[string]renderedFile, revealed 
 			return nil
 		})
 	}
-	if secrets && !revealed && a.identity != "" {
+	if secrets && !revealed && a.decrypts() {
 		a.log.line(dim, "note: each secret is written as the placeholder %s; --reveal writes its value", renderers.Placeholder)
 	}
 	return nil

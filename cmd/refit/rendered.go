@@ -1,8 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"os"
 	"slices"
+
+	"github.com/spf13/cobra"
 
 	"refit/internal/checkout"
 	"refit/internal/fleet"
@@ -23,6 +26,9 @@ type rendered struct {
 	Placeholders bool `json:"placeholders,omitempty"`
 	// Differences are those that --compare found.
 	Differences []difference `json:"differences,omitempty"`
+
+	// remedy is the next step if there are placeholders.
+	remedy string
 }
 
 type renderedWorkload struct {
@@ -58,15 +64,16 @@ func (a *app) render(opts renderOptions) (rendered, error) {
 		result.Hosts = a.listedHosts(fsys)
 	}
 	errs, warnings := hostProblems{}, hostProblems{}
+	keys := renderers.NewKeys(a.identity, a.runSOPS)
 	for _, host := range result.Hosts {
-		site, err := renderers.RenderWithKey(fsys, host, a.identity)
+		site, err := keys.Render(fsys, host)
 		result.Site = site.Name
 		errs.add(host, problemsOf(site, err))
 		if _, pushed := checkout.HomeOf(dir, checkout.Fleet); pushed || os.Getenv("REFIT_ETCD") != "" {
 			site.Warnings = fleet.Warnings(site.Warnings)
 		}
 		warnings.add(host, site.Warnings)
-		result.Placeholders = result.Placeholders || site.Notify.Sealed
+		result.remedy = cmp.Or(result.remedy, site.Remedy())
 		for _, w := range site.Workloads {
 			if w.Err != nil {
 				continue
@@ -77,12 +84,11 @@ func (a *app) render(opts renderOptions) (rendered, error) {
 			}
 			documents, err := preview(runtime.Site{Name: site.Name, Host: host}, written)
 			errs.add(host, spec.Problems(err))
-			result.Placeholders = result.Placeholders || w.Sealed()
 			result.Workloads = append(result.Workloads, renderedWorkload{w.Name, w.Kind, w.Hash, host, w, slices.Concat(written.Files, documents)})
 		}
 	}
 	result.Errors, result.Warnings = errs.list(result.Hosts), warnings.list(result.Hosts)
-	result.Valid = len(result.Errors) == 0
+	result.Valid, result.Placeholders = len(result.Errors) == 0, result.remedy != ""
 	return result, nil
 }
 
@@ -100,6 +106,13 @@ func preview(site runtime.Site, w *renderers.Workload) ([]spec.File, error) {
 	return documents, nil
 }
 
-func (a *app) notePlaceholders() {
-	a.log.line(dim, "note: without a key, each secret stands as the placeholder %s; --identity names one", renderers.Placeholder)
+// addSOPSFlag is for the commands that may be given an untrusted directory, whose SOPS files can name any key service.
+func (a *app) addSOPSFlag(command *cobra.Command) {
+	command.Flags().BoolVar(&a.runSOPS, "sops", false, "have sops decrypt SOPS files with the keys that it finds, also without --identity")
+}
+
+func (a *app) decrypts() bool { return a.identity != "" || a.runSOPS }
+
+func (a *app) notePlaceholders(remedy string) {
+	a.log.line(dim, "note: without a key, each secret stands as the placeholder %s; for real values, %s", renderers.Placeholder, remedy)
 }

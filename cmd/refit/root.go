@@ -24,6 +24,8 @@ type app struct {
 	monitor *agent.Monitor
 	// renameHost is a flag of deploy and agent.
 	renameHost bool
+	// runSOPS is a flag of the commands that need no key.
+	runSOPS bool
 	// started is set once the command line has been accepted.
 	started bool
 }

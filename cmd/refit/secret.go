@@ -18,6 +18,7 @@ import (
 
 	"refit/cmd/refit/internal/vault"
 	"refit/internal/secret"
+	"refit/internal/sops"
 	"refit/internal/statefile"
 	"refit/spec"
 )
@@ -214,6 +215,9 @@ func decryptFile(file string, key *secret.Identity) (string, error) {
 		if secret.IsFile([]byte(text)) {
 			data, err := key.DecryptFile([]byte(text))
 			return rewrite{text: string(data)}, err
+		}
+		if vault.IsVault(text) || sops.Recognise(file, []byte(text)) != nil {
+			return r, errors.New("another program encrypted this; use `sops decrypt` or `ansible-vault view`")
 		}
 		r.text, _, err = vault.Decrypt(text, key)
 		return r, err

@@ -45,6 +45,7 @@ func (a *app) validateCommand() *cobra.Command {
 	}
 	command.Flags().BoolVar(&opts.allHosts, "all-hosts", false, "for every host that the directory lists")
 	command.Flags().BoolVar(&checks, "checks", false, "also run each workload's check, where there is an engine; this runs the directory's commands")
+	a.addSOPSFlag(command)
 	return command
 }
 
@@ -56,7 +57,7 @@ func (a *app) printFindings(result rendered) {
 		a.printProblems(result.Errors, result.Warnings)
 	}
 	if result.Placeholders {
-		a.notePlaceholders()
+		a.notePlaceholders(result.remedy)
 	}
 }
 

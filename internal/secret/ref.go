@@ -1,5 +1,7 @@
 package secret
 
+import "errors"
+
 // Ref is a secret as the directory has it.
 type Ref struct {
 	// Tag is that of a value, or "" for a whole file.
@@ -15,9 +17,21 @@ type Plain struct {
 	Text string
 	// Typed says that Text is to be read as YAML reads a value without quotes, such as a number.
 	Typed bool
+	// Missing is set if Text is only a stand-in.
+	Missing Missing
 }
 
-// IsTag reports whether a value with this tag is a secret.
+// Missing is what it would take to decrypt a secret.
+type Missing string
+
+// What can be missing.
+const (
+	MissingKey     Missing = "key"
+	MissingSOPSKey Missing = "sops-key"
+	MissingSOPS    Missing = "sops"
+)
+
+// IsTag reports whether a value with this tag is a secret of age.
 func IsTag(tag string) bool { return tag == Tag || tag == TypedTag }
 
 // IsVaultTag reports whether a value with this tag is under Ansible Vault.
@@ -25,3 +39,9 @@ func IsVaultTag(tag string) bool { return tag == "!vault" || tag == "!vault-encr
 
 // ConvertVault is the next step for anything under Ansible Vault.
 const ConvertVault = "turn it into refit's secrets with `refit secret from-vault`"
+
+// ErrVault is the cause of the error for reading a file that is under Ansible Vault.
+var ErrVault = errors.New("the file is encrypted with Ansible Vault")
+
+// AnyName is the one variable of such a file. It stands for every name that the file may set.
+const AnyName = "$ANSIBLE_VAULT"

@@ -21,7 +21,9 @@ const (
 	Tag = "!age"
 	// TypedTag is Tag for a number or a date, which is one again once it is decrypted.
 	TypedTag = "!age-typed"
-	// Prefix starts every such text.
+	// SOPSTag is given to the encrypted values of a SOPS file once it is read. No file can write it.
+	SOPSTag = "!sops"
+	// Prefix starts the text of every age value.
 	Prefix = "YWdlLWVuY3J5cHRpb24ub3JnL3Yx"
 )
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -96,7 +97,20 @@ func (e *engine) verifyVolume(ctx context.Context, m spec.Mount) error {
 	case m.Volume.External || m.Volume.Adopt || err != nil:
 		return err
 	}
-	return e.verifyResource("volume", m.Source, found.Labels, volumeSettings(m.Volume))
+	settings, unmarked := volumeSettings(m.Volume), m.Volume
+	if unmarked.SecretOpts = nil; found.Labels[labelSettings] == volumeSettings(unmarked) {
+		settings = found.Labels[labelSettings] // it was made before its options became secrets
+	}
+	if err := e.verifyResource("volume", m.Source, found.Labels, settings); err != nil {
+		return err
+	}
+	for _, name := range m.Volume.SecretOpts {
+		if found.Options[name] != m.Volume.DriverOpts[name] {
+			return fmt.Errorf("volume %[1]s was made with another value of the secret in its option %[2]s, which %[3]s cannot change; "+
+				"give the volume a new name, or remove its containers and run `%[4]s volume rm %[1]s`", m.Source, name, e.name, e.command())
+		}
+	}
+	return nil
 }
 
 func (e *engine) createVolume(ctx context.Context, m spec.Mount) error {
@@ -112,8 +126,12 @@ func (e *engine) createVolume(ctx context.Context, m spec.Mount) error {
 	return nil
 }
 
+// volumeSettings leaves out the options with secrets, as its digest has no key and would let guesses be tested.
 func volumeSettings(v spec.Resource) string {
-	v.Driver = cmp.Or(v.Driver, "local")
+	v.Driver, v.DriverOpts = cmp.Or(v.Driver, "local"), maps.Clone(v.DriverOpts)
+	for _, name := range v.SecretOpts {
+		delete(v.DriverOpts, name)
+	}
 	return digest(toJSON(v))
 }
 

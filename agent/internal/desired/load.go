@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"crypto/hmac"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"refit/agent/internal/plan"
@@ -81,7 +83,7 @@ func (l Loader) Load() Snapshot {
 	for _, w := range site.Workloads {
 		if w.Err == nil && w.Sealed() {
 			w.Err = &spec.Problem{Pos: w.Pos, Message: fmt.Sprintf(
-				"%s needs a secret (%s); name the key file with --identity or $REFIT_IDENTITY", w.Name, w.Secrets.Names())}
+				"%s needs a secret (%s); %s", w.Name, w.Secrets.Names(), w.Secrets.Remedy)}
 		} else if w.Err == nil && w.Secrets != nil && s.DigestKey == "" {
 			s.DigestKey, w.Err = l.digestKey()
 		}
@@ -171,11 +173,14 @@ func (l Loader) digestKey() (string, error) {
 		return key, err
 	}
 	seed, err := secret.Open(l.Identity).Seed()
-	if err != nil {
-		return "", err
+	if err != nil { // the secrets were opened by sops, with a key that refit never sees
+		seed = randomSeed()
 	}
 	return keyed(seed, "refit-digest-key-1 "+l.Site), nil
 }
+
+// randomSeed is the same for every load, so that a state folder that cannot take the key does not cause a restart each time.
+var randomSeed = sync.OnceValue(rand.Text)
 
 func keyed(key, text string) string {
 	sum := hmac.New(sha256.New, []byte(key))

@@ -86,7 +86,7 @@ func (n *Notifier) Loaded(snapshot desired.Snapshot) {
 	defer n.mu.Unlock()
 	if next := snapshot.Site.Notify; snapshot.Err == nil || n.hashes == nil {
 		if next.Sealed && !n.notify.Sealed {
-			n.config.Log.Emitf(event.Held, "a notify target needs a secret (%s), and gets nothing; name the key file with --identity or $REFIT_IDENTITY", next.Secrets.Names())
+			n.config.Log.Emitf(event.Held, "a notify target needs a secret (%s), and gets nothing; %s", next.Secrets.Names(), next.Secrets.Remedy)
 		}
 		n.notify = next
 	}

@@ -78,11 +78,9 @@ func Open(dir, host string) *Directory {
 	return d
 }
 
-// WithKey has secrets decrypted with the key in a file, which each Load reads anew.
+// WithKey has secrets decrypted with the key in a file, which each Load reads anew, and SOPS files with any key that sops finds.
 func (d *Directory) WithKey(keyFile string) *Directory {
-	d.render = func(fsys fs.FS, host string) (*renderers.Site, error) {
-		return renderers.RenderWithKey(fsys, host, keyFile)
-	}
+	d.render = renderers.NewKeys(keyFile, true).Render
 	return d
 }
 

@@ -12,10 +12,12 @@ import (
 	"refit/runtime"
 )
 
+const manifestFile = "revision.json"
+
 func (s *Store) revisionsDir(name string) string { return filepath.Join(s.dir, "revisions", name) }
 
 func (s *Store) manifestPath(name string, ref plan.Ref) string {
-	return filepath.Join(s.revisionsDir(name), ref.ID(), "revision.json")
+	return filepath.Join(s.revisionsDir(name), ref.ID(), manifestFile)
 }
 
 // FilesDir is where a revision's rendered files lie, each under its destination.
@@ -37,6 +39,17 @@ func (s *Store) ForDriver(w *renderers.Workload, facts runtime.Facts) runtime.Re
 // Revision returns a stored revision, or nil if there is none.
 func (s *Store) Revision(name string, ref plan.Ref) (*renderers.Workload, error) {
 	return statefile.Read[*renderers.Workload](s.manifestPath(name, ref))
+}
+
+// Revisions returns those of a workload that are stored and can be read.
+func (s *Store) Revisions(name string) (all []*renderers.Workload) {
+	entries, _ := os.ReadDir(s.revisionsDir(name))
+	for _, entry := range entries {
+		if w, _ := statefile.Read[*renderers.Workload](filepath.Join(s.revisionsDir(name), entry.Name(), manifestFile)); w != nil {
+			all = append(all, w)
+		}
+	}
+	return all
 }
 
 // SaveRevision stores a revision whole, so that it can be restored or repaired without the

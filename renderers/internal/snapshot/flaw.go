@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"regexp"
 
@@ -9,6 +10,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"refit/internal/secret"
+	"refit/internal/sops"
 )
 
 // Flaw says that a file is unfinished, or only stands in for content that was not fetched or not decrypted.
@@ -17,6 +19,19 @@ type Flaw struct {
 	Problem, Remedy string
 	// Deliverable is set for ciphertext that a workload may be meant to decrypt itself.
 	Deliverable bool
+
+	cause error
+}
+
+func (f *Flaw) Unwrap() error { return f.cause }
+
+// SOPS returns nil for a file that is not encrypted with it.
+func (f *File) SOPS() *sops.File {
+	if f.Flaw == nil {
+		return nil
+	}
+	file, _ := errors.AsType[*sops.File](f.Flaw)
+	return file
 }
 
 func (f *Flaw) Error() string { return f.Problem + "; " + f.Remedy }
@@ -27,14 +42,12 @@ var (
 	vaultHeader  = regexp.MustCompile(`\A\s*\$ANSIBLE_VAULT;\d`)
 	// opensslText is the base64 of OpenSSL's "Salted__", which is what transcrypt stores.
 	opensslText = regexp.MustCompile(`\AU2FsdGVkX1[0-9A-Za-z+/=\s]{20,}\z`)
-	// sopsMetadata is that of YAML, INI, dotenv and JSON. A file that merely quotes one, indented, has none.
-	sopsMetadata = regexp.MustCompile(`(?m)^(?:["']?sops["']?:|\[sops\]|sops_\w+=)|\A\s*\{(?s:.*)"sops"\s*:\s*\{`)
 )
 
 const (
 	// longestPointer is the bound that Git LFS itself applies.
-	longestPointer = 1024
-	useOwnSecrets  = "decrypt it, and encrypt its values with `refit secret encrypt`"
+	longestPointer  = 1024
+	deliverAsSecret = "deliver it under files as `{secret: FILE}`"
 )
 
 func annexed(name string) *Flaw {
@@ -43,33 +56,39 @@ func annexed(name string) *Flaw {
 
 func (s *FS) flawOf(name string, data []byte) *Flaw {
 	flaw := func(problem, remedy string, deliverable bool) *Flaw {
-		return &Flaw{fmt.Sprintf("%q %s", name, problem), remedy, deliverable}
+		return &Flaw{Problem: fmt.Sprintf("%q %s", name, problem), Remedy: remedy, Deliverable: deliverable}
+	}
+	encrypted := func(problem, remedy string, cause error) *Flaw {
+		f := flaw(problem, remedy, true)
+		f.cause = cause
+		return f
 	}
 	if bytes.HasPrefix(data, []byte("\x00GITCRYPT\x00")) {
 		return flaw("is still encrypted with git-crypt", "run `git-crypt unlock`", false)
 	}
 	if secret.IsFile(data) {
-		return flaw("is encrypted whole with age", "deliver it under files as `{secret: FILE}`", true)
+		return flaw("is encrypted whole with age", deliverAsSecret, true)
 	}
 	text := withoutBOM(data)
-	switch short := len(text) < longestPointer; {
-	case bytes.IndexByte(text, 0) >= 0:
+	if bytes.IndexByte(text, 0) >= 0 {
 		return nil
+	}
+	first, last := conflictIn(text)
+	switch short, sopsFile := len(text) < longestPointer, sops.Recognise(name, text); {
 	case short && lfsPointer.Match(text):
 		return flaw("is a Git LFS pointer, not the file", "install git-lfs, and run `git lfs install` and `git lfs pull`", false)
 	case short && annexPointer.Match(text):
 		return annexed(name)
 	case vaultHeader.Match(text):
-		return flaw("is encrypted with Ansible Vault", secret.ConvertVault, true)
-	case bytes.Contains(text, []byte("ENC[AES256_GCM,")) && sopsMetadata.Match(text):
-		return flaw("is encrypted with SOPS", useOwnSecrets, true)
+		return encrypted("is encrypted with Ansible Vault", secret.ConvertVault, secret.ErrVault)
+	case first > 0:
+		return flaw(fmt.Sprintf("has the markers of a merge conflict in lines %d to %d", first, last), "resolve it", false)
+	case sopsFile != nil:
+		return encrypted("is encrypted with SOPS", deliverAsSecret+", or read it under vars_files or env_file", sopsFile)
 	case opensslText.Match(text) && s.usesTranscrypt(name):
 		return flaw("is still encrypted with transcrypt", "run `transcrypt` with the repository's password", false)
 	case opensslText.Match(text):
-		return flaw("is encrypted with transcrypt or OpenSSL", useOwnSecrets, true)
-	}
-	if first, last := conflictIn(text); first > 0 {
-		return flaw(fmt.Sprintf("has the markers of a merge conflict in lines %d to %d", first, last), "resolve it", false)
+		return flaw("is encrypted with transcrypt or OpenSSL", "decrypt it, and encrypt it with `refit secret encrypt`", true)
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package variables
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -65,7 +66,7 @@ func (v *view) layers() (under, over []spec.Vars) {
 
 func (v *view) topmost(layers []spec.Vars, name string) *spec.Var {
 	for _, layer := range slices.Backward(layers) {
-		if written := layer[name]; written != nil && (v.isOwn() || !slices.Contains(v.scope.hidden, written)) {
+		if written := cmp.Or(layer[secret.AnyName], layer[name]); written != nil && (v.isOwn() || !slices.Contains(v.scope.hidden, written)) {
 			return written
 		}
 	}
@@ -118,7 +119,7 @@ func (v *view) evaluate(name string, e *evaluation) {
 			written = v.topmost(under, name)
 		}
 	}
-	if written == nil {
+	if written == nil || secret.IsVaultTag(written.Value.Tag) && slices.Contains(v.builtinNames(), name) {
 		var digest string
 		if e.value, digest = v.builtin(name); e.value == nil {
 			e.value, digest, e.err = v.special(name)
@@ -160,7 +161,7 @@ func (v *view) valueOf(written *spec.Var) (jinja.Value, error) {
 		switch {
 		case n.Tag == "!raw":
 			return n.Value, nil
-		case secret.IsTag(n.Tag), secret.IsVaultTag(n.Tag):
+		case secret.IsTag(n.Tag), n.Tag == secret.SOPSTag, secret.IsVaultTag(n.Tag):
 			return s.secretValue(name, n, spec.Pos{File: written.Pos.File, Line: n.Line, Column: n.Column})
 		}
 		s.converting, s.usedSecret = conversion{written.Name, textPos(written.Pos.File, n)}, new(false)

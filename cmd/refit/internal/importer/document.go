@@ -17,9 +17,9 @@ import (
 // directory finishes an import. Which variables are in use is known only when the spec is spelt
 // out, so lastNotes is called then.
 func (c *conversion) directory(origin string, lastNotes func()) (*Directory, error) {
-	containers, containersErr := spellAll(c, c.containers)
-	volumes, volumesErr := spellAll(c, c.volumes)
-	networks, networksErr := spellAll(c, c.networks)
+	containers, containersErr := spellAll(c, c.containers, "labels")
+	volumes, volumesErr := spellAll(c, c.volumes, "labels")
+	networks, networksErr := spellAll(c, c.networks, "labels", "driver_opts")
 	if err := errors.Join(containersErr, volumesErr, networksErr); err != nil {
 		return nil, err
 	}

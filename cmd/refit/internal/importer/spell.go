@@ -14,24 +14,22 @@ const rawTag = "!raw"
 // freeMaps are the keys under which names are the user's own, and so may tell of a secret.
 var freeMaps = []string{"environment", "labels", "options", "driver_opts"}
 
-// publicMaps are those into which refit lets no encrypted value.
-var publicMaps = []string{"labels", "driver_opts"}
-
 // spellAll turns entries into readable YAML, with Jinja for their marks and variables for their secrets.
-func spellAll[E any](c *conversion, entries map[string]E) (map[string]*yaml.Node, error) {
+// publicMaps are the keys into which refit lets no encrypted value.
+func spellAll[E any](c *conversion, entries map[string]E, publicMaps ...string) (map[string]*yaml.Node, error) {
 	nodes := map[string]*yaml.Node{}
 	for _, name := range sortedKeys(entries) {
 		nodes[name] = &yaml.Node{}
 		if err := nodes[name].Encode(entries[name]); err != nil {
 			return nil, err
 		}
-		c.noteExposed(nodes[name], name)
+		c.noteExposed(nodes[name], name, publicMaps)
 		c.vars.spell(nodes[name], name, "", "")
 	}
 	return nodes, nil
 }
 
-func (c *conversion) noteExposed(entry *yaml.Node, owner string) {
+func (c *conversion) noteExposed(entry *yaml.Node, owner string, publicMaps []string) {
 	for section := range slices.Chunk(entry.Content, 2) {
 		if !slices.Contains(publicMaps, section[0].Value) {
 			continue

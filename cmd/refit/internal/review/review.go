@@ -31,13 +31,15 @@ type Review struct {
 	Warnings  []*spec.Problem `json:"warnings,omitempty"`
 	// Placeholders is set when secrets were not decrypted.
 	Placeholders bool `json:"placeholders,omitempty"`
+	// Remedy is the next step for that.
+	Remedy string `json:"-"`
 
 	byText map[string]*Step
 }
 
 // Add compares what the two versions ask of one host. Workloads that are now invalid get no step.
 func (r *Review) Add(host string, before, after *renderers.Site) {
-	r.Site = cmp.Or(r.Site, after.Name)
+	r.Site, r.Remedy = cmp.Or(r.Site, after.Name), cmp.Or(r.Remedy, after.Remedy())
 	if before.Name != after.Name && before.Name != "" && after.Name != "" {
 		r.Warnings = spec.Sorted(append(r.Warnings, &spec.Problem{Pos: spec.Pos{File: "refit.yaml"}, Message: fmt.Sprintf(
 			"site %s becomes %s, so everything is created anew, without its volumes, and what runs is left running", before.Name, after.Name)}))

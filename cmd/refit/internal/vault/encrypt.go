@@ -12,6 +12,7 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"refit/internal/secret"
+	"refit/internal/sops"
 )
 
 // Encrypted is a file with its values encrypted.
@@ -35,6 +36,9 @@ var (
 func Encrypt(text string, recipients []string) (result Encrypted, err error) {
 	if IsVault(text) {
 		return result, errors.New("it is under Ansible Vault; " + secret.ConvertVault)
+	}
+	if sops.Recognise("", []byte(text)) != nil {
+		return result, errors.New("it is encrypted with SOPS, which refit reads as it is")
 	}
 	if err := checkVariables(text); err != nil {
 		return result, err
