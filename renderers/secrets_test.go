@@ -61,13 +61,14 @@ vars_files: ["{{ inventory_hostname }}.yml"]
 containers:
   above: {image: app, user: "{{ own }}{{ inventory_hostname }}"}
   lower: {image: app, user: "{{ word | default('x') }}"}
+  names: {image: app, user: "a{{ query('varnames', '^wo') | length }}"}
   other: {image: app, user: "{{ hostvars.node2.word | default('x') }}"}
 -- node1.yml --
 -- node2.yml --
 $ANSIBLE_VAULT;1.1;AES256
 3632
 `
-	for host, want := range map[string][]string{"node1": {"other"}, "node2": {"lower", "other"}} {
+	for host, want := range map[string][]string{"node1": {"other"}, "node2": {"lower", "names", "other"}} {
 		site, err := renderers.Render(directory(archive), host)
 		equal(t, err, nil)
 		var spoiled []string
