@@ -181,3 +181,14 @@ func BenchmarkRenderCloud(b *testing.B) {
 		})
 	}
 }
+
+func FuzzInventoryAndFacts(f *testing.F) {
+	f.Add("[a]\nnode[1:2]:22 x=\"[1, {'k': 2.5}]\"\n[b:children]\na\n[b:vars]\ny=r'\\x41'", `{"__payload__": "{\"a\": [1]}"}`)
+	f.Add("a:\n  hosts: {node1: {x: 1}}\n  children: {b: {vars: {y: 2}}}", `{"ansible_facts": {"local": {}}}`)
+	f.Add("\ufeff\ufeff\n...", "")
+	f.Fuzz(func(_ *testing.T, inventory, facts string) {
+		fsys := directory("inventory: hosts\nfacts: facts\n" + showing("{{ groups }} {{ hostvars.node1 | to_json }}"))
+		fsys["hosts"], fsys["facts/node1"] = &fstest.MapFile{Data: []byte(inventory)}, &fstest.MapFile{Data: []byte(facts)}
+		_, _ = renderers.Render(fsys, testHost) // it must only not panic
+	})
+}

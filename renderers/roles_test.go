@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"refit/internal/secret"
 	"refit/renderers"
 )
 
@@ -99,6 +100,26 @@ key = 1
 	equal(t, len(site.Workloads), 1)
 	equal(t, contents(site.Workloads[0]), map[string]string{"/a": "[a]\nkey = 1\n\n", "/c": "{{ w }}\n"})
 	equal(t, site.Workloads[0].Files[0].Mode, 0o600)
+}
+
+func TestSecretsOfAFileAreItsWorkloads(t *testing.T) {
+	key, public := newKey(t)
+	sealed := func(text string) string {
+		value, err := secret.Encrypt(text, []string{public})
+		equal(t, err, nil)
+		return "{content: '{{ word }}', vars: {word: !age " + value + "}}"
+	}
+	first, second := sealed("first"), sealed("second")
+	with := func(a, b string) *renderers.Workload {
+		site, err := renderers.RenderWithKey(directory(container("files: {/a: "+a+", /b: "+b+"}")), testHost, key)
+		equal(t, lines(problemsOf(site, err)), "")
+		return site.Workloads[0]
+	}
+	w := with(first, second)
+	equal(t, contents(w), map[string]string{"/a": "first", "/b": "second"})
+	equal(t, contents(w.Shown()), map[string]string{"/a": renderers.Placeholder, "/b": renderers.Placeholder})
+	equal(t, renderers.ChangedSecrets(w, with(sealed("other"), second)), []string{"word"})
+	equal(t, renderers.ChangedSecrets(w, with(first, sealed("other"))), []string{"word"})
 }
 
 func TestFaultInARoleSpoilsItsUsersAlone(t *testing.T) {

@@ -73,7 +73,7 @@ func isYAMLInventory(data []byte) bool {
 		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
 			var first yaml.Node
 			return line[0] == '{' || strings.HasPrefix(line, "---") || line[0] != ';' && !strings.Contains(strings.Split(line, ":")[0], "=") &&
-				yaml.Unmarshal([]byte(line), &first) == nil && first.Content[0].Kind == yaml.MappingNode
+				yaml.Unmarshal([]byte(line), &first) == nil && len(first.Content) > 0 && first.Content[0].Kind == yaml.MappingNode
 		}
 	}
 	return false
