@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"filippo.io/age"
 	"github.com/aymanbagabas/go-udiff"
@@ -100,7 +101,9 @@ func (s *templatesSite) enableEverything() {
 	globals := map[string]any{}
 	for _, file := range files {
 		for _, match := range regexp.MustCompile(`(?m)^((?:kolla_)?enable_\w+): (?:false|"no")$`).FindAllStringSubmatch(s.read(file), -1) {
-			globals[match[1]] = true
+			if !strings.Contains(match[1], "_backend_") { // a vendor's storage needs settings that have no default
+				globals[match[1]] = true
+			}
 		}
 	}
 	s.must(yaml.Unmarshal([]byte(s.read(s.dir, "globals.yml")), globals))
@@ -185,8 +188,10 @@ func (s *templatesSite) writeDirectory(paths []string) string {
 }
 
 func (s *templatesSite) render(keyFile string) map[string]*renderers.Workload {
+	start := time.Now()
 	site, err := renderers.RenderWithKey(os.DirFS(s.dir), "localhost", keyFile)
 	s.must(err)
+	s.Logf("refit took %v (with the key: %t)", time.Since(start).Round(time.Millisecond), keyFile != "")
 	workloads := map[string]*renderers.Workload{}
 	for _, w := range site.Workloads {
 		workloads[w.Name] = w
@@ -303,6 +308,7 @@ network_address_family: ipv6
 kolla_internal_vip_address: "2001:db8::100"
 kolla_external_vip_address: "2001:db8:1::100"
 neutron_plugin_agent: ovn
+ceph_rgw_swift_compatibility: true
 elasticsearch_address: logs.example
 elasticsearch_port: 9200
 `
