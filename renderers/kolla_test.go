@@ -32,10 +32,10 @@ ansible_facts: {eth0: {ipv4: {address: 192.0.2.1}}}
 	oneProblem(t, problemsOf(site, err), "v.yml:1:14", `"typo" is undefined`)
 }
 
-// A stand-in is longer than bcrypt allows.
+// The password of /b fits into bcrypt only with the real secret, so a placeholder or stand-in must not be hashed.
 func TestBcryptHashTakesSecretsWithAndWithoutTheKey(t *testing.T) {
 	key, vars := sealed(t, "b")
-	dir := directory(vars + container(`files: {/a: {content: "{{ 'a' | bcrypt_hash(salt=hook) }}"}, /b: {content: "{{ hook | bcrypt_hash('b') }}"}}`))
+	dir := directory(vars + container(`files: {/a: {content: "{{ 'a' | bcrypt_hash(salt=hook) }}"}, /b: {content: "{{ (hook ~ 'x' * 70) | bcrypt_hash('b') }}"}}`))
 	const fromKolla = "$2b$12$NgNmDe.3USmxgS7jXMEvL.I5tlqtQba9fb8Zbox0cCMjcHmL.kdDu"
 	for _, keyFile := range []string{"", key} {
 		site, err := renderers.RenderWithKey(dir, testHost, keyFile)
