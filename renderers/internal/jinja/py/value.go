@@ -81,7 +81,7 @@ func Describe(v Value) string {
 	case Markup:
 		return "HTML-escaped text"
 	case Bytes:
-		return "bytes, which must be the whole result of {{ }}"
+		return "bytes (which need a {{ }} of their own)"
 	case Timestamp:
 		return "an unquoted date"
 	case *List:
