@@ -59,6 +59,15 @@ var refusedLookups = table{
 	"config(*, **)":        refuse("refit does not read Ansible's settings; put the value in a variable"),
 }
 
+// compileLookups names each so that its messages tell it from a filter.
+func compileLookups() functions {
+	all := compile(variableLookups, listLookups, fileLookups, tableLookups, refusedLookups)
+	for name, f := range all {
+		f.name = "lookup('" + name + "')"
+	}
+	return all
+}
+
 func findLookup(name string) *Function {
 	short := name
 	for _, prefix := range []string{"ansible.builtin.", "ansible.legacy.", "community.general."} {
@@ -92,9 +101,11 @@ func runLookup(c *call, wantList bool) value {
 		items = py.Iterate(f.Apply(c.Env, nil, py.Args{Positional: c.rest[1:], Named: c.named}))
 	})
 	if err != nil {
-		// A failure inside a variable or another template is wrapped once more, and stays an error.
-		if _, ignorable := errors.Unwrap(err).(nothingFound); strict || !ignorable || err.Line != 0 {
+		if !errors.As(err, new(nothingFound)) {
 			panic(err)
+		}
+		if strict {
+			panic(py.Errorf("%s", err.Message)) // without its cause, so that no lookup further out ignores it
 		}
 		c.Leave()
 		if !wantList {

@@ -245,6 +245,7 @@ func (c *call) addSequence(items *py.List, given map[string]string) {
 	case format == "":
 		format = "%d"
 	}
+	py.CheckItems(int((end - start) / stride))
 	for n := start; stride > 0 && n <= end || stride < 0 && n >= end; n += stride {
 		c.Spend(1)
 		items.Append(c.Weigh(c.Percent(format, n)))

@@ -16,7 +16,7 @@ func init() {
 	filters.addCollection(table{"random_mac(seed?)": randomMAC}, "community.general.")
 	tests = compile(valueTests, regexTests, versionTests, refusedTests)
 	globals = compile(globalFunctions, lookupGlobals, refusedGlobals)
-	lookups = compile(variableLookups, listLookups, fileLookups, tableLookups, refusedLookups)
+	lookups = compileLookups()
 	stringMethods = compile(stringMethodTable)
 	listMethods = compile(listMethodTable)
 	dictMethods = compile(dictMethodTable)
