@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"refit/cmd/refit/internal/importer"
 	"refit/internal/checkout"
 	"refit/internal/fleet"
 	"refit/renderers"
@@ -89,7 +90,18 @@ func (a *app) render(opts renderOptions) (rendered, error) {
 	}
 	result.Errors, result.Warnings = errs.list(result.Hosts), warnings.list(result.Hosts)
 	result.Valid, result.Placeholders = len(result.Errors) == 0, result.remedy != ""
+	if result.Valid && opts.allHosts {
+		result.Warnings = append(result.Warnings, importer.UnreadOverrides(fsys, result.contents())...)
+	}
 	return result, nil
+}
+
+func (r rendered) contents() []*renderers.Workload {
+	contents := make([]*renderers.Workload, len(r.Workloads))
+	for i, w := range r.Workloads {
+		contents[i] = w.content
+	}
+	return contents
 }
 
 func preview(site runtime.Site, w *renderers.Workload) ([]spec.File, error) {

@@ -179,6 +179,15 @@ func TestKollaImport(t *testing.T) {
 		c.wantFile("one", "nova-compute", "port", "")
 	})
 
+	t.Run("warns of an override that nothing reads", func(t *testing.T) {
+		c.t = t
+		c.write("out/config/nova/nova_compute.conf", "")
+		all := slices.AppendSeq(slices.Collect(maps.Values(c.workloads("one"))), maps.Values(c.workloads("two")))
+		if got := UnreadOverrides(os.DirFS(c.Out), all); len(got) != 1 || got[0].File != "config/nova/nova_compute.conf" {
+			t.Errorf("got %v", got)
+		}
+	})
+
 	t.Run("keeps the operator's files after an upgrade", func(t *testing.T) {
 		c.t = t
 		c.write("etc/passwords.yml", "database_password: another-value\nnew_password: brought-by-upgrade\n")
