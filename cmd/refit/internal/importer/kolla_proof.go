@@ -176,5 +176,5 @@ func firstProblem(err error) error {
 	if first.File == kollaSpec {
 		return errors.New(first.Message)
 	}
-	return first
+	return errors.New(first.Error()) // as text, so that what is said around it is printed too
 }

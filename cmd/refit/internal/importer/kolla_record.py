@@ -66,7 +66,7 @@ def play_of(task):
 
 
 def words(text):
-    return set(re.findall(r'\w+', text))
+    return set(re.findall(r'\w+', text) + re.findall(r'\w+\.value\b', text))
 
 
 @functools.lru_cache(None)
@@ -90,18 +90,6 @@ def words_of_templates(paths, roles):
     return found
 
 
-def written_item(action, item):
-    """Gives a loop's item as templates, so that it follows later edits, or None if only its value is known."""
-    task = action._task._ds
-    loop = task.get('with_dict') or task.get('with_items') or task.get('loop')
-    if 'with_dict' in task:
-        expression = re.fullmatch(r'\s*{{((?:(?!{{).)*)}}\s*', str(loop), re.DOTALL)
-        return expression and {'key': item['key'], 'value': '{{ (%s)[%r] }}' % (expression[1].strip(), str(item['key']))}
-    if isinstance(loop, list) and isinstance(item, Mapping):
-        return next((element for element in loop if action._templar.template(element) == item), None)
-    return None
-
-
 def lasting(value):
     """Leaves the times, inodes and messages out of what stat and find have registered."""
     if isinstance(value, list):
@@ -114,33 +102,56 @@ def lasting(value):
     return {k: lasting(v) for k, v in value.items() if k not in noise}
 
 
+def reached(names, definitions):
+    """Adds to the names those that their definitions lead to."""
+    seen, pending = set(), set(names)
+    while pending:
+        name = pending.pop()
+        seen.add(name)
+        pending |= words(json.dumps(definitions.get(name), default=plain)) - seen
+    return seen
+
+
+def written_variables(task):
+    """Gives the variables that the play and the task write, and those with the roles' own beneath them."""
+    written, of_roles = dict(play_of(task).vars), {}
+    for role in roles_of(task):
+        of_roles.update(role._default_vars, **role._role_vars)
+        written.update(role.vars, **role._role_params)
+    written.update(task.get_vars())
+    return written, dict(of_roles, **written)
+
+
+def written_item(action, name, item, wanted, definitions):
+    """Gives a loop's item as templates, so that it follows later edits, or None if only its value is known."""
+    task = action._task._ds
+    loop = task.get('with_dict') or task.get('with_items') or task.get('loop')
+    if 'with_dict' in task:
+        if name + '.value' not in reached(wanted, definitions):
+            return {'key': item['key']}
+        expression = re.fullmatch(r'\s*{{((?:(?!{{).)*)}}\s*', str(loop), re.DOTALL)
+        if expression and name not in reached(words(loop), definitions):  # or else it would be made of itself
+            return {'key': item['key'], 'value': '{{ (%s)[%r] }}' % (expression[1].strip(), str(item['key']))}
+    elif isinstance(loop, list) and isinstance(item, Mapping):
+        return next((element for element in loop if action._templar.template(element) == item), None)
+    return None
+
+
 def variables(action, task_vars, wanted):
     """Gives the variables that only this task or this run has, as far as the wanted names lead to them.
 
     Those that Kolla's authors wrote are still templates. The others are values.
     """
-    task = action._task
-    written = dict(play_of(task).vars)
-    shared = {}
-    for role in roles_of(task):
-        shared.update(role._default_vars, **role._role_vars)
-        written.update(role.vars, **role._role_params)
-    written.update(task.get_vars())
-    values = dict(task._variable_manager._nonpersistent_fact_cache.get(task_vars['inventory_hostname'], {}))
+    written, definitions = written_variables(action._task)
+    values = dict(action._task._variable_manager._nonpersistent_fact_cache.get(task_vars['inventory_hostname'], {}))
     if 'ansible_parent_role_names' in task_vars:
         values['ansible_parent_role_names'] = task_vars['ansible_parent_role_names']
     if 'ansible_loop_var' in task_vars:
         name = task_vars['ansible_loop_var']
-        written[name] = written_item(action, task_vars[name])
+        written[name] = definitions[name] = written_item(action, name, task_vars[name], wanted, definitions)
         if written[name] is None:
             values[name] = task_vars[name]
-
-    seen, pending = set(), set(wanted)
-    while pending:
-        name = pending.pop()
-        seen.add(name)
-        if name not in values and (name in written or name in shared):
-            pending |= words(json.dumps(written.get(name, shared.get(name)), default=plain)) - seen
+    seen = reached(wanted, {k: v for k, v in definitions.items() if k not in values})
     return {
         'written': {k: v for k, v in written.items() if k in seen and k not in values},
         'values': {k: lasting(v) for k, v in values.items() if k in seen},
@@ -163,6 +174,8 @@ def record_role(action, task_vars):
     if name not in own:
         return
 
+    written, definitions = written_variables(task)
+
     def evaluate(expression):
         return action._templar.template(trusted('{{ %s }}' % expression))
 
@@ -173,7 +186,7 @@ def record_role(action, task_vars):
         'services': evaluate(name + ' | select_services_enabled_and_mapped_to_host'),
         'host_folder': evaluate('node_config_directory'),
         'container_folder': evaluate('container_config_directory'),
-        'written': {k: v for k, v in variables(action, task_vars, [name])['written'].items() if k not in task.vars},
+        'written': {k: written[k] for k in reached([name], definitions) if k in written and k not in task.vars},
     }, host + role._role_path)
 
 
