@@ -114,6 +114,8 @@ func TestASOPSFileThatCannotBeOpenedSpoilsOnlyItsUsers(t *testing.T) {
 	}
 	oneProblem(t, problemsOf(render("word", sealed, otherKey)), "in", "sops has no key that opens this file")
 	oneProblem(t, problemsOf(render("word", strings.Replace(sealed, ": me", ": you", 1), key)), "in", "fails the integrity check")
+	oneProblem(t, problemsOf(render("word", strings.Replace(sealed, "word: ", "word: x", 1), key)), "in", "fails the integrity check")
+	oneProblem(t, problemsOf(render("word", strings.ReplaceAll(sealed, "\n", "\r"), otherKey)), "in", "sops has no key")
 	oneProblem(t, problemsOf(render("bytes", sealed, key)), "in:2:8", "base64")
 
 	for _, keys := range [][2]string{{key, otherKey}, {otherKey, key}} {

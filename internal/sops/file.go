@@ -34,6 +34,8 @@ type File struct {
 
 func (*File) Error() string { return "the file is encrypted with SOPS" }
 
+const valueStart = "ENC[AES256_GCM,"
+
 var (
 	// metadata tells each format. A file that merely quotes one, indented, has none.
 	metadata = []struct {
@@ -41,9 +43,9 @@ var (
 		pattern *regexp.Regexp
 	}{
 		{JSON, regexp.MustCompile(`\A\s*\{(?s:.*)"sops"\s*:\s*\{`)},
-		{YAML, regexp.MustCompile(`(?m)^["']?sops["']?:`)},
+		{YAML, regexp.MustCompile(`(?m)(?:^|\r)["']?sops["']?:`)},
 		{INI, regexp.MustCompile(`(?m)^\[sops\]`)},
-		{Dotenv, regexp.MustCompile(`(?m)^sops_\w+=`)},
+		{Dotenv, regexp.MustCompile(`(?m)(?:^|\r)sops_\w+=`)},
 	}
 	encrypted = regexp.MustCompile(`^ENC\[AES256_GCM,data:([^,]*),iv:[^,]+,tag:[^,]+,type:(\w+)\]$`)
 	// convertedEnds tells line ends that were changed after sops wrote the file.
@@ -52,7 +54,7 @@ var (
 
 // Recognise returns nil for any other file. It goes by the content, as group_vars/all has no extension.
 func Recognise(name string, text []byte) *File {
-	if !bytes.Contains(text, []byte("ENC[AES256_GCM,")) {
+	if !bytes.Contains(text, []byte(valueStart)) {
 		return nil
 	}
 	for _, m := range metadata {
@@ -85,7 +87,7 @@ func Mark(top *yaml.Node) {
 }
 
 func mark(n *yaml.Node) {
-	if encrypted.MatchString(n.Value) {
+	if strings.Contains(n.Value, valueStart) { // one that an edit has damaged is no plain value either
 		n.Tag, n.Style = secret.SOPSTag, yaml.TaggedStyle
 	}
 	if n.Kind == yaml.SequenceNode { // where sops stores a comment as an item
