@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"refit/internal/secret"
 	"refit/renderers/internal/jinja/py"
 	"refit/renderers/internal/jinja/pyre"
 )
@@ -153,7 +152,6 @@ func lookupVars(c *call) value {
 
 func lookupVarNames(c *call) value {
 	var found []string
-	py.Lookup(c.Vars, secret.AnyName) // which fails if a file under Vault hides some names
 	names := c.directory().Names()
 	for _, term := range c.rest {
 		c.Spend(len(names))
