@@ -58,7 +58,7 @@ func doneJobs(ctx context.Context, v *view.Site) (names []string) {
 func (s *Site) reviewAdoptions(ctx context.Context, v *view.Site) (Outcome, error) {
 	outcome, adopts := Outcome{Site: v.Name, Errors: v.Problems()}, false
 	for _, w := range v.Workloads() {
-		if !v.Policy.Covers(w.Name) || w.Absent() || !w.Known() || !adoption.Applies(&w.Workload) {
+		if !v.Policy.Covers(w.Name) || w.Absent() || !w.Known() || !adoption.Applies(&w.Workload) || w.Step.State.Good() {
 			continue
 		}
 		result := Result{Name: w.Name, Kind: w.Kind, State: string(plan.StateMissing), Error: w.Invalid}
@@ -86,7 +86,7 @@ func (s *Site) reviewAdoptions(ctx context.Context, v *view.Site) (Outcome, erro
 func (s *Site) reviewAdoption(ctx context.Context, v *view.Site, w *view.Workload) adoption.Review {
 	ctx, cancel := context.WithTimeout(ctx, reviewTimeout)
 	defer cancel()
-	review, err := adoption.Examine(ctx, v.Drivers[w.Kind], v.Store.ForDriver(w.Spec.Content, w.Desired.Facts), w.Desired.Rules, v.Policy.LeaveData)
+	review, err := adoption.Examine(ctx, v.Drivers[w.Kind], v.Store.ForDriver(w.Spec.Content, w.Desired.Facts), w.Desired.Rules, w.Record, v.Policy.LeaveData)
 	for _, note := range review.Notes {
 		s.log.Emit(event.Event{Phase: event.Held, Name: w.Name, Kind: w.Kind, Text: w.Redact(note)})
 	}

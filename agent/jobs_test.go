@@ -206,3 +206,55 @@ func TestAnAdoptionThatIsKilledAtAnyStepIsFinishedWithoutItsJob(t *testing.T) {
 		})
 	}
 }
+
+// afterAnUpgradeByOthers simulates a host on which another program has replaced api, with the image next.
+func afterAnUpgradeByOthers(t *testing.T, test func(s *sim, declare func(config))) {
+	simulate(t, func(s *sim) {
+		s.set("job", "good1", onImageChange)
+		s.set("api", "good2", "depends_on: [job]", "on_failure: rollback")
+		s.deploy()
+		s.stopByHand("api", true)
+		s.publish("next:latest", "second")
+		s.originals["api"] = &original{image: "second"}
+		test(s, func(c config) {
+			s.set("job", "good1", onImageChange, "image: next")
+			s.set("api", c, "depends_on: [job]", "on_failure: rollback", "image: next")
+		})
+	})
+}
+
+func TestAWorkloadThatOthersHaveUpgradedIsAdoptedAgain(t *testing.T) {
+	afterAnUpgradeByOthers(t, func(s *sim, declare func(config)) {
+		s.expect(s.runAgent(time.Minute))
+		s.expectStatus("api", "missing", "`refit deploy --adopt api` takes it over again")
+		s.expectPlanned(Options{Adopt: true}, "api", "api still has an earlier one")
+		s.expect(s.adopt())
+
+		declare("good3")
+		s.expect(s.deploy())
+		s.expect(s.adopt(), "remove job good1", "start api good3")
+		s.expect(s.runAgent(time.Hour))
+		s.expectStatus("job", "completed", "")
+
+		s.publish("next:latest", "third")
+		s.deployWith(Options{Pull: true})
+		s.expect(s.did(), "start job good1", "stop api good3", "start api good3")
+	})
+}
+
+func TestASecondAdoptionThatFailsDoesNotReturnToTheOldImage(t *testing.T) {
+	for _, bad := range []config{"crash3", "rejected3"} {
+		afterAnUpgradeByOthers(t, func(s *sim, declare func(config)) {
+			declare(bad)
+			did := append(s.adopt(), s.runAgent(time.Hour)...)
+			if o := s.originals["api"]; slices.Contains(did, "start api good2") || o == nil || o.setAside {
+				t.Fatalf("with %s, refit did %q, and the original is %+v", bad, did, o)
+			}
+			declare("good4")
+			s.expect(s.adopt(), "start api good4")
+			if record, _ := s.store().Record("api"); len(record.Good) != 1 {
+				t.Errorf("a rollback could return to %+v", record.Good)
+			}
+		})
+	}
+}

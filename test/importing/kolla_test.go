@@ -39,8 +39,7 @@ func newUnitHost(t *testing.T, engine string) *unitHost {
 		t.Fatal(err)
 	}
 	h.Host.Sh("mkdir -p /etc/kolla/api; echo up >/etc/kolla/api/api.conf")
-	h.Host.Run(engine, "create", "--name=api", "--network=host", "--ipc=host", "--volume=/etc/kolla/api/:/var/lib/kolla/config_files/:ro",
-		"--volume=kolla_logs:/var/log/kolla/", "--volume=api:/data", "busybox:lab", "sh", "-c", start)
+	h.create()
 	h.Host.Sh(fmt.Sprintf(`cat >/etc/systemd/system/%[1]s <<EOF
 [Service]
 ExecStart=%[2]s start -a api
@@ -54,6 +53,12 @@ booted systemctl enable --now %[1]s
 booted systemctl add-wants timers.target %[1]s`, apiUnit, command))
 	lab.Eventually(t, "the unit to start it", func() bool { return h.Host.Run(engine, "logs", "api") == "up" })
 	return h
+}
+
+// create makes the original.
+func (h *unitHost) create() {
+	h.Host.Run(h.engine, "create", "--name=api", "--network=host", "--ipc=host", "--volume=/etc/kolla/api/:/var/lib/kolla/config_files/:ro",
+		"--volume=kolla_logs:/var/log/kolla/", "--volume=api:/data", "busybox:lab", "sh", "-c", start)
 }
 
 // declare makes api a workload with this config.
@@ -191,6 +196,9 @@ func TestKollasUnitIsPutBackAsItWas_Long(t *testing.T) {
 	if result := h.Run("status"); !strings.Contains(result.Output(), rival) {
 		t.Error(result)
 	}
-	h.Host.Sh("docker rm api; docker create --name=api busybox:lab")
-	h.prints(1, "deploy", "container api exists", rival)
+	h.Host.Sh("docker rm api")
+	h.create()
+	h.Host.Sh("booted systemctl start " + apiUnit)
+	h.prints(1, "deploy", "`refit deploy --adopt api` takes it over again")
+	h.prints(0, "deploy --adopt", apiUnit+" was stopped and disabled")
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"refit/agent/internal/plan"
 	"refit/runtime"
@@ -23,24 +24,50 @@ type Review struct {
 	JobDone bool
 }
 
-// Applies reports whether the workload has never run, and has not begun an adoption.
+// Applies reports whether the workload may have an original: it has no instance that has run, and has not begun an adoption.
+// A container that has run before has one if another program has replaced it, as Kolla-Ansible does in an upgrade.
 func Applies(w *plan.Workload) bool {
 	current := w.Current()
-	return w.Record.Original == nil && len(w.Record.Good) == 0 && (current == nil || current.State == runtime.Created)
+	return w.Record.Original == nil && (len(w.Record.Good) == 0 || w.Kind == spec.KindContainer) && (current == nil || current.State == runtime.Created)
+}
+
+// NeverRan reports whether the workload is new, and has not begun an adoption.
+func NeverRan(w *plan.Workload) bool { return Applies(w) && len(w.Record.Good) == 0 }
+
+// ImportedFrom is the name of the workload's original, if that need not be its own. It no longer counts once the workload has run.
+func ImportedFrom(rules spec.Rules, record plan.Record) string {
+	if len(record.Good) > 0 {
+		return ""
+	}
+	return rules.Adopts
+}
+
+// downgrades reports whether rev has the image from before another program gave the original a new one.
+func downgrades(rev runtime.Revision, record plan.Record, original runtime.Original) bool {
+	had := func(image string) bool {
+		return record.Adopted != nil && record.Adopted.Image == image ||
+			slices.ContainsFunc(record.Good, func(ref plan.Ref) bool { return ref.Facts[runtime.FactImage] == image })
+	}
+	// An image that is not pulled is known by the hash.
+	same := had(rev.Facts[runtime.FactImage]) || rev.Facts[runtime.FactImage] == "" && rev.Hash == record.LastGood().Hash
+	return len(record.Good) > 0 && same && !had(original.Image)
 }
 
 // Examine reviews the adoption of whatever rev would replace. It changes nothing.
-func Examine(ctx context.Context, driver runtime.Driver, rev runtime.Revision, rules spec.Rules, leaveData bool) (Review, error) {
+func Examine(ctx context.Context, driver runtime.Driver, rev runtime.Revision, rules spec.Rules, record plan.Record, leaveData bool) (Review, error) {
 	adopter, adopts := driver.(runtime.Adopter)
 	if !adopts {
 		return Review{}, nil
 	}
-	original, obstacle := adopter.Original(ctx, rev, rules.Adopts)
+	original, obstacle := adopter.Original(ctx, rev, ImportedFrom(rules, record))
 	if original == nil {
 		return Review{}, obstacle
 	}
 	review := Review{Original: original}
 	switch data, onlyData := errors.AsType[*runtime.DataLeftError](obstacle); {
+	case downgrades(rev, record, *original):
+		review.Refusal = fmt.Errorf("%s cannot be adopted: it has a new image, which may have migrated data, and %s still has an earlier one; "+
+			"give it that image, as by importing again, or remove the container yourself and deploy", original.Name, rev.Name)
 	case onlyData && leaveData:
 		review.Notes = []string{"data is left behind: " + data.Reason}
 	case onlyData:

@@ -13,12 +13,14 @@ import (
 	"refit/spec"
 )
 
-// Job is a job that has never run, with the services whose data it may work on.
+// Job is a job that is due to run, with the services whose data it may work on.
 type Job struct {
 	Workload
 	Services []Workload
 	// Invalid names a workload that may be one of them, but of which the directory cannot tell.
 	Invalid string
+	// RanBefore is set if it has completed, or counted as done, before. Earlier adoptions then say nothing about it.
+	RanBefore bool
 }
 
 // Workload is what the directory says of one, with the facts that are known.
@@ -38,7 +40,11 @@ type JobReview struct {
 
 // MayBeDone reports whether the workload is a job that an adoption can make unnecessary.
 func MayBeDone(w *plan.Workload) bool {
-	return w.Desired != nil && (w.Desired.Rules.Job == spec.JobOnce || w.Desired.Rules.Job == spec.JobOnImageChange) && Applies(w)
+	if w.Desired == nil || slices.ContainsFunc(w.Instances, plan.Active) {
+		return false
+	}
+	job := w.Desired.Rules.Job
+	return NeverRan(w) && (job == spec.JobOnce || job == spec.JobOnImageChange) || job == spec.JobOnImageChange && len(w.Record.Good) > 0
 }
 
 // NewJob picks the job's services: those that wait for it, also by way of other jobs, and those that share its data.
@@ -89,7 +95,7 @@ func dataMounts(definition spec.Definition) []spec.Mount {
 
 // Review finds out whether the job's data was set up by others. It changes nothing. A job with an original of its own is left to Examine.
 func (j *Job) Review(ctx context.Context, drivers map[spec.Kind]runtime.Driver, st *store.Store, adopt bool) (JobReview, error) {
-	if own, err := findOriginal(ctx, drivers, st, j.Workload); own != nil || err != nil {
+	if own, err := findOriginal(ctx, drivers, st, j.Workload, j.Rules.Adopts); own != nil && !j.RanBefore || err != nil {
 		return JobReview{}, err
 	}
 	anyway := fmt.Sprintf("`refit reconfigure --force %s` runs it anyway", j.Name)
@@ -99,7 +105,7 @@ func (j *Job) Review(ctx context.Context, drivers map[spec.Kind]runtime.Driver, 
 		switch {
 		case err != nil:
 			return JobReview{}, fmt.Errorf("finding out whether %s has data already: %w", service.Name, err)
-		case origin == notAdopted:
+		case origin == notAdopted, origin == adopted && j.RanBefore:
 		case origin == toBeAdopted && !adopt:
 			return JobReview{Refusal: fmt.Errorf("it is not run, as %s has data already and is yet to be adopted; use `refit deploy --adopt`, or %s", service.Name, anyway)}, nil
 		case review.Note != "" && !review.Done:
@@ -117,7 +123,7 @@ func (j *Job) Review(ctx context.Context, drivers map[spec.Kind]runtime.Driver, 
 			return JobReview{Done: err == nil, Note: fmt.Sprintf("it counts as done and does not run, as its %s is adopted with its data; %s", volume, anyway)}, err
 		}
 	}
-	if j.Invalid != "" && !review.Done {
+	if j.Invalid != "" && !review.Done && !j.RanBefore {
 		return JobReview{Refusal: fmt.Errorf("it is not run while %s is invalid, which may have data already; mend that, or %s", j.Invalid, anyway)}, nil
 	}
 	return review, nil
@@ -129,14 +135,15 @@ type origin int
 const (
 	notAdopted origin = iota
 	toBeAdopted
+	beingAdopted
 	adopted
 )
 
 // originOf also returns the original's image, if it has one.
 func originOf(ctx context.Context, drivers map[spec.Kind]runtime.Driver, st *store.Store, service Workload) (image string, _ origin, _ error) {
 	record, err := st.Record(service.Name)
-	if err == nil && record.Original == nil && len(record.Good) == 0 {
-		original, lookupErr := findOriginal(ctx, drivers, st, service)
+	if err == nil && record.Original == nil && (len(record.Good) == 0 || service.Kind == spec.KindContainer) {
+		original, lookupErr := findOriginal(ctx, drivers, st, service, ImportedFrom(service.Rules, record))
 		if lookupErr != nil {
 			return "", notAdopted, lookupErr
 		} else if original != nil {
@@ -146,7 +153,7 @@ func originOf(ctx context.Context, drivers map[spec.Kind]runtime.Driver, st *sto
 	}
 	switch {
 	case record.Original != nil:
-		return record.Original.Image, adopted, err
+		return record.Original.Image, beingAdopted, err
 	case record.Adopted != nil:
 		return record.Adopted.Image, adopted, err
 	}
@@ -154,12 +161,12 @@ func originOf(ctx context.Context, drivers map[spec.Kind]runtime.Driver, st *sto
 }
 
 // findOriginal also returns one that cannot be adopted yet.
-func findOriginal(ctx context.Context, drivers map[spec.Kind]runtime.Driver, st *store.Store, w Workload) (*runtime.Original, error) {
+func findOriginal(ctx context.Context, drivers map[spec.Kind]runtime.Driver, st *store.Store, w Workload, importedFrom string) (*runtime.Original, error) {
 	adopter, adopts := drivers[w.Kind].(runtime.Adopter)
 	if !adopts {
 		return nil, nil
 	}
-	original, err := adopter.Original(ctx, st.ForDriver(w.Workload, w.Facts), w.Rules.Adopts)
+	original, err := adopter.Original(ctx, st.ForDriver(w.Workload, w.Facts), importedFrom)
 	if original != nil {
 		err = nil
 	}

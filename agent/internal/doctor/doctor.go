@@ -198,7 +198,7 @@ func (d *doctor) examineUnits(ctx context.Context) {
 	defer cancel()
 	for _, w := range d.View.Workloads() {
 		verdict := runtime.Failure
-		if adoption.Applies(&w.Workload) {
+		if adoption.NeverRan(&w.Workload) {
 			verdict = runtime.Warning
 		}
 		for _, rival := range d.View.RivalUnits(ctx, w) {

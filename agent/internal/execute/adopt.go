@@ -24,6 +24,9 @@ func (r *run) displace(ctx context.Context) error {
 			return err
 		}
 		record := r.Workload.Record
+		if len(record.Good) > 0 { // the original may have migrated the data, so there is nothing to roll back to
+			record = plan.Record{DefinedIn: record.DefinedIn, Bridges: record.Bridges, Mounts: record.Mounts, EmptyStorage: record.EmptyStorage, Holds: record.Holds}
+		}
 		record.Original, record.Kind = review.Original, r.Goal.Kind
 		if err := r.save(record); err != nil {
 			return err
@@ -50,20 +53,23 @@ func (x *Executor) PutBack(ctx context.Context, w plan.Workload, content *render
 // reviewAdoption finds the object that this switch replaces, if any. Its error says why that must be left alone.
 func (r *run) reviewAdoption(ctx context.Context) (adoption.Review, error) {
 	adopter, adopts := r.driver().(runtime.Adopter)
-	if !adopts || !adoption.Applies(&r.Workload) || !r.Policy.Adopt && r.Goal.Rules.Adopts == "" {
+	again := len(r.Workload.Record.Good) > 0
+	if !adopts || !adoption.Applies(&r.Workload) || !r.Policy.Adopt && r.Goal.Rules.Adopts == "" && !again {
 		return adoption.Review{}, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	if r.Policy.Adopt {
-		review, err := adoption.Examine(ctx, r.driver(), r.revision(), r.Goal.Rules, r.Policy.LeaveData)
+	if r.Policy.Adopt && (!again || !r.Fallback) {
+		review, err := adoption.Examine(ctx, r.driver(), r.revision(), r.Goal.Rules, r.Workload.Record, r.Policy.LeaveData)
 		if review.Refusal != nil {
 			err = &declined{review.Refusal}
 		}
 		return review, err
 	}
-	original, err := adopter.Original(ctx, r.revision(), r.Goal.Rules.Adopts)
-	if original != nil {
+	original, err := adopter.Original(ctx, r.revision(), adoption.ImportedFrom(r.Goal.Rules, r.Workload.Record))
+	if original != nil && again {
+		err = &declined{fmt.Errorf("%s exists and was not made by refit, so another program has replaced it; `refit deploy --adopt %s` takes it over again", original.Name, r.name)}
+	} else if original != nil {
 		err = &declined{fmt.Errorf("%s, which it was imported from, still exists; `refit deploy --adopt %s` replaces it", original.Name, r.name)}
 	}
 	return adoption.Review{}, err
@@ -110,6 +116,11 @@ func (r *run) skipDoneJob(ctx context.Context) (bool, error) {
 			r.Reasons = append(slices.Clone(r.Reasons), plan.Reason{Detail: review.Note})
 		}
 		return false, nil
+	}
+	if len(r.Workload.Instances) > 0 { // an earlier run would still say which image it has run with
+		if err := r.discardNow(ctx, r.Workload.Instances); err != nil {
+			return false, err
+		}
 	}
 	if err := r.saveCompleted(); err != nil {
 		return false, err

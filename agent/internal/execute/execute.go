@@ -272,7 +272,7 @@ func (r *run) switchOver(ctx context.Context) error {
 		err := r.switchLocked(ctx)
 		if err != nil {
 			var rivals string
-			if !adoption.Applies(&r.Workload) && !errors.As(err, new(*probe.Failure)) {
+			if !adoption.NeverRan(&r.Workload) && !errors.As(err, new(*declined)) && !errors.As(err, new(*probe.Failure)) {
 				rivals = r.rivalUnits(ctx)
 			}
 			err = fmt.Errorf("%w%s%s", err, rivals, r.putBack(ctx))

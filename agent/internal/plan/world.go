@@ -70,7 +70,7 @@ func (p Policy) Covers(name string) bool {
 
 // Skips reports whether the job is only to be recorded as done, for which it needs no check and none of its dependencies.
 func (p Policy) Skips(w *Workload) bool {
-	return slices.Contains(p.DoneJobs, w.Name) && len(w.Record.Good) == 0
+	return slices.Contains(p.DoneJobs, w.Name) && !w.Record.Proof.Time.After(p.Began)
 }
 
 // Forces reports whether the operator has named the workload with --force, which runs a job whatever speaks against that.

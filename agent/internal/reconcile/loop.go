@@ -235,7 +235,7 @@ func (l *loop) start(w *view.Workload, task plan.Task, first func()) {
 	if task.Fallback {
 		request.Content = w.KeptContent
 	}
-	if task.Op == plan.Switch {
+	if task.Op == plan.Switch && !task.Fallback {
 		request.Job = l.View.JobToReview(w)
 	}
 	if task.Op == plan.Switch && len(w.Spec.Pools) > 0 {

@@ -176,7 +176,7 @@ func adoptionNotes(ctx context.Context, v *view.Site, w *view.Workload) []string
 	ctx, cancel := context.WithTimeout(ctx, adviceTimeout)
 	defer cancel()
 	// Without an answer less is said; deploy asks again.
-	review, _ := adoption.Examine(ctx, v.Drivers[w.Kind], v.Store.ForDriver(w.Spec.Content, w.Desired.Facts), w.Desired.Rules, v.Policy.LeaveData)
+	review, _ := adoption.Examine(ctx, v.Drivers[w.Kind], v.Store.ForDriver(w.Spec.Content, w.Desired.Facts), w.Desired.Rules, w.Record, v.Policy.LeaveData)
 	if review.Original == nil {
 		return nil
 	}

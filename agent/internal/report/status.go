@@ -177,7 +177,7 @@ func BridgeStatus(b network.Bridge) WorkloadStatus {
 
 // rivalUnits names the units that may be why a workload that has run is not well.
 func rivalUnits(ctx context.Context, v *view.Site, w *view.Workload) []string {
-	if w.Step.State.Good() && w.Step.Hold.Cause != plan.Failed || adoption.Applies(&w.Workload) {
+	if w.Step.State.Good() && w.Step.Hold.Cause != plan.Failed || adoption.NeverRan(&w.Workload) {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, statusTimeout)

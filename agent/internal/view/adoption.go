@@ -9,7 +9,7 @@ import (
 
 // JobToReview returns a job whose work may have been done before refit came, or nil for any other workload.
 func (s *Site) JobToReview(job *Workload) *adoption.Job {
-	if !adoption.MayBeDone(&job.Workload) || s.Policy.Forces(job.Name) {
+	if job.Step.Action == "" || !adoption.MayBeDone(&job.Workload) || s.Policy.Forces(job.Name) {
 		return nil
 	}
 	var all []adoption.Workload
@@ -25,7 +25,9 @@ func (s *Site) JobToReview(job *Workload) *adoption.Job {
 			invalid = w.Name
 		}
 	}
-	return adoption.NewJob(adoption.Workload{Workload: job.Spec.Content, Facts: job.Desired.Facts}, all, invalid)
+	found := adoption.NewJob(adoption.Workload{Workload: job.Spec.Content, Facts: job.Desired.Facts}, all, invalid)
+	found.RanBefore = len(job.Record.Good) > 0
+	return found
 }
 
 // RivalUnits names the units that start or stop the workload behind refit's back.
