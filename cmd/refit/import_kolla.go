@@ -60,7 +60,7 @@ renders. Passwords are encrypted to the key of --identity. Run it again after a 
 func (a *app) printCloud(cloud *importer.Cloud) {
 	a.out.line(green, "imported %s on %s as site %s: %s", count(len(cloud.Workloads), "container"), count(len(cloud.Hosts), "host"),
 		cloud.Site, strings.Join(cloud.Workloads, ", "))
-	a.out.line(plain, "rendered to the same bytes as genconfig's: %d of %s", cloud.Identical, count(cloud.Identical+len(cloud.Kept), "file"))
+	a.out.line(plain, "rendered to the same bytes as genconfig's: %d of %s", cloud.Identical, count(cloud.Files, "file"))
 	if len(cloud.Kept) > 0 {
 		a.out.line(yellow, "kept as genconfig made them, so no edit reaches them until you import again:")
 	}

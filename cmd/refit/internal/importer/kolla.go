@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -52,7 +53,8 @@ type Cloud struct {
 	Workloads []string `json:"workloads"`
 	// Again is set if the directory held an earlier import.
 	Again bool `json:"again"`
-	// Identical counts the files, of all hosts, that refit renders to genconfig's bytes.
+	// Files counts those of all hosts, and Identical those that refit renders to genconfig's bytes.
+	Files     int        `json:"files"`
 	Identical int        `json:"identical"`
 	Kept      []KeptFile `json:"kept"`
 	// PrivateFiles are the operator's files that were copied and seem to hold a secret in plain text.
@@ -76,6 +78,8 @@ type kollaImport struct {
 	again bool
 	// stage is where genconfig finds the operator's files, decrypted.
 	stage string
+	// movedOverrides is Kolla's folder of overrides, if the globals name it.
+	movedOverrides string
 	// own has the operator's files as the directory will hold them, and added names those that are new or changed.
 	own   fileSet
 	added []string
@@ -188,21 +192,25 @@ func (k *kollaImport) hosts() []string {
 }
 
 func (k *kollaImport) result() *Cloud {
-	cloud := &Cloud{Site: k.Site, Out: k.Out, Hosts: k.hosts(), Again: k.again, Kept: []KeptFile{}, PrivateFiles: []string{}, Notes: append([]Note{}, k.notes...)}
+	cloud := &Cloud{Site: k.Site, Out: k.Out, Hosts: k.hosts(), Again: k.again, Kept: []KeptFile{}, PrivateFiles: []string{}}
 	for _, c := range k.containers {
 		cloud.Workloads = append(cloud.Workloads, c.name)
 		for _, destination := range sortedKeys(c.files) {
 			file := c.files[destination]
-			if file.keptFor == "" {
-				cloud.Identical += len(file.records)
-				continue
-			}
 			for _, host := range sortedKeys(file.records) {
-				cloud.Kept = append(cloud.Kept, KeptFile{Host: host, Workload: c.name, Path: destination, Reason: file.keptFor})
+				switch cloud.Files++; {
+				case file.keptFor != "":
+					cloud.Kept = append(cloud.Kept, KeptFile{Host: host, Workload: c.name, Path: destination, Reason: file.keptFor})
+				case bytes.Equal(file.records[host].Content, k.relative(file.records[host].Content)):
+					cloud.Identical++
+				default:
+					k.notes.add(c.name, "%s differs only in that it quotes its sources by their paths in the directory", destination)
+				}
 			}
 		}
 	}
 	slices.Sort(cloud.Workloads)
+	cloud.Notes = append([]Note{}, k.notes...)
 	for _, name := range slices.Sorted(slices.Values(k.added)) {
 		if k.own[name].private() {
 			cloud.PrivateFiles = append(cloud.PrivateFiles, name)

@@ -244,7 +244,7 @@ func (k *kollaImport) sourceNames(record *fileRecord) (names []string, err error
 		case isFile(source):
 			return nil, obstacle(fmt.Sprintf("it is made from %s, which lies outside %s", strings.Replace(source, k.stage, k.ConfigDir, 1), path.Join(k.ConfigDir, overridesFolder)))
 		default:
-			k.notes.add("", "overrides outside %s are not read; keep node_custom_config at its default", path.Join(k.ConfigDir, overridesFolder))
+			k.notes.add("", "overrides outside %s are not read; give node_custom_config as a plain path, or leave it out", path.Join(k.ConfigDir, overridesFolder))
 		}
 	}
 	return names, err
@@ -270,7 +270,7 @@ func (k *kollaImport) keep(c *kollaContainer, destination, reason string) error 
 		return path.Join(kollaFolder, "kept", host, c.name, strings.TrimPrefix(destination, path.Clean(c.role.ContainerFolder))) + ageSuffix
 	}
 	for host, record := range file.records {
-		record.Content = bytes.ReplaceAll(record.Content, []byte(k.stage), []byte(k.ConfigDir))
+		record.Content = k.relative(record.Content)
 		data, err := secret.EncryptFile(record.Content, k.Recipients)
 		if err != nil {
 			return err

@@ -202,17 +202,21 @@ func prepended(variable, folder string) string {
 
 func (k *kollaImport) genconfigArgs() []string {
 	args := []string{"--check", "--inventory", filepath.Join(k.stage, k.inventory)}
-	for _, name := range k.extraVarsFiles() {
+	for _, name := range extraVarsFiles(k.own) {
 		args = append(args, "-e", "@"+filepath.Join(k.stage, name))
 	}
-	fixed, _ := json.Marshal(map[string]string{"kolla_action": "config", "CONFIG_DIR": k.stage}) // text always encodes
+	vars := map[string]string{"kolla_action": "config", "CONFIG_DIR": k.stage}
+	if k.movedOverrides != "" {
+		vars["node_custom_config"] = filepath.Join(k.stage, overridesFolder)
+	}
+	fixed, _ := json.Marshal(vars) // text always encodes
 	return slices.Concat(args, k.AnsibleArgs, []string{"-e", string(fixed), filepath.Join(k.kolla.playbooks, "site.yml")})
 }
 
 // extraVarsFiles are in the order in which kolla-ansible passes them.
-func (k *kollaImport) extraVarsFiles() []string {
+func extraVarsFiles(files fileSet) []string {
 	names := []string{globalsFile, passwordsFile}
-	for _, name := range sortedKeys(k.own) {
+	for _, name := range sortedKeys(files) {
 		if path.Dir(name) == globalsFolder && slices.Contains([]string{".yml", ".yaml", ".json"}, path.Ext(name)) {
 			names = append(names, name)
 		}

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 
+	"gopkg.in/yaml.v3"
+
 	"refit/internal/litter"
 )
 
@@ -65,7 +67,7 @@ func (k *kollaImport) readKollaSide() (fileSet, error) {
 			sources[path.Join(inventoryFolder, name)] = filepath.Join(filepath.Dir(k.Inventory), name)
 		}
 	}
-	for _, name := range []string{globalsFile, globalsFolder, passwordsFile, overridesFolder} {
+	for _, name := range []string{globalsFile, globalsFolder, passwordsFile} {
 		sources[name] = filepath.Join(k.ConfigDir, name)
 	}
 	theirs := fileSet{}
@@ -79,7 +81,28 @@ func (k *kollaImport) readKollaSide() (fileSet, error) {
 			return nil, fmt.Errorf("%s has no %s; name the folder that has it with --configdir", k.ConfigDir, name)
 		}
 	}
-	return theirs, nil
+	overrides := filepath.Join(k.ConfigDir, overridesFolder)
+	if k.movedOverrides = k.customConfigIn(theirs); k.movedOverrides != "" {
+		overrides = k.movedOverrides
+	}
+	return theirs, theirs.read(overrides, overridesFolder)
+}
+
+// customConfigIn gives the folder that the globals name as node_custom_config, if they do so without a template.
+func (k *kollaImport) customConfigIn(files fileSet) (folder string) {
+	for _, name := range extraVarsFiles(files) {
+		var globals struct {
+			Folder string `yaml:"node_custom_config"`
+		}
+		// A file that cannot be read is reported when it is taken over.
+		if _, plain, err := k.plainText(name, files[name].data); err == nil && yaml.Unmarshal(plain, &globals) == nil && globals.Folder != "" {
+			folder = globals.Folder
+		}
+	}
+	if !filepath.IsAbs(folder) || jinjaSyntax.MatchString(folder) {
+		return ""
+	}
+	return folder
 }
 
 // takeOver adds Kolla's files of one folder, unless the directory has that folder already.

@@ -122,11 +122,11 @@ func (k *kollaImport) compare(c *kollaContainer, host string, w *renderers.Workl
 	for _, destination := range sortedKeys(c.files) {
 		file := c.files[destination]
 		record := file.records[host]
-		if got, found := rendered[destination]; record == nil || found && bytes.Equal(got, record.Content) {
+		if got, found := rendered[destination]; record == nil || found && bytes.Equal(got, k.relative(record.Content)) {
 			continue
 		}
 		if same = false; file.keptFor == "" {
-			err = errors.Join(err, k.keep(c, destination, fmt.Sprintf("line %d differs from genconfig's on %s", firstDifference(rendered[destination], record.Content), host)))
+			err = errors.Join(err, k.keep(c, destination, fmt.Sprintf("line %d differs from genconfig's on %s", firstDifference(rendered[destination], k.relative(record.Content)), host)))
 		}
 	}
 	return same, err

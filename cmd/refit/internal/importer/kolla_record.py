@@ -122,9 +122,16 @@ def written_variables(task):
     return written, dict(of_roles, **written)
 
 
+def looping(task):
+    """Gives the text of the task, or of the nearest include around it, that has a loop."""
+    while task is not None and not getattr(task, 'loop', None):
+        task = getattr(task, '_parent', None)
+    return getattr(task, '_ds', None) or {}
+
+
 def written_item(action, name, item, wanted, definitions):
     """Gives a loop's item as templates, so that it follows later edits, or None if only its value is known."""
-    task = action._task._ds
+    task = looping(action._task)
     loop = task.get('with_dict') or task.get('with_items') or task.get('loop')
     if 'with_dict' in task:
         if name + '.value' not in reached(wanted, definitions):

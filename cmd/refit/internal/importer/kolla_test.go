@@ -131,6 +131,7 @@ func TestKollaImport(t *testing.T) {
 		c.wantFile("one", "keystone", "passed-with-e", "something")
 		c.wantFile("one", "keystone", "unknown-filter", strings.ToUpper(databasePassword))
 		wantNote(t, cloud, "keystone", "blkio_weight")
+		wantNote(t, cloud, "keystone", "quotes-a-path differs only")
 	})
 
 	t.Run("writes no secret in plain text", func(t *testing.T) {
@@ -220,7 +221,8 @@ func TestKollaImport(t *testing.T) {
 func TestKollaImportThatFailsWritesNothing(t *testing.T) {
 	c := newSmallCloud(t)
 	// In check mode, Kolla ignores this task's errors.
-	c.write("etc/config/nova/qemu.conf", "{{ undef(hint='not ' ~ database_password) }}")
+	c.write("etc/globals.d/moved.yml", "node_custom_config: "+c.root+"/elsewhere\n")
+	c.write("elsewhere/nova/qemu.conf", "{{ undef(hint='not ' ~ database_password) }}")
 	_, err := Kolla(t.Context(), c.KollaOptions)
 	if err == nil || !strings.Contains(err.Error(), "not ********") || exists(c.Out) {
 		t.Errorf("got %v, and the folder exists: %v", err, exists(c.Out))

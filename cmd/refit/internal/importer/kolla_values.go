@@ -1,10 +1,10 @@
 package importer
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 
 	"gopkg.in/yaml.v3"
 )
@@ -47,7 +47,7 @@ func (k *kollaImport) template(text string) (*yaml.Node, error) {
 
 // literal spells a string that the run computed, with each password in it as its variable.
 func (k *kollaImport) literal(text string) (*yaml.Node, error) {
-	text = strings.NewReplacer(k.stage, ".", k.kolla.playbooks, kollaFolder).Replace(text)
+	text = string(k.relative([]byte(text)))
 	n := scalar(k.passwords.refer(text))
 	switch looksTemplated := jinjaSyntax.MatchString(text); {
 	case privateKey.MatchString(n.Value), looksTemplated && n.Value != text:
@@ -56,6 +56,11 @@ func (k *kollaImport) literal(text string) (*yaml.Node, error) {
 		n.Tag = rawTag
 	}
 	return n, nil
+}
+
+// relative turns the paths that genconfig read from into those of the directory.
+func (k *kollaImport) relative(text []byte) []byte {
+	return bytes.ReplaceAll(bytes.ReplaceAll(text, []byte(k.stage), []byte(".")), []byte(k.kolla.playbooks), []byte(kollaFolder))
 }
 
 func mapping(keysAndValues ...*yaml.Node) *yaml.Node {
