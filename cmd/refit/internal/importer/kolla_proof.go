@@ -85,7 +85,7 @@ func (k *kollaImport) prove(ctx context.Context) error {
 				k.notes.add(c.name, "it is left out on %s, where its group puts it but genconfig did not configure it", host)
 			case !runs:
 			case w == nil:
-				return fmt.Errorf("Kolla runs %s on %s, but its variables and inventory alone do not say so", c.name, host) //nolint:staticcheck // a name
+				return fmt.Errorf("Kolla runs %s on %s, but its variables and inventory alone do not say so", c.name, host)
 			case w.Err != nil:
 				failing, proven = append(failing, c), false
 			default:
@@ -112,7 +112,7 @@ func (k *kollaImport) prove(ctx context.Context) error {
 
 func (k *kollaImport) compare(c *kollaContainer, host string, w *renderers.Workload) (same bool, err error) {
 	if container, _ := w.Definition.(*spec.Container); container == nil || !sameImage(container.Image, c.images[host]) {
-		return false, fmt.Errorf("Kolla gives %s another image than its variables do; move what you pass with -e into %s", c.name, globalsFile) //nolint:staticcheck // a name
+		return false, fmt.Errorf("Kolla gives %s another image than its variables do; move what you pass with -e into %s", c.name, globalsFile)
 	}
 	rendered := map[string][]byte{}
 	for _, file := range w.Files {
