@@ -153,8 +153,8 @@ def variables(action, task_vars, wanted):
     values = dict(action._task._variable_manager._nonpersistent_fact_cache.get(task_vars['inventory_hostname'], {}))
     if 'ansible_parent_role_names' in task_vars:
         values['ansible_parent_role_names'] = task_vars['ansible_parent_role_names']
-    if 'ansible_loop_var' in task_vars:
-        name = task_vars['ansible_loop_var']
+    name = looping(action._task).get('loop_control', {}).get('loop_var', 'item')
+    if name in task_vars:
         written[name] = definitions[name] = written_item(action, name, task_vars[name], wanted, definitions)
         if written[name] is None:
             values[name] = task_vars[name]
