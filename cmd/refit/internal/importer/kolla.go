@@ -76,6 +76,8 @@ type kollaImport struct {
 	kolla installation
 	key   *secret.Identity
 	again bool
+	// partial is set if genconfig was told to leave hosts or tasks out.
+	partial bool
 	// stage is where genconfig finds the operator's files, decrypted.
 	stage string
 	// movedOverrides is Kolla's folder of overrides, if the globals name it.
@@ -116,6 +118,8 @@ func Kolla(ctx context.Context, options KollaOptions) (*Cloud, error) {
 	if err := k.fillStage(); err != nil {
 		return nil, err
 	}
+	// A second Ctrl-C kills refit, so the decrypted files do not wait for Ansible to end.
+	defer context.AfterFunc(ctx, func() { _ = os.RemoveAll(scratch) })()
 	if err := k.checkInventory(); err != nil {
 		return nil, err
 	}

@@ -37,8 +37,13 @@ type kollaFile struct {
 	keptFor string
 }
 
+const importWhole = "import without --limit, --tags and --skip-tags"
+
 // convert turns the recording into containers, and copies what their files are made from.
 func (k *kollaImport) convert(run *recording) error {
+	if k.partial = run.partial; k.partial {
+		k.notes.add("", "genconfig ran only in part, so containers may be missing, and files that one role makes for another, such as HAProxy's; "+importWhole+" before you adopt")
+	}
 	for _, role := range run.roles {
 		for _, name := range sortedKeys(role.Services) {
 			k.addService(name, role)

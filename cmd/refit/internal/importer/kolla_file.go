@@ -27,6 +27,8 @@ type obstacle string
 
 func (o obstacle) Error() string { return string(o) }
 
+const errComputedSecret obstacle = "a secret goes into it that only Kolla's tasks compute"
+
 // recipe is a file's entry for one host.
 type recipe struct {
 	// origin is the key that gives the file its bytes, and from is that key's value.
@@ -108,6 +110,9 @@ func withHosts(c *kollaContainer, file *kollaFile, entry *yaml.Node) *yaml.Node 
 
 func (k *kollaImport) recipe(c *kollaContainer, destination string, record *fileRecord) (r *recipe, err error) {
 	r = &recipe{options: mapping(), vars: map[string]*yaml.Node{}}
+	if record.NoLog && len(record.Values) > 0 { // such as a Ceph key, cut from its keyring
+		return nil, errComputedSecret
+	}
 	switch record.Action {
 	case actionMergeINI, actionMergeYAML:
 		err = k.setMerge(r, destination, record)
@@ -193,7 +198,7 @@ func (k *kollaImport) setFirstFound(r *recipe, record *fileRecord) error {
 	}
 	if i := slices.IndexFunc(record.Sources, isFile); i >= 0 {
 		if name, _ := k.inDirectory(record.Sources[i]); within(name, certificatesFolder) || has(k.own)(name+ageSuffix) {
-			return k.setCertificate(r, name, record)
+			return k.setCertificate(r, name, record.Sources[i], record)
 		}
 	}
 	for i, name := range names {
@@ -217,16 +222,24 @@ func (k *kollaImport) setFirstFound(r *recipe, record *fileRecord) error {
 }
 
 // setCertificate takes a certificate into the directory, encrypted if it comes with its key. It also serves a file that was under Vault.
-func (k *kollaImport) setCertificate(r *recipe, name string, record *fileRecord) (err error) {
-	file := content{data: record.Content, mode: 0o644}
-	if r.origin = "source"; privateKey.Match(file.data) || has(k.own)(name+ageSuffix) {
+func (k *kollaImport) setCertificate(r *recipe, name, source string, record *fileRecord) (err error) {
+	if r.origin = "source"; has(k.own)(name+ageSuffix) || !has(k.own)(name) && privateKey.Match(record.Content) {
 		r.origin, name = "secret", name+ageSuffix
-		file.data, err = secret.EncryptFile(file.data, k.Recipients)
-	}
-	if !has(k.own)(name) {
-		k.add(name, file)
 	}
 	r.from = scalar(forAnyHost(name, record.Host))
+	if own, found := k.own[name]; found {
+		if !within(source, k.stage) { // the globals name Kolla's copy by its whole path, but the operator's counts
+			_, record.Content, err = k.plainText(name, own.data)
+		}
+		return err
+	}
+	file := content{data: record.Content, mode: 0o644}
+	if r.origin == "secret" {
+		file.data, err = secret.EncryptFile(file.data, k.Recipients)
+	}
+	if k.add(name, file); k.again {
+		k.notes.add("", "%s is added from Kolla's copy", name)
+	}
 	return err
 }
 

@@ -8,6 +8,7 @@ import (
 	_ "embed"
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path"
@@ -40,8 +41,9 @@ func findInstallation(given string) (installation, error) {
 	}
 	var found installation
 	for _, folder := range []string{"ansible", "share/kolla-ansible/ansible"} {
-		if exists(filepath.Join(top, folder, "site.yml")) {
-			found.playbooks = filepath.Join(top, folder)
+		// Ansible names a role by its path without links.
+		if folder, err := filepath.EvalSymlinks(filepath.Join(top, folder)); err == nil && exists(filepath.Join(folder, "site.yml")) {
+			found.playbooks = folder
 		}
 	}
 	if found.playbooks == "" {
@@ -66,6 +68,8 @@ type recording struct {
 	failures []*failureRecord
 	// groups are those that tasks made, with their hosts.
 	groups map[string][]string
+	// partial is set if an option such as --limit or --tags left hosts or tasks out.
+	partial bool
 }
 
 type hostRecord struct {
@@ -123,6 +127,8 @@ type fileRecord struct {
 	Compact     bool     `json:"compact"`
 	ExtendLists bool     `json:"extend_lists"`
 	Roles       []string `json:"roles"`
+	// NoLog is how Kolla marks a task that handles a secret.
+	NoLog bool `json:"no_log"`
 	// Written are variables as the task has them, with their templates. Values are what the run computed.
 	Written map[string]json.RawMessage `json:"written"`
 	Values  map[string]json.RawMessage `json:"values"`
@@ -153,7 +159,8 @@ func (k *kollaImport) genconfig(ctx context.Context, scratch string) (*recording
 		"ANSIBLE_LOCAL_TEMP="+filepath.Join(scratch, "tmp"), // where it puts what it has rendered
 		"ANSIBLE_STRATEGY=linear", "ANSIBLE_HOST_PATTERN_MISMATCH=ignore", "ANSIBLE_DEPRECATION_WARNINGS=false", "ANSIBLE_NOCOLOR=true")
 	if k.kolla.checkout != "" {
-		command.Env = append(command.Env, prepended("PYTHONPATH", k.kolla.checkout))
+		command.Env = append(command.Env, prepended("PYTHONPATH", k.kolla.checkout),
+			"PBR_VERSION="+cmp.Or(os.Getenv("PBR_VERSION"), "0.0.0")) // or the package fails to find its own version
 	}
 	var complaints bytes.Buffer
 	command.Stderr = &complaints
@@ -169,6 +176,7 @@ func (k *kollaImport) genconfig(ctx context.Context, scratch string) (*recording
 			k.Progress(role)
 		}
 	}
+	_, _ = io.Copy(io.Discard, output) // after a line too long to scan
 	ending := command.Wait()
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
@@ -232,6 +240,7 @@ func readRecords(folder string) (*recording, error) {
 		File    *fileRecord         `json:"file"`
 		Failure *failureRecord      `json:"failure"`
 		Groups  map[string][]string `json:"groups"`
+		Partial bool                `json:"partial"`
 	}
 	entries, err := os.ReadDir(folder)
 	if err != nil {
@@ -259,6 +268,8 @@ func readRecords(folder string) (*recording, error) {
 			run.files = append(run.files, r.File)
 		case r.Groups != nil:
 			run.groups = r.Groups
+		case r.Partial:
+			run.partial = true
 		case r.Failure != nil:
 			run.failures = append(run.failures, r.Failure)
 		}

@@ -14,6 +14,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"refit/cmd/refit/internal/vault"
 	"refit/internal/litter"
 )
 
@@ -42,15 +43,15 @@ func (k *kollaImport) readOwnFiles() error {
 			return err
 		}
 		maps.Copy(k.own, ours)
-		if err := k.takeOver(theirs.under(top), len(ours) > 0); err != nil {
+		emptied := k.again && (top == globalsFolder || top == overridesFolder) // Git keeps no empty folder
+		if err := k.takeOver(theirs.under(top), len(ours) > 0 || emptied); err != nil {
 			return err
 		}
 	}
-	_, plain, err := k.plainText(passwordsFile, k.own[passwordsFile].data)
-	if err == nil {
-		k.passwords, err = readPasswords(plain)
+	if k.inventory != inventoryFolder && !has(k.own)(k.inventory) {
+		return fmt.Errorf("%s has no %s; give --inventory as at the first import, or copy the new one there", k.Out, k.inventory)
 	}
-	return inFile(passwordsFile, err)
+	return k.readPasswords()
 }
 
 // readKollaSide leaves out the certificates, of which only those in use are taken: the CA's key is among them.
@@ -159,8 +160,15 @@ func (k *kollaImport) compareOwn(name string, data []byte) error {
 // fillStage makes the folder that genconfig takes for /etc/kolla.
 func (k *kollaImport) fillStage() error {
 	var w writer
+	// Also an empty folder of overrides takes the place of Kolla's.
+	if err := os.MkdirAll(filepath.Join(k.stage, overridesFolder), 0o700); err != nil {
+		return err
+	}
 	for _, name := range sortedKeys(k.own) {
 		file := k.own[name]
+		if has(k.own)(name + ageSuffix) {
+			return fmt.Errorf("%s has both %s and %[2]s%s; remove the one that is out of date", k.Out, name, ageSuffix)
+		}
 		plainName, plain, err := k.plainText(name, file.data)
 		if file.data = plain; err != nil {
 			return inFile(name, err)
@@ -169,6 +177,9 @@ func (k *kollaImport) fillStage() error {
 			return err
 		}
 	}
+	if err := k.stageCertificates(); err != nil {
+		return err
+	}
 	others, err := os.ReadDir(k.ConfigDir)
 	for _, other := range others {
 		if link := filepath.Join(k.stage, other.Name()); !exists(link) {
@@ -176,6 +187,32 @@ func (k *kollaImport) fillStage() error {
 		}
 	}
 	return err
+}
+
+// stageCertificates offers genconfig those of Kolla's that the directory lacks, and compares the others.
+func (k *kollaImport) stageCertificates() error {
+	theirs := fileSet{}
+	if err := theirs.read(filepath.Join(k.ConfigDir, certificatesFolder), certificatesFolder); err != nil {
+		return err
+	}
+	var w writer
+	for _, name := range sortedKeys(theirs) {
+		var err error
+		switch data, staged := theirs[name].data, filepath.Join(k.stage, name); {
+		case exists(staged):
+			err = k.compareOwn(name, data)
+		case vault.IsVault(string(data)):
+			if _, data, err = k.plainText(name, data); err == nil {
+				err = w.write(staged, content{data: data, mode: 0o600})
+			}
+		default:
+			err = w.write(staged, content{link: filepath.Join(k.ConfigDir, name)})
+		}
+		if err != nil {
+			return inFile(name, err)
+		}
+	}
+	return nil
 }
 
 func inFile(name string, err error) error {
@@ -207,7 +244,7 @@ func (t fileSet) read(source, name string) error {
 	case info.Mode().IsRegular():
 		file := hostFile{mode: info.Mode() | 0o004} // how private it is goes by what it holds
 		file.data, err = os.ReadFile(source)
-		t[name] = content{data: file.data, mode: file.storedMode(false)}
+		t[name] = content{data: file.data, mode: file.storedMode(path.Ext(name) == ".keyring")}
 		return err
 	case !info.IsDir():
 		return nil

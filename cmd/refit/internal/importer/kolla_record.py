@@ -13,7 +13,7 @@ import re
 import time
 from collections.abc import Mapping
 
-from ansible import template
+from ansible import context, template
 from ansible.plugins.callback import CallbackBase
 from ansible.plugins.loader import action_loader, lookup_loader
 
@@ -201,7 +201,7 @@ def describe(action, task_vars, kind):
     """Says what a task makes its file from."""
     task, args = action._task, action._task.args
     roles = roles_of(task)
-    origin = {'action': kind, 'roles': [role._role_path for role in roles], 'sources': []}
+    origin = {'action': kind, 'roles': [role._role_path for role in roles], 'sources': [], 'no_log': bool(task.no_log)}
     wanted = set()
     if kind in ('merge_configs', 'merge_yaml'):
         origin['sources'] = args['sources'] if isinstance(args['sources'], list) else [args['sources']]
@@ -232,8 +232,9 @@ def record_file(action, task_vars, destination, content, origin):
         mode='%04o' % mode if isinstance(mode, int) else mode or '', content=base64.b64encode(content).decode()))
 
 
-def read(path):
-    with open(path, 'rb') as file:
+def read(action, path):
+    """Opens what is under Vault, as the copy action does."""
+    with open(action._loader.get_real_file(path, decrypt=action._task.args.get('decrypt', True)), 'rb') as file:
         return file.read(MAX_FILE_BYTES + 1)
 
 
@@ -253,12 +254,12 @@ def copy(action, task_vars):
     if not os.path.isdir(found):
         if destination.endswith('/'):
             destination += os.path.basename(found)
-        record_file(action, task_vars, destination, read(found), origin)
+        record_file(action, task_vars, destination, read(action, found), origin)
         return
     base = found if source.endswith('/') else os.path.dirname(found)
     for folder, _, names in os.walk(found, followlinks=True):
         for path in (os.path.join(folder, name) for name in names):
-            record_file(action, task_vars, os.path.join(destination, os.path.relpath(path, base)), read(path), dict(origin, sources=[path]))
+            record_file(action, task_vars, os.path.join(destination, os.path.relpath(path, base)), read(action, path), dict(origin, sources=[path]))
 
 
 def fetch(action, task_vars, path):
@@ -352,6 +353,8 @@ class CallbackModule(CallbackBase):
             self.written_groups = set(self.inventory.groups)
 
     def v2_playbook_on_stats(self, stats):
+        options = context.CLIARGS
+        record('partial', bool(options['subset'] or options['skip_tags'] or options['start_at_task'] or set(options['tags']) - {'all'}))
         record('groups', {name: hosts for name, hosts in self.inventory.get_groups_dict().items() if name not in self.written_groups})
 
     def v2_runner_on_start(self, host, task):

@@ -27,6 +27,10 @@ func (k *kollaImport) addEncrypted(name string, file content) (err error) {
 		return errSOPS
 	case name == passwordsFile:
 		converted, err = k.converter().AllVariables(converted.Text)
+	case within(name, overridesFolder): // it reaches a container as text, so it can only be a secret as a whole
+		if vault.IsVault(converted.Text) {
+			converted, err = k.converter().Whole(converted.Text)
+		}
 	case vault.HasVault(name, converted.Text):
 		converted, err = k.converter().File(name, converted.Text)
 	}
@@ -49,13 +53,13 @@ func (k *kollaImport) plainText(name string, data []byte) (string, []byte, error
 	case vault.IsVault(text):
 		plain, err := vault.OpenVault(text, k.VaultPasswords)
 		return name, []byte(plain), err
-	case vault.HasVault(name, text):
-		plain, err := vault.PlainText(text, k.VaultPasswords)
-		return name, []byte(plain), err
 	case sopsValue.Match(data):
 		return "", nil, errSOPS
 	case within(name, overridesFolder):
 		return name, data, nil
+	case vault.HasVault(name, text):
+		plain, err := vault.PlainText(text, k.VaultPasswords)
+		return name, []byte(plain), err
 	}
 	plain, _, err := vault.Decrypt(string(data), k.key)
 	return name, rawValue.ReplaceAll([]byte(plain), []byte("$1!unsafe$2")), err
@@ -101,22 +105,45 @@ func sameValue(a, b *yaml.Node) bool {
 // errNoPasswords stands for the parser's error, which may quote one.
 var errNoPasswords = errors.New("it is no YAML of `name: value` lines, each name once; correct it")
 
-// password is a value of passwords.yml, and the expression that gives it.
+// password is a secret variable's value, and the expression that gives it.
 type password struct{ value, expression string }
 
 // passwords are sorted, the longest first.
 type passwords []password
 
-func readPasswords(plain []byte) (passwords, error) {
+// readPasswords takes all of passwords.yml, and the encrypted variables of the other files.
+func (k *kollaImport) readPasswords() error {
+	_, plain, err := k.plainText(passwordsFile, k.own[passwordsFile].data)
+	if err == nil {
+		k.passwords, err = variablesIn(plain)
+	}
+	if err != nil {
+		return inFile(passwordsFile, err)
+	}
+	for name, file := range k.own {
+		if name == passwordsFile || within(name, overridesFolder) {
+			continue
+		}
+		variables, _ := variablesIn(file.data) // an inventory need not be YAML
+		for _, v := range variables {
+			if plain, err := k.key.Decrypt(v.value); err == nil && plain != "" {
+				k.passwords = append(k.passwords, password{plain, v.expression})
+			}
+		}
+	}
+	k.passwords = k.passwords.sorted()
+	return nil
+}
+
+func variablesIn(text []byte) (all passwords, _ error) {
 	var variables map[string]yaml.Node
-	if yaml.Unmarshal(plain, &variables) != nil {
+	if yaml.Unmarshal(text, &variables) != nil {
 		return nil, errNoPasswords
 	}
-	var all passwords
 	for name, value := range variables {
 		all = append(all, passwordsIn(&value, name)...)
 	}
-	return all.sorted(), nil
+	return all, nil
 }
 
 func passwordsIn(n *yaml.Node, expression string) (found passwords) {

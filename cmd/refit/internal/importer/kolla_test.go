@@ -1,6 +1,8 @@
 package importer
 
 import (
+	"context"
+	"errors"
 	"io/fs"
 	"maps"
 	"os"
@@ -116,14 +118,16 @@ func wantNote(t *testing.T, cloud *Cloud, workload, part string) {
 
 func TestKollaImport(t *testing.T) {
 	c := newSmallCloud(t)
+	must(t, os.Rename(c.root+"/kolla/ansible", c.root+"/kolla/linked"))
+	must(t, os.Symlink("linked", c.root+"/kolla/ansible"))
 	cloud := c.run()
 
 	t.Run("names what differs and keeps it as it is", func(t *testing.T) {
 		c.t = t
-		if len(cloud.Kept) != 2 || cloud.Identical != 12 || !slices.Equal(cloud.Hosts, []string{"one", "two"}) {
+		if len(cloud.Kept) != 3 || cloud.Identical != 13 || !slices.Equal(cloud.Hosts, []string{"one", "two"}) {
 			t.Fatalf("got %+v", cloud)
 		}
-		for i, reason := range []string{"line 2 differs", "own_filter"} {
+		for i, reason := range []string{"only Kolla's tasks compute", "line 2 differs", "own_filter"} {
 			if !strings.Contains(cloud.Kept[i].Reason, reason) {
 				t.Errorf("%+v does not say %q", cloud.Kept[i], reason)
 			}
@@ -143,6 +147,10 @@ func TestKollaImport(t *testing.T) {
 				}
 			}
 		}
+		if strings.Contains(filesIn(t, c.Out)[kollaSpec], "AQBceph") || !slices.Equal(cloud.PrivateFiles, []string{"config/ceph.keyring"}) {
+			t.Errorf("the spec holds Ceph's key, or the private files are %v", cloud.PrivateFiles)
+		}
+		c.wantFile("one", "keystone", "ceph-key", "AQBceph")
 		c.wantFile("one", "keystone", "tls.pem", "bm90IGEga2V5")
 		c.wantFile("two", "nova-compute", "id", "two:"+databasePassword)
 	})
@@ -205,7 +213,7 @@ func TestKollaImport(t *testing.T) {
 				t.Errorf("%s changed to %q", name, after[name])
 			}
 		}
-		if has(after)("kolla/stale") || len(cloud.Kept) != 2 {
+		if has(after)("kolla/stale") || len(cloud.Kept) != 3 {
 			t.Errorf("a stale file is left, or more files are kept: %v", cloud.Kept)
 		}
 		c.wantFile("two", "nova-compute", "port", "brought-by-upgrade "+databasePassword)
@@ -222,10 +230,101 @@ func TestKollaImportThatFailsWritesNothing(t *testing.T) {
 	c := newSmallCloud(t)
 	// In check mode, Kolla ignores this task's errors.
 	c.write("etc/globals.d/moved.yml", "node_custom_config: "+c.root+"/elsewhere\n")
+	c.write("elsewhere/ceph.keyring", "key")
 	c.write("elsewhere/nova/qemu.conf", "{{ undef(hint='not ' ~ database_password) }}")
 	_, err := Kolla(t.Context(), c.KollaOptions)
 	if err == nil || !strings.Contains(err.Error(), "not ********") || exists(c.Out) {
 		t.Errorf("got %v, and the folder exists: %v", err, exists(c.Out))
+	}
+}
+
+func TestKollaImportOfVaultAndCertificates_Long(t *testing.T) {
+	c := newSmallCloud(t)
+	c.write("vault-password", "open")
+	c.VaultPasswords = func() ([]string, error) { return []string{"open"}, nil }
+	ansibleVault := func(args ...string) string {
+		command := exec.Command("ansible-vault", append(args, "--vault-password-file", "vault-password")...)
+		command.Dir = c.root
+		output, err := command.Output()
+		must(t, err)
+		return string(output)
+	}
+	c.write("etc/config/nova/alerts.yml", "hook: hidden-hook\n")
+	ansibleVault("encrypt", "etc/passwords.yml", "etc/certificates/tls.pem", "etc/config/nova/alerts.yml")
+	c.write("etc/globals.d/ldap.yml", ansibleVault("encrypt_string", "hidden-ldap", "--name", "ldap"))
+	c.write("kolla/ansible/roles/nova/tasks/main.yml", `
+- set_fact: {made: "x{{ ldap }}"}
+- copy: {content: "{{ made }}", dest: "{{ node_config_directory }}/nova-compute/made"}
+- template: {src: "{{ item }}", dest: "{{ node_config_directory }}/nova-compute/"}
+  with_fileglob: "{{ node_custom_config }}/nova/*.yml"
+- copy: {src: "{{ item }}", dest: "{{ node_config_directory }}/nova-compute/"}
+  with_fileglob: ["{{ CONFIG_DIR }}/certificates/new*", "`+c.ConfigDir+`/certificates/ca.crt"]
+`)
+	c.run()
+	for name, text := range filesIn(t, c.Out) {
+		if strings.Contains(text, "hidden-") || strings.Contains(text, "bm90IGEga2V5") {
+			t.Errorf("%s holds a secret", name)
+		}
+	}
+	c.wantFile("one", "keystone", "tls.pem", "bm90IGEga2V5")
+	c.wantFile("one", "nova-compute", "made", "xhidden-ldap")
+	c.wantFile("one", "nova-compute", "alerts.yml", "hook: hidden-hook")
+
+	c.write("out/certificates/ca.crt", "renewed")
+	c.write("etc/certificates/new.crt", "further")
+	must(t, os.RemoveAll(c.Out+"/config"))
+	c.write("kolla/ansible/roles/keystone/tasks/main.yml", `[copy: {src: "{{ CONFIG_DIR }}/certificates/ca.crt", dest: "{{ node_config_directory }}/keystone/"}]`)
+	cloud := c.run()
+	wantNote(t, cloud, "", "certificates/ca.crt differs")
+	wantNote(t, cloud, "", "certificates/new.crt is added")
+	wantNote(t, cloud, "", "alerts.yml is only on Kolla's side")
+	c.wantFile("one", "keystone", "ca.crt", "renewed")
+	c.wantFile("one", "nova-compute", "ca.crt", "renewed")
+	c.wantFile("one", "nova-compute", "new.crt", "further")
+	c.wantFile("one", "nova-compute", "alerts.yml", "")
+
+	c.write("out/certificates/tls.pem", "renewed")
+	if _, err := Kolla(t.Context(), c.KollaOptions); err == nil || !strings.Contains(err.Error(), "has both") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestKollaImportOfAPartLosesNothing_Long(t *testing.T) {
+	c := newSmallCloud(t)
+	c.AnsibleArgs = []string{"--skip-tags", "other"}
+	wantNote(t, c.run(), "", "ran only in part")
+	before := filesIn(t, c.Out)
+	c.AnsibleArgs = []string{"--limit", "one"}
+	if _, err := Kolla(t.Context(), c.KollaOptions); err == nil || !strings.Contains(err.Error(), "would lose the host two") {
+		t.Errorf("got %v", err)
+	}
+	c.Inventory = c.root + "/etc/renamed"
+	c.write("etc/renamed", "one\n")
+	if _, err := Kolla(t.Context(), c.KollaOptions); err == nil || !strings.Contains(err.Error(), "as at the first import") {
+		t.Errorf("got %v", err)
+	}
+	if !maps.Equal(before, filesIn(t, c.Out)) {
+		t.Error("the directory has changed")
+	}
+}
+
+func TestKollaImportRemovesItsSecretsBeforeAnsibleEnds(t *testing.T) {
+	c := newSmallCloud(t)
+	// An installed Kolla-Ansible, whose Ansible takes no notice of Ctrl-C.
+	c.KollaAnsible = c.root + "/prefix"
+	c.write("prefix/share/kolla-ansible/ansible/site.yml", "")
+	c.write("prefix/bin/ansible-playbook", `#!/bin/sh
+trap '' INT
+echo refit: role first
+while [ -e "$REFIT_RECORDS/../etc/passwords.yml" ]; do sleep 0.01; done
+touch "$0.saw-it-gone"
+`)
+	must(t, os.Chmod(c.KollaAnsible+"/bin/ansible-playbook", 0o755))
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	c.Progress = func(string) { interrupt() }
+	if _, err := Kolla(ctx, c.KollaOptions); !errors.Is(err, context.Canceled) || !exists(c.KollaAnsible+"/bin/ansible-playbook.saw-it-gone") || exists(c.Out) {
+		t.Errorf("got %v, or the passwords outlasted Ansible, or the folder exists", err)
 	}
 }
 

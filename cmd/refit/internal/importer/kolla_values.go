@@ -51,7 +51,7 @@ func (k *kollaImport) literal(text string) (*yaml.Node, error) {
 	n := scalar(k.passwords.refer(text))
 	switch looksTemplated := jinjaSyntax.MatchString(text); {
 	case privateKey.MatchString(n.Value), looksTemplated && n.Value != text:
-		return nil, obstacle("a secret goes into it that only Kolla's tasks compute")
+		return nil, errComputedSecret
 	case looksTemplated:
 		n.Tag = rawTag
 	}

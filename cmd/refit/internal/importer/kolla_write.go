@@ -2,6 +2,7 @@ package importer
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path"
@@ -77,6 +78,9 @@ func (k *kollaImport) compareWithEarlier() (unlisted []*kollaContainer, gone []s
 			unlisted = append(unlisted, c)
 		}
 	}
+	if err := k.refuseLoss(sortedKeys(earlier)); err != nil {
+		return nil, nil, err
+	}
 	for _, name := range sortedKeys(earlier) {
 		k.notes.add(name, "genconfig no longer configures it, so the next deploy removes its container")
 		if listed[name] {
@@ -84,6 +88,20 @@ func (k *kollaImport) compareWithEarlier() (unlisted []*kollaContainer, gone []s
 		}
 	}
 	return unlisted, gone, nil
+}
+
+// refuseLoss keeps a genconfig that ran only in part from dropping containers or hosts of the earlier import.
+func (k *kollaImport) refuseLoss(lost []string) error {
+	facts, _ := fs.Glob(os.DirFS(k.Out), factsFolder+"/*.json") // the pattern is valid
+	for _, name := range facts {
+		if !has(k.generated)(name) {
+			lost = append(lost, "the host "+strings.TrimSuffix(path.Base(name), ".json"))
+		}
+	}
+	if k.partial && len(lost) > 0 {
+		return fmt.Errorf("genconfig ran only in part, so the directory would lose %s; %s", strings.Join(lost, ", "), importWhole)
+	}
+	return nil
 }
 
 // replace writes the files beside their places, and then moves each named file or folder into its own.
