@@ -53,6 +53,7 @@ renders. Passwords are encrypted to the key of --identity. Run it again after a 
 	flags.StringVarP(&options.Inventory, "inventory", "i", "", "the inventory's file or folder, as a `path`")
 	flags.StringVar(&options.ConfigDir, "configdir", "/etc/kolla", "the `folder` with globals.yml, passwords.yml and config/")
 	flags.StringArrayVar(&options.Recipients, "recipient", nil, "a further public `key` to encrypt to, such as the hosts'")
+	flags.BoolVar(&options.PlainTemplates, "plain-templates", false, "leave the templates of a Vault file readable, with any text that they hold")
 	passwords.AddTo(flags)
 	return command
 }

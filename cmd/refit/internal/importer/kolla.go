@@ -39,6 +39,8 @@ type KollaOptions struct {
 	Recipients []string
 	// VaultPasswords is called only if a file is under Ansible Vault.
 	VaultPasswords vault.Passwords
+	// PlainTemplates lets those of a Vault file be written in plain text.
+	PlainTemplates bool
 	// AnsibleArgs are added to those of genconfig.
 	AnsibleArgs []string
 	// Progress is told of each role that genconfig begins.

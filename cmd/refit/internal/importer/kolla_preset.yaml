@@ -4,8 +4,11 @@
     container_name: "{{ kolla_service.container_name }}"
     image: "{{ kolla_service.image }}"
     command: "{{ kolla_service.command | default(omit, true) }}"
+    # Telegraf's two variables and Manila's `ipc` are only in their handlers.
     environment: >-
-      {{ docker_common_options.environment | combine(kolla_service.environment | default({}, true),
+      {{ docker_common_options.environment | combine(
+      {'HOST_PROC': '/rootfs/proc', 'HOST_SYS': '/rootfs/sys'} if kolla_service.container_name == 'telegraf' else {},
+      kolla_service.environment | default({}, true),
       {'KOLLA_SERVICE_NAME': kolla_service.container_name | replace('_', '-')}) }}
     # `files` takes the place of the config folder's mount.
     volumes: >-
@@ -15,7 +18,7 @@
     network_mode: host
     privileged: "{{ kolla_service.privileged | default(false, true) | bool }}"
     pid: "{{ kolla_service.pid_mode | default(omit, true) }}"
-    ipc: "{{ kolla_service.ipc_mode | default(omit, true) }}"
+    ipc: "{{ kolla_service.ipc_mode | default('host' if kolla_service.container_name == 'manila_share' else omit, true) }}"
     cgroup: "{{ kolla_service.cgroupns_mode | default(omit, true) }}"
     cap_add: "{{ kolla_service.cap_add | default(omit, true) }}"
     security_opt: "{{ kolla_service.security_opt | default(omit, true) }}"

@@ -16,7 +16,7 @@ import (
 )
 
 func (k *kollaImport) converter() vault.Converter {
-	return vault.Converter{Passwords: k.VaultPasswords, Recipients: k.Recipients}
+	return vault.Converter{Passwords: k.VaultPasswords, Recipients: k.Recipients, PlainTemplates: k.PlainTemplates}
 }
 
 // addEncrypted adds one of the operator's files, with age in place of Ansible Vault, and every password encrypted.

@@ -165,6 +165,10 @@ func TestKollaImport(t *testing.T) {
 		if !compute.Privileged || compute.ContainerName != "nova_compute" || compute.Environment["KOLLA_SERVICE_NAME"] != "nova-compute" {
 			t.Errorf("nova-compute is %+v", compute)
 		}
+		share, telegraf := one["manila-share"].Definition.(*spec.Container), one["telegraf"].Definition.(*spec.Container)
+		if share.IPC != "host" || telegraf.Environment["HOST_PROC"] == "" || keystone.IPC != "" || keystone.Environment["HOST_PROC"] != "" {
+			t.Errorf("what only a handler says is missing, or is on keystone too: %+v, %+v, %+v", share, telegraf, keystone)
+		}
 		if needs := one["nova-compute"].Rules.DependsOn; len(needs) != 1 || c.workloads("two")["keystone"] != nil || len(c.workloads("localhost")) > 0 {
 			t.Errorf("nova-compute depends on %v, or a container is on a host that is not its own", needs)
 		}
@@ -250,7 +254,9 @@ func TestKollaImportOfVaultAndCertificates_Long(t *testing.T) {
 		return string(output)
 	}
 	c.write("etc/config/nova/alerts.yml", "hook: hidden-hook\n")
-	ansibleVault("encrypt", "etc/passwords.yml", "etc/certificates/tls.pem", "etc/config/nova/alerts.yml")
+	c.write("etc/globals.yml", "region: west\nurl: \"http://{{ region }}\"\n")
+	c.PlainTemplates = true
+	ansibleVault("encrypt", "etc/globals.yml", "etc/passwords.yml", "etc/certificates/tls.pem", "etc/config/nova/alerts.yml")
 	c.write("etc/globals.d/ldap.yml", ansibleVault("encrypt_string", "hidden-ldap", "--name", "ldap"))
 	c.write("kolla/ansible/roles/nova/tasks/main.yml", `
 - set_fact: {made: "x{{ ldap }}"}
