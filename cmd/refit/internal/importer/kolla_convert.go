@@ -74,7 +74,7 @@ func (k *kollaImport) convert(run *recording) error {
 	if err := k.copyKolla(sortedKeys(roles)); err != nil {
 		return err
 	}
-	return errors.Join(k.addFacts(run.hosts), k.addGroups(run.groups))
+	return errors.Join(k.addFacts(run), k.addGroups(run.groups))
 }
 
 func (k *kollaImport) addService(name string, role *roleRecord) {
@@ -188,12 +188,15 @@ var changingFacts = []string{
 	"env", "cmdline", "proc_cmdline", "python", "discovered_interpreter_python", "gather_subset", "module_setup",
 }
 
-func (k *kollaImport) addFacts(hosts []*hostRecord) error {
-	for _, host := range hosts {
+func (k *kollaImport) addFacts(run *recording) error {
+	for _, host := range run.hosts {
 		k.ansibleVersion = host.Ansible
 		maps.DeleteFunc(host.Facts, func(name string, _ json.RawMessage) bool {
 			return slices.Contains(changingFacts, name) || strings.HasPrefix(name, "_")
 		})
+		if zone := run.timezones[host.Name]; zone != "" {
+			host.Facts["kolla_timezone"], _ = json.Marshal(zone) // text always encodes
+		}
 		data, err := json.MarshalIndent(host.Facts, "", indent)
 		if err != nil {
 			return err

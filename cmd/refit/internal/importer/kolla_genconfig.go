@@ -66,6 +66,8 @@ type recording struct {
 	roles    []*roleRecord
 	files    []*fileRecord
 	failures []*failureRecord
+	// timezones are by host.
+	timezones map[string]string
 	// groups are those that tasks made, with their hosts.
 	groups map[string][]string
 	// partial is set if an option such as --limit or --tags left hosts or tasks out.
@@ -234,13 +236,14 @@ func extraVarsFiles(files fileSet) []string {
 
 func readRecords(folder string) (*recording, error) {
 	type record struct {
-		Time    int64               `json:"time"`
-		Host    *hostRecord         `json:"host"`
-		Role    *roleRecord         `json:"role"`
-		File    *fileRecord         `json:"file"`
-		Failure *failureRecord      `json:"failure"`
-		Groups  map[string][]string `json:"groups"`
-		Partial bool                `json:"partial"`
+		Time     int64                        `json:"time"`
+		Host     *hostRecord                  `json:"host"`
+		Role     *roleRecord                  `json:"role"`
+		File     *fileRecord                  `json:"file"`
+		Failure  *failureRecord               `json:"failure"`
+		Timezone *struct{ Host, Name string } `json:"timezone"`
+		Groups   map[string][]string          `json:"groups"`
+		Partial  bool                         `json:"partial"`
 	}
 	entries, err := os.ReadDir(folder)
 	if err != nil {
@@ -257,7 +260,7 @@ func readRecords(folder string) (*recording, error) {
 		}
 	}
 	slices.SortFunc(records, func(a, b record) int { return cmp.Compare(a.Time, b.Time) })
-	run := &recording{}
+	run := &recording{timezones: map[string]string{}}
 	for _, r := range records {
 		switch {
 		case r.Host != nil:
@@ -266,6 +269,8 @@ func readRecords(folder string) (*recording, error) {
 			run.roles = append(run.roles, r.Role)
 		case r.File != nil:
 			run.files = append(run.files, r.File)
+		case r.Timezone != nil:
+			run.timezones[r.Timezone.Host] = r.Timezone.Name
 		case r.Groups != nil:
 			run.groups = r.Groups
 		case r.Partial:

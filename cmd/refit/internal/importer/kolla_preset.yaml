@@ -7,6 +7,7 @@
     # Telegraf's two variables and Manila's `ipc` are only in their handlers.
     environment: >-
       {{ docker_common_options.environment | combine(
+      {'TZ': ansible_facts.kolla_timezone} if ansible_facts.kolla_timezone is defined else {},
       {'HOST_PROC': '/rootfs/proc', 'HOST_SYS': '/rootfs/sys'} if kolla_service.container_name == 'telegraf' else {},
       kolla_service.environment | default({}, true),
       {'KOLLA_SERVICE_NAME': kolla_service.container_name | replace('_', '-')}) }}

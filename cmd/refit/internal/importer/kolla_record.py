@@ -171,6 +171,20 @@ def record_facts(task_vars):
         record('host', {'name': host, 'facts': task_vars['ansible_facts'], 'ansible': task_vars['ansible_version']}, host)
 
 
+def record_timezone(action, task_vars):
+    """Records the host's time zone, if this Kolla's container module passes it on as TZ."""
+    host = task_vars['inventory_hostname']
+    module = os.path.join(task_vars['playbook_dir'], 'module_utils', 'kolla_container_worker.py')
+    if action._task.delegate_to or 'TZ' not in words_in(module) or os.path.exists(path_of(host + ' TZ')):
+        return
+    named = action._execute_module('ansible.legacy.slurp', {'src': '/etc/timezone'}, task_vars=task_vars)
+    zone = base64.b64decode(named.get('content', '')).decode().strip()
+    if not zone:
+        link = action._execute_module('ansible.legacy.stat', {'path': '/etc/localtime'}, task_vars=task_vars)['stat']
+        zone = link.get('lnk_target', '').partition('zoneinfo/')[2]
+    record('timezone', {'host': host, 'name': zone or 'UTC'}, host + ' TZ')
+
+
 def record_role(action, task_vars):
     """Records the containers that the task's role gives the host, once."""
     task, host, role = action._task, task_vars['inventory_hostname'], action._task._role
@@ -274,6 +288,7 @@ def run_action(action, kind, run, tmp=None, task_vars=None):
     record_facts(task_vars)
     if kind in RENDERERS + ('copy',):  # by then the role has made the groups that place its containers
         record_role(action, task_vars)
+        record_timezone(action, task_vars)
     if kind == 'copy':
         copy(action, task_vars)
         return {'changed': False, 'invocation': {'module_args': {}}}
@@ -345,7 +360,7 @@ class CallbackModule(CallbackBase):
         super().__init__(*args, **options)
         wrap(action_loader, change_action)
         wrap(lookup_loader, change_lookup)
-        self.play = self.inventory = self.written_groups = None
+        self.role = self.inventory = self.written_groups = None
 
     def v2_playbook_on_play_start(self, play):
         if self.inventory is None:
@@ -359,9 +374,9 @@ class CallbackModule(CallbackBase):
 
     def v2_runner_on_start(self, host, task):
         roles = roles_of(task)
-        if roles and play_of(task).name != self.play:
-            self.play = play_of(task).name
-            print('refit: role', os.path.basename(roles[0]._role_path), flush=True)
+        if roles and roles[0]._role_path != self.role and short(task.action) in RENDERERS:
+            self.role = roles[0]._role_path
+            print('refit: role', os.path.basename(self.role), flush=True)
 
     def v2_runner_on_failed(self, result, ignore_errors=False):
         # In check mode Kolla ignores some templates' errors, which would lose their files.

@@ -162,7 +162,7 @@ func TestKollaImport(t *testing.T) {
 		if len(keystone.Mounts) != 1 || keystone.Healthcheck.Interval != 30*time.Second || keystone.Privileged || len(keystone.Ulimits) != 1 {
 			t.Errorf("keystone is %+v", keystone)
 		}
-		if !compute.Privileged || compute.ContainerName != "nova_compute" || compute.Environment["KOLLA_SERVICE_NAME"] != "nova-compute" {
+		if !compute.Privileged || compute.Environment["TZ"] == "" || compute.ContainerName != "nova_compute" || compute.Environment["KOLLA_SERVICE_NAME"] != "nova-compute" {
 			t.Errorf("nova-compute is %+v", compute)
 		}
 		share, telegraf := one["manila-share"].Definition.(*spec.Container), one["telegraf"].Definition.(*spec.Container)
