@@ -95,11 +95,13 @@ func (s *Site) reviewAdoption(ctx context.Context, v *view.Site, w *view.Workloa
 }
 
 // putOriginalsBack ends the adoptions that an interrupted deploy would leave without a verdict.
+// A job runs on, as it may be in the middle of a migration.
 func (s *Site) putOriginalsBack(ctx context.Context, v *view.Site) error {
 	var all errgroup.Group
 	executor := s.executor(v.Policy)
 	for _, w := range v.Workloads() {
-		if record, _ := s.store.Record(w.Name); record.Original != nil && v.Policy.Covers(w.Name) { // the next command reports an error
+		isJob := w.Desired != nil && w.Desired.Rules.Job != ""
+		if record, _ := s.store.Record(w.Name); record.Original != nil && v.Policy.Covers(w.Name) && !isJob { // the next command reports an error
 			all.Go(func() error { return executor.PutBack(ctx, w.Workload, w.Spec.Content) })
 		}
 	}

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"testing"
@@ -115,11 +116,9 @@ func TestAdoptionRunsNoJobOnExistingData(t *testing.T) {
 			s.expect(s.adopt("api"), "start api good2")
 			s.expectHistory("job", "adopt completed")
 			s.set("job", "good4", job)
-			s.set("later", "good5", job)
-			s.set("api", "good6", "depends_on: [job, later]")
+			s.set("api", "good6", "depends_on: [job]")
 			s.expect(s.runAgent(time.Hour), "stop api good2", "start api good6")
 			s.expectStatus("job", "completed", "")
-			s.expectStatus("later", "completed", "")
 			s.expect(s.force("job"), "start job good4")
 		})
 	}
@@ -250,6 +249,9 @@ func TestASecondAdoptionThatFailsDoesNotReturnToTheOldImage(t *testing.T) {
 			if o := s.originals["api"]; slices.Contains(did, "start api good2") || o == nil || o.setAside {
 				t.Fatalf("with %s, refit did %q, and the original is %+v", bad, did, o)
 			}
+			s.set("api", "good2")
+			s.expectPlanned(Options{Adopt: true}, "api", "api still has an earlier one")
+			s.expect(s.adopt("api"))
 			declare("good4")
 			s.expect(s.adopt(), "start api good4")
 			if record, _ := s.store().Record("api"); len(record.Good) != 1 {
@@ -257,4 +259,60 @@ func TestASecondAdoptionThatFailsDoesNotReturnToTheOldImage(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAJobThatIsAddedAfterTheAdoptionRuns(t *testing.T) {
+	for _, job := range []string{"job: once", onImageChange} {
+		withOriginalAPI(t, "first", []string{job}, func(s *sim) {
+			s.expect(s.adopt(), "start api good2")
+			s.set("later", "good5", job)
+			s.set("api", "good2", "depends_on: [job, later]", "adopts: api")
+			s.expect(s.runAgent(time.Hour), "start later good5")
+		})
+	}
+}
+
+func TestAJobThatWasInvalidDuringTheAdoptionDoesNotRunOnceItIsFixed(t *testing.T) {
+	withOriginalAPI(t, "first", []string{"job: once", "user: '{{ undefined }}'"}, func(s *sim) {
+		s.topSpec = "volumes: {data: {}}\n"
+		s.set("api", "good2", "adopts: api", "volumes: ['data:/data']")
+		s.expect(s.adopt("api"), "start api good2")
+		s.set("job", "good1", "job: once", "volumes: ['data:/data']")
+		s.expect(s.deploy())
+		s.expectStatus("job", "completed", "")
+	})
+}
+
+func TestAFailedMigrationIsNotRolledBackToTheOldImage(t *testing.T) {
+	simulate(t, func(s *sim) {
+		s.publish("next:latest", "second")
+		s.set("job", "good1", onImageChange)
+		s.deploy()
+		s.set("job", "crash2", onImageChange, "image: next")
+		s.expect(s.runAgent(time.Hour), "start job crash2")
+	})
+}
+
+// interruptAdoption presses Ctrl-C while the deploy waits.
+func (s *sim) interruptAdoption() []string {
+	<-s.start("deploy", func(p *process) {
+		ctx, cancel := context.WithTimeout(p.ctx, time.Second)
+		defer cancel()
+		_, _ = p.Deploy(ctx, Options{Adopt: true}) // what it leaves is what counts
+	}).ended
+	return s.did()
+}
+
+func TestAnInterruptedAdoptionPutsAServiceBackAndLetsAJobFinish(t *testing.T) {
+	simulate(t, func(s *sim) {
+		s.originals["api"], s.originals["job"] = &original{image: "first"}, &original{image: "first"}
+		s.set("api", "hang1")
+		s.set("job", "slow2", "job: on_change", "ready: {timeout: 1h}")
+		did := s.interruptAdoption()
+		if s.originals["api"].setAside || !slices.Contains(did, "stop api hang1") || slices.Contains(did, "stop job slow2") {
+			t.Fatalf("refit did %q, and the original of api is %+v", did, s.originals["api"])
+		}
+		s.expect(s.adopt("job"))
+		s.expectStatus("job", "completed", "")
+	})
 }

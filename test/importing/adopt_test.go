@@ -181,13 +181,19 @@ func TestABootstrapRunsOnlyOnAnAdoptedVolumeThatIsEmpty(t *testing.T) {
 	s := newSite(t)
 	volume := s.Name + "_data"
 	s.docker("volume", "create", volume)
-	declare := func(job string) {
-		s.Spec(`volumes: {data: {name: ` + volume + `, adopt: true}}
-containers: {` + job + `: {image: "busybox:lab", job: once, command: "mkdir /data/db", network_mode: none, volumes: ["data:/data"]}}`)
+	declare := func(jobs ...string) {
+		text := "volumes: {data: {name: " + volume + ", adopt: true}}\ncontainers:\n"
+		for _, job := range jobs {
+			text += "  " + job + `: {image: "busybox:lab", job: once, command: "mkdir /data/db", network_mode: none, volumes: ["data:/data"]}` + "\n"
+		}
+		s.Spec(text)
 	}
 	declare("first")
 	s.Exits(0, []string{"deploy"}, "first: completed")
-	declare("second")
-	s.Exits(0, []string{"deploy", "--prune"}, "does not run, as its volume "+volume+" is adopted with its data")
-	s.Exits(1, []string{"reconfigure", "--force", "second"}, "File exists")
+	s.OK("destroy", "--yes")
+	declare("second", "third")
+	s.Exits(0, []string{"deploy", "second"}, "does not run, as its volume "+volume+" is adopted with its data")
+	s.Exits(0, []string{"deploy"}, "third: it counts as done")
+	declare("second", "third", "later")
+	s.Exits(1, []string{"deploy"}, "File exists")
 }

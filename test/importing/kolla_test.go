@@ -167,6 +167,20 @@ func TestKollasUnitIsPutBackAsItWas_Long(t *testing.T) {
 	h.prints(1, "deploy", "was put back")
 	h.expect(before)
 
+	// After a power cut, neither the unit nor the original starts beside the new container.
+	h.declare("up", neverUp)
+	deploy = h.beginAdoption()
+	deploy.Signal(syscall.SIGKILL)
+	deploy.Wait()
+	h.Host.PowerCut()
+	h.Host.Boot()
+	if after := h.state(); !strings.HasPrefix(after, "inactive ") || !strings.Contains(after, "/api-refit-original exited") {
+		t.Errorf("after the reboot: %s", after)
+	}
+	h.declare("crash", upWhenLogged)
+	h.prints(1, "deploy", "was put back")
+	h.expect(before)
+
 	for _, change := range []string{
 		"booted systemctl stop " + apiUnit,
 		"docker start api",

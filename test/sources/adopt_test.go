@@ -12,6 +12,15 @@ import (
 
 const serve = `grep -q bad /conf && exit 1; trap 'exit 0' TERM; echo up; sleep 1000 & wait`
 
+// interruptAdoption presses Ctrl-C once db has taken the original's place.
+func (s *site) interruptAdoption(original string) {
+	deploy := s.Start("deploy", "--adopt", "db")
+	deploy.Await("waiting for it to be ready")
+	deploy.Signal(syscall.SIGINT)
+	deploy.Await("its adoption was interrupted; " + original + " was put back")
+	deploy.Wait()
+}
+
 func TestAdoptionKeepsTheDataAndPutsTheOriginalBackIfItFails(t *testing.T) {
 	lab.Docker(t)
 	s := newSite(t)
@@ -48,8 +57,11 @@ containers:
 		expect(t, "containers of the site", lab.Run(t, "docker", "ps", "--all", "--quiet", "--filter", "label=refit.site="+s.Name), "")
 	}
 
-	// A later run, even without the flag, ends an adoption that was cut short.
 	declare("good", "volumes: ['data:/data'], ready: {log: never}")
+	s.interruptAdoption("container " + old)
+	expect(t, "the original", original(), before)
+
+	// A later run, even without the flag, ends an adoption that was cut short.
 	deploy := s.Start("deploy", "--adopt", "db")
 	lab.Eventually(t, "its start", func() bool { return s.Status()["db"].State == "starting" })
 	deploy.Signal(syscall.SIGKILL)
@@ -89,6 +101,11 @@ func TestADomainThatHoldsTheNameIsAdoptedWithItsDiskOrPutBack(t *testing.T) {
 	expect(t, "the original", lab.Run(t, "virsh", "dumpxml", "--inactive", domain)+lab.Run(t, "virsh", "domstate", domain), definition+"running")
 
 	lab.Run(t, "virsh", "suspend", domain) // or it gets a minute to shut down
+	declare("", "disk: {path: "+disk+"}, ready: {log: never}")
+	s.interruptAdoption("domain " + domain)
+	expect(t, "the original", lab.Run(t, "virsh", "dumpxml", "--inactive", domain)+lab.Run(t, "virsh", "domstate", domain), definition+"running")
+
+	lab.Run(t, "virsh", "suspend", domain)
 	declare("", "disk: {path: "+disk+"}")
 	s.prints(0, "deploy --adopt db", "took the place of domain "+domain)
 	expect(t, "its UUID", lab.Run(t, "virsh", "domuuid", domain), uuid)

@@ -44,13 +44,10 @@ func ImportedFrom(rules spec.Rules, record plan.Record) string {
 
 // downgrades reports whether rev has the image from before another program gave the original a new one.
 func downgrades(rev runtime.Revision, record plan.Record, original runtime.Original) bool {
-	had := func(image string) bool {
-		return record.Adopted != nil && record.Adopted.Image == image ||
-			slices.ContainsFunc(record.Good, func(ref plan.Ref) bool { return ref.Facts[runtime.FactImage] == image })
-	}
+	had, image := record.Images(), rev.Facts[runtime.FactImage]
 	// An image that is not pulled is known by the hash.
-	same := had(rev.Facts[runtime.FactImage]) || rev.Facts[runtime.FactImage] == "" && rev.Hash == record.LastGood().Hash
-	return len(record.Good) > 0 && same && !had(original.Image)
+	same := slices.Contains(had, image) || image == "" && rev.Hash == record.LastGood().Hash
+	return same && !slices.Contains(had, original.Image)
 }
 
 // Examine reviews the adoption of whatever rev would replace. It changes nothing.

@@ -21,12 +21,16 @@ type Job struct {
 	Invalid string
 	// RanBefore is set if it has completed, or counted as done, before. Earlier adoptions then say nothing about it.
 	RanBefore bool
+	// untouched are its data mounts that no workload used under refit before the job was added.
+	untouched []spec.Mount
 }
 
 // Workload is what the directory says of one, with the facts that are known.
 type Workload struct {
 	*renderers.Workload
 	Facts runtime.Facts
+	// Predates is set if refit ran it before the job was added to the directory.
+	Predates bool
 }
 
 // JobReview says whether a job's work was done before refit came.
@@ -44,8 +48,11 @@ func MayBeDone(w *plan.Workload) bool {
 		return false
 	}
 	job := w.Desired.Rules.Job
-	return NeverRan(w) && (job == spec.JobOnce || job == spec.JobOnImageChange) || job == spec.JobOnImageChange && len(w.Record.Good) > 0
+	return NeverRan(w) && SetsUpData(job) || job == spec.JobOnImageChange && len(w.Record.Good) > 0
 }
+
+// SetsUpData reports whether it is a sort of job for bootstraps and migrations.
+func SetsUpData(job spec.Job) bool { return job == spec.JobOnce || job == spec.JobOnImageChange }
 
 // NewJob picks the job's services: those that wait for it, also by way of other jobs, and those that share its data.
 // invalid names a workload that has never run and is not among all, if there is one.
@@ -63,18 +70,23 @@ func NewJob(own Workload, all []Workload, invalid string) *Job {
 		}
 	}
 	data := dataMounts(own.Definition)
-	shared := func(m spec.Mount) bool {
-		return slices.ContainsFunc(data, func(other spec.Mount) bool { return m.Type == other.Type && m.Source == other.Source })
-	}
+	job.untouched = slices.Clone(data)
 	for _, w := range all {
-		if w.Rules.Job == "" && (waits(w) || slices.ContainsFunc(mounts(w.Definition), shared)) {
+		if w.Rules.Job == "" && (waits(w) || slices.ContainsFunc(data, w.hasMount)) {
 			job.Services = append(job.Services, w)
+		}
+		if w.Predates {
+			job.untouched = slices.DeleteFunc(job.untouched, w.hasMount)
 		}
 		if w.Rules.Adopts != "" || slices.ContainsFunc(mounts(w.Definition), func(m spec.Mount) bool { return m.Volume.Adopt }) {
 			job.Invalid = invalid // only a directory that was imported has reason to wait
 		}
 	}
 	return job
+}
+
+func (w Workload) hasMount(m spec.Mount) bool {
+	return slices.ContainsFunc(mounts(w.Definition), func(own spec.Mount) bool { return own.Type == m.Type && own.Source == m.Source })
 }
 
 func mounts(definition spec.Definition) []spec.Mount {
@@ -105,7 +117,7 @@ func (j *Job) Review(ctx context.Context, drivers map[spec.Kind]runtime.Driver, 
 		switch {
 		case err != nil:
 			return JobReview{}, fmt.Errorf("finding out whether %s has data already: %w", service.Name, err)
-		case origin == notAdopted, origin == adopted && j.RanBefore:
+		case origin == notAdopted, origin == adopted && (j.RanBefore || service.Predates):
 		case origin == toBeAdopted && !adopt:
 			return JobReview{Refusal: fmt.Errorf("it is not run, as %s has data already and is yet to be adopted; use `refit deploy --adopt`, or %s", service.Name, anyway)}, nil
 		case review.Note != "" && !review.Done:
@@ -181,7 +193,7 @@ func (j *Job) adoptedVolume(ctx context.Context, driver runtime.Driver, st *stor
 		return "", nil
 	}
 	rev, withData := st.ForDriver(j.Workload.Workload, j.Facts), *c
-	withData.Mounts, rev.Definition = dataMounts(c), &withData
+	withData.Mounts, rev.Definition = j.untouched, &withData
 	all, err := lister.Storage(ctx, rev)
 	if i := slices.IndexFunc(all, func(s runtime.Storage) bool { return s.Adopted }); i >= 0 {
 		return all[i].Name, nil

@@ -25,7 +25,10 @@ func (r *run) displace(ctx context.Context) error {
 		}
 		record := r.Workload.Record
 		if len(record.Good) > 0 { // the original may have migrated the data, so there is nothing to roll back to
-			record = plan.Record{DefinedIn: record.DefinedIn, Bridges: record.Bridges, Mounts: record.Mounts, EmptyStorage: record.EmptyStorage, Holds: record.Holds}
+			record = plan.Record{
+				DefinedIn: record.DefinedIn, Bridges: record.Bridges, Mounts: record.Mounts, EmptyStorage: record.EmptyStorage,
+				EarlierImages: record.Images(), Holds: record.Holds,
+			}
 		}
 		record.Original, record.Kind = review.Original, r.Goal.Kind
 		if err := r.save(record); err != nil {
@@ -43,6 +46,7 @@ func (x *Executor) PutBack(ctx context.Context, w plan.Workload, content *render
 			return nil
 		}
 		r := &run{Executor: x, name: w.Name, Request: Request{Workload: w, Content: content}}
+		x.Log.Emit(event.Event{Phase: event.Held, Name: w.Name, Kind: w.Kind, Text: "putting " + record.Original.Name + " back; another Ctrl-C may leave it stopped"})
 		e := event.Event{Phase: event.Failed, Name: w.Name, Kind: w.Kind, To: record.Target.Hash, Text: "its adoption was interrupted" + r.putBack(ctx)}
 		x.Log.Conclude(e, store.Failed)
 		x.Log.Emit(e)
@@ -205,6 +209,7 @@ func (r *run) dropOriginal(ctx context.Context) error {
 		r.reportUnit(*unit)
 	}
 	record.Original, record.Adopted = nil, &plan.Adopted{Image: record.Original.Image}
+	record.PendingJobs, record.EarlierImages = r.PendingJobs, nil
 	return r.save(record)
 }
 

@@ -54,6 +54,8 @@ type Request struct {
 	Reserved map[netip.Addr]string
 	// Job is set for the switch of a job whose work may have been done before refit came.
 	Job *adoption.Job
+	// PendingJobs are the jobs of the directory that have yet to run.
+	PendingJobs []string
 	// Commit is the directory's, if it is a checkout.
 	Commit string
 	// Changed receives a value when the engine reports something about the workload.
@@ -210,6 +212,9 @@ func (r *run) save(record plan.Record) (err error) {
 	write := r.Store.AmendRecord
 	if record.Original != nil && r.Workload.Record.Original == nil {
 		write = r.Store.SaveRecord // what is set aside must be found again after a power cut
+	}
+	if len(record.Good) > 0 && len(r.Workload.Record.Good) == 0 {
+		record.PendingJobs = r.PendingJobs
 	}
 	if err := write(r.name, record); err != nil {
 		return err

@@ -102,6 +102,10 @@ type Record struct {
 	Original *runtime.Original `json:"original,omitempty"`
 	// Adopted is set once it has taken an original's place, and so has data that refit did not set up.
 	Adopted *Adopted `json:"adopted,omitempty"`
+	// PendingJobs had yet to run when it was adopted or first passed. No other job counts as done because of it.
+	PendingJobs []string `json:"pending_jobs,omitempty"`
+	// EarlierImages are those that it had before another program replaced it, until it has been adopted again.
+	EarlierImages []string `json:"earlier_images,omitempty"`
 	// Guarded keeps a removal held when what made it suspect, such as the size of the site, has passed.
 	Guarded bool `json:"guarded,omitempty"`
 	Holds
@@ -110,6 +114,18 @@ type Record struct {
 // Adopted is what is remembered of an original.
 type Adopted struct {
 	Image string `json:"image,omitempty"`
+}
+
+// Images are those that it is known to have run with.
+func (r Record) Images() []string {
+	images := slices.Clone(r.EarlierImages)
+	for _, ref := range r.Good {
+		images = append(images, ref.Facts[runtime.FactImage])
+	}
+	if r.Adopted != nil {
+		images = append(images, r.Adopted.Image)
+	}
+	return images
 }
 
 // Holds are the operator's.

@@ -235,6 +235,9 @@ func (l *loop) start(w *view.Workload, task plan.Task, first func()) {
 	if task.Fallback {
 		request.Content = w.KeptContent
 	}
+	if len(w.Record.Good) == 0 {
+		request.PendingJobs = l.View.PendingJobs()
+	}
 	if task.Op == plan.Switch && !task.Fallback {
 		request.Job = l.View.JobToReview(w)
 	}
