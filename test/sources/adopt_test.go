@@ -15,7 +15,7 @@ const serve = `grep -q bad /conf && exit 1; trap 'exit 0' TERM; echo up; sleep 1
 // interruptAdoption presses Ctrl-C once db has taken the original's place.
 func (s *site) interruptAdoption(original string) {
 	deploy := s.Start("deploy", "--adopt", "db")
-	deploy.Await("waiting for it to be ready")
+	lab.Eventually(s.t, "its start", func() bool { return s.Status()["db"].State == "starting" })
 	deploy.Signal(syscall.SIGINT)
 	deploy.Await("its adoption was interrupted; " + original + " was put back")
 	deploy.Wait()
