@@ -17,6 +17,7 @@ SOPS_VERSION := 3.13.1
 SOPS := .cache/sops-$(SOPS_VERSION)/bin/sops
 COMPOSE := .cache/compose/bin/docker-compose
 PODMAN := .cache/podman
+ANSIBLE := .cache/ansible
 # What examples/web needs in the lab, beyond lab/packages.
 WEB_PACKAGES := postgresql gunicorn python3-psycopg2 python3-pip curl
 NFPM_VERSION := 2.48.0
@@ -25,7 +26,7 @@ NFPM := .cache/nfpm-$(NFPM_VERSION)/nfpm
 GO_FLAGS = -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
 SOURCES := go.mod $(shell find agent cmd internal renderers runtime spec -name testdata -prune -o -type f ! -name '*_test.go' -print)
 
-.PHONY: all build manual install dist test test-long test-dist test-hosts test-podman fuzz lint sops demo lab bench soak simulate modules
+.PHONY: all build manual install dist test test-long test-dist test-hosts test-podman test-kolla fuzz lint sops demo lab bench soak simulate modules
 
 all: manual
 
@@ -82,6 +83,21 @@ test-podman: modules $(PODMAN)/bin/podman
 
 $(PODMAN)/bin/podman:
 	micromamba create -qy -p '$(CURDIR)/$(PODMAN)' -c conda-forge podman=5 crun
+
+test-kolla: modules build $(ANSIBLE)/debian
+	@test -d '$(KOLLA)/kolla/docker' -a -f '$(KOLLA_ANSIBLE)/ansible/site.yml' || \
+		{ echo 'Name the checkouts: make test-kolla KOLLA=DIR KOLLA_ANSIBLE=DIR' >&2; exit 2; }
+	lab/labhost guest openstack
+	KOLLA='$(abspath $(KOLLA))' KOLLA_ANSIBLE='$(abspath $(KOLLA_ANSIBLE))' REFIT_TEST_BINARY='$(CURDIR)/bin/refit' \
+		PATH='$(CURDIR)/$(ANSIBLE)/bin':"$$PATH" PYTHONPATH='$(CURDIR)/$(ANSIBLE)/debian:$(abspath $(KOLLA_ANSIBLE))' \
+		PBR_VERSION=0.0.0 PYTHONDONTWRITEBYTECODE=1 LAB_PACKAGES='python3-oslo.config python3-oslo.utils' \
+		lab/labhost with go test -v -count=1 -timeout 2h -tags kolla -run '$(RUN)' ./test/kolla
+
+# Kolla needs a newer Ansible than Debian's, and two of Debian's modules, which the links reach inside a lab host.
+$(ANSIBLE)/debian:
+	micromamba create -qy -p '$(CURDIR)/$(ANSIBLE)' -c conda-forge python=3.12 ansible=13 \
+		netaddr bcrypt passlib jmespath pbr docker-py dbus-python openssh
+	mkdir $@ && ln -s /usr/lib/python3/dist-packages/oslo_config /usr/lib/python3/dist-packages/oslo_utils $@
 
 # Go fuzzes one target at a time.
 fuzz:

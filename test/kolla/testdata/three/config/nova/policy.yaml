@@ -1,0 +1,1 @@
+"os_compute_api:servers:create": "role:member"
