@@ -58,7 +58,9 @@ func deployCloud(t *testing.T) *cloud {
 			t.Log(host.Sh("docker ps --all; tail -n 15 /var/log/kolla/*/*.log | cut -c -300"))
 		}
 	})
-	t.Logf("Kolla's deploy took %s", d.play("deploy").Round(time.Second))
+	// That step signals a container by its pid, which is another beside systemd.
+	took := d.play("deploy", "--skip-tags", "nova-refresh-scheduler-cell-cache")
+	t.Logf("Kolla's deploy took %s", took.Round(time.Second))
 	c.admin = c.api.login("admin", host.Run("sed", "-n", "s/^keystone_admin_password: //p", "/etc/kolla/passwords.yml"), "admin")
 	return c
 }

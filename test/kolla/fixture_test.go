@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -75,13 +76,13 @@ func put(host *lab.Host, path, content string) {
 }
 
 // play runs site.yml with the arguments that the kolla-ansible command gives it, and returns how long that took.
-func (d *deployer) play(action string) time.Duration {
+func (d *deployer) play(action string, args ...string) time.Duration {
 	d.t.Helper()
 	began := time.Now()
-	output, err := d.Host.Command(d.t.Context(), "sh", "-c", `
-		for file in /etc/kolla/globals.yml /etc/kolla/passwords.yml $(find /etc/kolla -path '*/globals.d/*'); do set -- "$@" -e "@$file"; done
-		exec `+d.wrapper+` ansible-playbook --inventory /etc/kolla/multinode "$@" -e kolla_action=`+action+` -e CONFIG_DIR=/etc/kolla \
-			"$KOLLA_ANSIBLE/ansible/site.yml"`).CombinedOutput()
+	output, err := d.Host.Command(d.t.Context(), slices.Concat(strings.Fields(d.wrapper), []string{
+		"ansible-playbook", "--inventory", "/etc/kolla/multinode", "-e", "@/etc/kolla/globals.yml", "-e", "@/etc/kolla/passwords.yml",
+		"-e", "kolla_action=" + action, "-e", "CONFIG_DIR=/etc/kolla", filepath.Join(checkout(d.t, "KOLLA_ANSIBLE"), "ansible/site.yml"),
+	}, args)...).CombinedOutput()
 	if err != nil {
 		failure := max(strings.LastIndex(string(output), "\nTASK ["), strings.LastIndex(string(output), "\nRUNNING HANDLER ["), 0)
 		d.t.Fatalf("Kolla's %s failed: %v\n%.8000s", action, err, output[failure:])
