@@ -3,7 +3,12 @@
     enabled: "{{ kolla_service | service_enabled_and_mapped_to_host }}"
     container_name: "{{ kolla_service.container_name }}"
     image: "{{ kolla_service.image }}"
-    command: "{{ kolla_service.command | default(omit, true) }}"
+    # Kolla adds libvirt's SASL user to each new container from outside. Here the container does so as it starts.
+    command: >-
+      {{ ['sh', '-ec', 'kolla_set_configs; login() { sed -n "s/^$1=//p" "$0"; };
+      login password | saslpasswd2 -c -p -a libvirt "$(login authname)"; exec kolla_start', container_config_directory ~ '/auth.conf']
+      if kolla_service.container_name == 'nova_libvirt' and libvirt_enable_sasl | default(false) | bool
+      else kolla_service.command | default(omit, true) }}
     # Telegraf's two variables and Manila's `ipc` are only in their handlers.
     environment: >-
       {{ docker_common_options.environment | combine(
@@ -35,8 +40,11 @@
     cpu_shares: "{{ kolla_service.dimensions.cpu_shares | default(omit, true) }}"
     cpuset: "{{ kolla_service.dimensions.cpuset_cpus | default(omit, true) }}"
     stop_grace_period: "{{ docker_common_options.graceful_timeout }}"
-    # Kolla's health checks first run after 30 seconds.
-    ready: {timeout: 5m}
+    ready:
+      # Kolla's health checks first run after 30 seconds.
+      timeout: 5m
+      # nova-compute passes its check before it has loaded its driver.
+      stable: "{{ '30s' if kolla_service.container_name == 'nova_compute' else omit }}"
     # A service's own output is only a trace of its start script.
     failure_logs:
       - "/var/log/kolla/{{ project_name }}/{{ workload.name }}.log"

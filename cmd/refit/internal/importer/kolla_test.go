@@ -169,7 +169,13 @@ func TestKollaImport(t *testing.T) {
 		if share.IPC != "host" || telegraf.Environment["HOST_PROC"] == "" || keystone.IPC != "" || keystone.Environment["HOST_PROC"] != "" {
 			t.Errorf("what only a handler says is missing, or is on keystone too: %+v, %+v, %+v", share, telegraf, keystone)
 		}
-		if needs := one["nova-compute"].Rules.DependsOn; len(needs) != 1 || c.workloads("two")["keystone"] != nil || len(c.workloads("localhost")) > 0 {
+		if command := one["nova-libvirt"].Definition.(*spec.Container).Command; !strings.Contains(strings.Join(command, " "), "saslpasswd2") || len(compute.Command) > 0 {
+			t.Errorf("libvirt's command is %q, and nova-compute's %q", command, compute.Command)
+		}
+		if one["nova-compute"].Rules.Ready.Stable == nil || one["keystone"].Rules.Ready.Stable != nil {
+			t.Error("nova-compute, and only it, must stay up to be ready")
+		}
+		if needs := one["nova-compute"].Rules.DependsOn; len(needs) != 2 || c.workloads("two")["keystone"] != nil || len(c.workloads("localhost")) > 0 {
 			t.Errorf("nova-compute depends on %v, or a container is on a host that is not its own", needs)
 		}
 	})
