@@ -80,12 +80,13 @@ func (c *cloud) adopt() {
 	t.Logf("deploy --adopt took %s", adopted.Sub(began).Round(time.Second))
 
 	c.expectUnits("disabled inactive")
-	for name, life := range c.lives() {
+	after := c.lives()
+	for name, life := range after {
 		if life == before[name] {
 			t.Errorf("%s is still Kolla's container", name)
 		}
 	}
-	c.expectInSync()
+	c.awaitAllReady()
 	if now := c.Host.Sh("docker volume ls --quiet | sort"); now != volumes {
 		t.Errorf("the volumes were %q, and are %q", volumes, now)
 	}
@@ -98,6 +99,9 @@ func (c *cloud) adopt() {
 	c.await("nova-compute's heartbeat", func() bool { return c.api.heartbeat(c.admin).After(adopted) })
 	if now := c.api.providers(c.admin); !slices.Equal(now, providers) {
 		t.Errorf("Placement knew the compute hosts %q, and knows %q", providers, now)
+	}
+	if now := c.lives(); !maps.Equal(now, after) {
+		t.Errorf("a container has crashed since the adoption: they were %v, and are %v", after, now)
 	}
 }
 
@@ -115,7 +119,7 @@ func (c *cloud) repairCrashLoop() {
 		return restarts >= 3 && c.Status()["nova-compute"].State == "crash-looping"
 	})
 	t.Log(c.Run("status").Output())
-	c.Host.Sh("{ docker logs nova_compute 2>&1; cat /var/log/kolla/nova/nova-compute.log; } | grep -q 'virt_type.*qeum'")
+	c.Host.Run("grep", "-q", "virt_type.*qeum", "/var/log/kolla/nova/nova-compute.log")
 
 	fixed := time.Now()
 	c.Write(override, "[libvirt]\nvirt_type = qemu\ncpu_mode = none\n")
@@ -127,7 +131,7 @@ func (c *cloud) repairCrashLoop() {
 	t.Logf("nova-compute was ready %s after the fix was saved", ready.Sub(fixed).Round(time.Second))
 	c.Host.Run("docker", "exec", "nova_compute", "grep", "-x", "cpu_mode = none", "/etc/nova/nova.conf")
 	c.await("nova-compute's heartbeat", func() bool { return c.api.heartbeat(c.admin).After(ready) })
-	c.expectInSync()
+	c.awaitAllReady()
 
 	for name, life := range c.lives() {
 		if name != "nova_compute" && life != before[name] {
@@ -163,14 +167,15 @@ func (c *cloud) expectUnits(want string) {
 	}
 }
 
-func (c *cloud) expectInSync() {
+func (c *cloud) awaitAllReady() {
 	c.t.Helper()
-	status := c.Status()
-	for _, name := range containers {
-		if w := status[strings.ReplaceAll(name, "_", "-")]; !w.InSync || w.State != "running" {
-			c.t.Errorf("%s has the status %+v", name, w)
-		}
-	}
+	c.await("every container to be ready and in sync", func() bool {
+		status := c.Status()
+		return !slices.ContainsFunc(containers, func(name string) bool {
+			w := status[strings.ReplaceAll(name, "_", "-")]
+			return !w.InSync || w.State != "ready"
+		})
+	})
 }
 
 // await is lab.Eventually with the patience that OpenStack needs on a busy machine.
