@@ -258,3 +258,25 @@ func TestRunningOutOfWatchesNamesTheSysctl(t *testing.T) {
 		}
 	}
 }
+
+func TestEachPartOfAnAnsibleRepositoryIsNoticed(t *testing.T) {
+	_, dir := newSite(t)
+	write(t, dir+"/refit.yaml", "inventory: inventory\nfacts: facts\nextra_vars_files: [extra/*.yml]\n"+specFile+
+		`      d.conf: {roles: role, content: "{{ groups.all | length }}{{ word | default('') }}{{ ansible_hostname }}"}`)
+	write(t, dir+"/inventory/a", "host")
+	write(t, dir+"/role/tasks/main.yml", "")
+	write(t, dir+"/facts/host.json", `{"hostname": "x"}`)
+	f := follow(t, dir)
+	for _, step := range [][3]string{
+		{"inventory/b", "other", "one2x"},
+		{"facts/host.json", `{"hostname": "y"}`, "one2y"},
+		{"role/defaults/main.yml", "word: a", "one2ay"},
+		{"inventory/group_vars/all/new.yml", "word: b", "one2by"},
+		{"host_vars/host", "word: c", "one2cy"},
+		{"role/vars/main/new.yml", "word: d", "one2dy"},
+		{"extra/new.yml", "word: e", "one2ey"},
+	} {
+		write(t, dir+"/"+step[0], step[1])
+		f.await(step[2])
+	}
+}
