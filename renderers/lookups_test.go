@@ -71,3 +71,13 @@ files: {/f: {content: "{{ lookup('template', 't.j2', template_vars={'n': 2}) }}"
 	equal(t, contents(find(t, site, "web"))["/f"], "sesame2\n")
 	equal(t, contents(find(t, site, "web").Shown())["/f"], renderers.Placeholder+"2\n")
 }
+
+// Ansible gives these results, and so did the release before refit knew any of the names.
+func TestASpecialVariableThatAnsibleLacksOrDoesNotUseIsNoError(t *testing.T) {
+	const anywhere = "{{ role_name | default('a') }}{{ role_path is defined }}{{ role_uuid | d('b') }}{{ ansible_collection_name | d('c') }}" +
+		"{{ word | default(inventory_dir) }}{{ word | default(connection) }}{{ true | ternary('e', ansible_version.full) }}{{ word | d(template_host) }}{{ own }}"
+	w := web(t, `vars: {word: w, connection: "{{ ansible_connection }}", own: "{{ template_path | default('/p') }}"}`+"\n"+container(`files:
+  /f: {template: f.j2}
+  /g: {content: "`+anywhere+`{{ template_host | d('h') }}{{ ansible_shell_type | d('s') }}"}`)+"-- f.j2 --\n"+anywhere+"\n")
+	equal(t, contents(w), map[string]string{"/f": "aFalsebcwwew/p\n", "/g": "aFalsebcwwew/phs"})
+}

@@ -141,3 +141,14 @@ func TestAWorkloadStaysSealedUnlessAllItsSecretsOpen(t *testing.T) {
 		equal(t, find(t, site, name).Sealed(), want)
 	}
 }
+
+func TestASOPSValueWithoutItsMetadataIsNoPlainText(t *testing.T) {
+	const value = "ENC[AES256_GCM,data:YQ==,iv:Yg==,tag:Yw==,type:str]"
+	problems := func(archive, content string) []*spec.Problem {
+		return problemsOf(renderers.Render(withFile(archive, "in", content), testHost))
+	}
+	user := "vars_files: in\n" + container("environment: {A: '{{ db.word }}'}")
+	oneProblem(t, problems(user, "db:\n  word: "+value), "in:2:9", "lacks the part `sops`")
+	oneProblem(t, problems(container("env_file: in"), "A="+value), "in", "lacks the part `sops`")
+	equal(t, lines(problems(user, "unused: "+value+"\ndb:\n  word: !raw "+value)), "")
+}

@@ -103,7 +103,9 @@ func (w *draft) readEnvFile(file at[envFileEntry], earlier map[string]string) ma
 		env = w.parseEnv(name, string(data), earlier)
 	}
 	for key, value := range env {
-		w.checkVariable(Pos{File: name}, key, value)
+		if w.checkVariable(Pos{File: name}, key, value); sops.IsValue(value) {
+			w.fail(Pos{File: name}, "%q %s, or move a value that is meant to stay encrypted to environment", key, sops.NoMetadata)
+		}
 	}
 	return env
 }

@@ -71,6 +71,14 @@ func Recognise(name string, text []byte) *File {
 	return nil
 }
 
+// IsValue reports whether all of the text is a value that sops has encrypted.
+func IsValue(text string) bool {
+	return strings.HasPrefix(text, valueStart) && encrypted.MatchString(text)
+}
+
+// NoMetadata follows the name of such a value in a file that Recognise does not know.
+const NoMetadata = "is encrypted with SOPS, but this file lacks the part `sops` that decrypts it; restore the file as sops wrote it"
+
 func holdsOnlyData(text []byte) bool {
 	var top map[string]json.RawMessage
 	return json.Unmarshal(text, &top) == nil && len(top) == 2 && bytes.HasPrefix(top["data"], []byte(`"ENC[`))

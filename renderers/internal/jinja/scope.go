@@ -124,13 +124,13 @@ func (r *render) resolve(s *scope, name string) Value {
 		return blockSet{r, s.context}
 	}
 	if s.context.vars != nil {
-		if name == "template_path" && r.path != "" && !slices.Contains(s.context.vars.Keys(), name) {
-			return r.path
-		}
 		if value, ok := py.Lookup(s.context.vars, name); ok {
 			if r.Isolated {
 				return r.isolate(value)
 			}
+			return value
+		}
+		if value := r.templateVar(name); value != nil {
 			return value
 		}
 	}
@@ -138,6 +138,22 @@ func (r *render) resolve(s *scope, name string) Value {
 		return function
 	}
 	return &py.Undefined{Explain: func() string { return fmt.Sprintf("%q is undefined%s", name, r.hintFor(s, name)) }}
+}
+
+// templateVar gives the variables that Ansible has only in a template file, or nil.
+func (r *render) templateVar(name string) Value {
+	if r.path == "" {
+		return nil
+	}
+	switch name {
+	case "template_path":
+		return r.path
+	case "template_host", "template_uid", "template_mtime", "template_run_date", "template_fullpath":
+		return py.Refused(py.Refuse(name, "differs between CI and the host"))
+	case "template_destpath", "ansible_shell_type":
+		return py.Refused(py.Refuse(name, "is not supported"))
+	}
+	return nil
 }
 
 func (r *render) hintFor(s *scope, name string) string {

@@ -2,13 +2,15 @@ package variables
 
 import (
 	"cmp"
-	"fmt"
 	"path"
 	"slices"
 	"strings"
 
 	"refit/renderers/internal/jinja"
+	"refit/renderers/internal/jinja/py"
 )
+
+const describesRun = "describes a run of Ansible, and there is none"
 
 // refusedSpecials are Ansible's special variables that refit has no true value for. They are errors
 // even under default, where Ansible would not have taken the default.
@@ -16,12 +18,9 @@ var refusedSpecials = func() map[string]string {
 	reasons := map[string]string{}
 	for names, why := range map[string]string{
 		"ansible_version ansible_playbook_python ansible_config_file ansible_forks ansible_inventory_sources " +
-			"ansible_play_name ansible_search_path ansible_collection_name ansible_dependent_role_names role_uuid": "describes a run of Ansible, and there is none",
-		"ansible_connection ansible_shell_type ansible_shell_executable ansible_pipelining ansible_timeout " +
+			"ansible_play_name ansible_search_path ansible_dependent_role_names": describesRun,
+		"ansible_connection ansible_shell_executable ansible_pipelining ansible_timeout " +
 			"ansible_module_compression": "describes Ansible's connection to the host, and there is none",
-		"template_host template_uid template_mtime template_run_date template_fullpath": "differs between CI and the host",
-		"template_destpath":            "is not supported",
-		"template_path":                "is known only in a template file itself",
 		"inventory_dir inventory_file": "is known only for a host from an `inventory`",
 	} {
 		for name := range strings.FieldsSeq(names) {
@@ -39,7 +38,7 @@ func (v *view) special(name string) (value jinja.Value, digest string, err error
 	}
 	isOfHost := strings.HasPrefix(name, "inventory_") || name == "ansible_version"
 	if why := refusedSpecials[name]; value == nil && why != "" && (v.isOwn() || isOfHost) {
-		err = refusal(name, why)
+		err = py.Refuse(name, why)
 	}
 	switch value := value.(type) {
 	case nil:
@@ -50,10 +49,6 @@ func (v *view) special(name string) (value jinja.Value, digest string, err error
 		return value, digestOf(value), nil
 	}
 	return value, "", nil
-}
-
-func refusal(name, why string) error {
-	return fmt.Errorf("%s %s; take it out of the template, or define it under vars", name, why)
 }
 
 // hostSpecial gives those that hostvars shows too.
@@ -98,18 +93,11 @@ func (v *view) playSpecial(name string) (jinja.Value, error) {
 	case "ansible_play_hosts", "ansible_play_hosts_all", "ansible_play_batch", "play_hosts", "ansible_current_hosts":
 		s.dependOnScope()
 		if s.context.PlacedHosts == nil && s.context.PlacedGroups == nil {
-			return nil, fmt.Errorf("%s lists the hosts of a workload's placement, which is not known here; write groups.NAME", name)
+			return nil, py.Refusal(name + " lists the hosts of a workload's placement, which is not known here; write groups.NAME")
 		}
 		return textList(s.placedHosts()), nil
-	case "role_path", "role_name", "ansible_role_name":
-		paths := s.rolePaths()
-		if paths == nil {
-			return nil, fmt.Errorf("%s needs a role; name its folder under `roles`, or define the variable under vars", name)
-		}
-		if name == "role_path" {
-			return paths[0], nil
-		}
-		return path.Base(paths[0]), nil
+	case "role_path", "role_name", "ansible_role_name", "role_uuid", "ansible_collection_name":
+		return roleSpecial(name, s.rolePaths())
 	case "role_names", "ansible_role_names", "ansible_play_role_names":
 		var names []string
 		for _, folder := range slices.Backward(s.rolePaths()) {
@@ -118,6 +106,19 @@ func (v *view) playSpecial(name string) (jinja.Value, error) {
 		return textList(names), nil
 	}
 	return nil, nil
+}
+
+// roleSpecial gives those that are undefined outside a role, in Ansible too.
+func roleSpecial(name string, roles []string) (jinja.Value, error) {
+	switch {
+	case roles == nil:
+		return nil, py.Missing("%q is undefined outside a role; name its folder under `roles`, or define the variable under vars", name).Err()
+	case name == "role_path":
+		return roles[0], nil
+	case strings.HasSuffix(name, "role_name"):
+		return path.Base(roles[0]), nil
+	}
+	return nil, py.Refuse(name, describesRun)
 }
 
 func (s *Scope) placedHosts() []string {

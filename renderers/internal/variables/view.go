@@ -11,6 +11,7 @@ import (
 
 	"refit/internal/budget"
 	"refit/internal/secret"
+	"refit/internal/sops"
 	"refit/renderers/internal/jinja"
 	"refit/renderers/internal/snapshot"
 	"refit/spec"
@@ -158,11 +159,13 @@ func (v *view) valueOf(written *spec.Var) (jinja.Value, error) {
 	converting, usedSecret := s.converting, s.usedSecret
 	defer func() { s.pending, s.converting, s.usedSecret = s.pending[:len(s.pending)-1], converting, usedSecret }()
 	value, err := jinja.FromYAML(written.Value, func(n *yaml.Node) (jinja.Value, error) {
-		switch {
+		switch pos := (spec.Pos{File: written.Pos.File, Line: n.Line, Column: n.Column}); {
 		case n.Tag == "!raw":
 			return n.Value, nil
 		case secret.IsTag(n.Tag), n.Tag == secret.SOPSTag, secret.IsVaultTag(n.Tag):
-			return s.secretValue(name, n, spec.Pos{File: written.Pos.File, Line: n.Line, Column: n.Column})
+			return s.secretValue(name, n, pos)
+		case sops.IsValue(n.Value):
+			return nil, &spec.Problem{Pos: pos, Message: name + " " + sops.NoMetadata + ", or write !raw before a value that is meant to stay encrypted"}
 		}
 		s.converting, s.usedSecret = conversion{written.Name, textPos(written.Pos.File, n)}, new(false)
 		value, err := s.site.engine.Expand(n.Value, s.load, v)

@@ -23,7 +23,7 @@ var generalFilters = table{
 }
 
 func defaultValue(c *call) value {
-	if py.IsUndefined(c.in) || c.flag("boolean") && !py.Truth(c.in) {
+	if py.IsMissing(c.in) || c.flag("boolean") && !py.Truth(c.in) {
 		return c.arg("default_value", "")
 	}
 	return c.in

@@ -100,7 +100,7 @@ func runLookup(c *call, wantList bool) value {
 		items = py.Iterate(f.Apply(c.Env, nil, py.Args{Positional: c.rest[1:], Named: c.named}))
 	})
 	if err != nil {
-		if !errors.As(err, new(nothingFound)) {
+		if _, ignorable := errors.AsType[nothingFound](err); !ignorable {
 			panic(err)
 		}
 		if strict {
@@ -138,7 +138,7 @@ func lookupVars(c *call) value {
 	return py.NewList(mapItems(c.rest, func(term value) value {
 		found, ok := py.Lookup(c.Vars, py.AsString(term))
 		switch {
-		case (!ok || py.IsUndefined(found)) && c.get("default") != nil:
+		case (!ok || py.IsMissing(found)) && c.get("default") != nil:
 			return c.get("default")
 		case !ok:
 			return py.Missing("the variable %.60q is undefined%s", term, py.Suggest(py.AsString(term), c.Vars.Keys()))

@@ -9,8 +9,8 @@ import (
 )
 
 var valueTests = table{
-	"defined()":           func(c *call) value { return !py.IsUndefined(c.in) },
-	"undefined()":         func(c *call) value { return py.IsUndefined(c.in) },
+	"defined()":           func(c *call) value { return !py.IsMissing(c.in) },
+	"undefined()":         func(c *call) value { return py.IsMissing(c.in) },
 	"none()":              ofType(func(v value) bool { return v == nil }),
 	"true()":              ofType(func(v value) bool { return isA[bool](v) && py.Truth(v) }),
 	"false()":             ofType(func(v value) bool { return isA[bool](v) && !py.Truth(v) }),

@@ -34,7 +34,7 @@ func (c *call) getter(path, fallback value) func(value) value {
 	return func(item value) value {
 		c.Spend(len(keys))
 		for _, key := range keys {
-			if item = c.Subscript(item, key); fallback != nil && py.IsUndefined(item) {
+			if item = c.Subscript(item, key); fallback != nil && py.IsMissing(item) {
 				item = fallback
 			}
 		}

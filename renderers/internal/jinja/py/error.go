@@ -90,7 +90,23 @@ type Undefined struct {
 	Blank bool
 
 	cause error
+	// refused marks what Ansible has a value for, so that it cannot pass for missing.
+	refused bool
 }
+
+// Refusal says why a variable of Ansible's has no value here. The variable may be passed on, as to a default
+// that is not needed. Any use of it is an error, even a test whether it is defined.
+type Refusal string
+
+func (r Refusal) Error() string { return string(r) }
+
+// Refuse returns the Refusal for a name.
+func Refuse(name, why string) Refusal {
+	return Refusal(name + " " + why + "; take it out of the template, or define it under vars")
+}
+
+// Refused returns what stands for a variable that failed with err, which has a Refusal among its causes.
+func Refused(err error) *Undefined { return &Undefined{Explain: err.Error, cause: err, refused: true} }
 
 // Missing returns an Undefined with a fixed explanation.
 func Missing(format string, args ...any) *Undefined {
@@ -99,12 +115,21 @@ func Missing(format string, args ...any) *Undefined {
 
 // Err returns the error for using u.
 func (u *Undefined) Err() *Error {
-	return &Error{Message: u.Explain(), Undefined: true, cause: u.cause}
+	return &Error{Message: u.Explain(), Undefined: !u.refused, cause: u.cause}
 }
 
 // IsUndefined reports whether v is an Undefined.
 func IsUndefined(v Value) bool {
 	_, ok := v.(*Undefined)
+	return ok
+}
+
+// IsMissing is IsUndefined for the answer that a template gets. It raises for what is refused.
+func IsMissing(v Value) bool {
+	u, ok := v.(*Undefined)
+	if ok && u.refused {
+		panic(u.Err())
+	}
 	return ok
 }
 

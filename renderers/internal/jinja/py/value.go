@@ -62,6 +62,9 @@ func Lookup(m Mapping, name string) (Value, bool) {
 	if inner, is := errors.AsType[*Error](err); is && inner.Undefined {
 		return &Undefined{Explain: func() string { return inner.Message }, cause: err}, true
 	}
+	if _, is := errors.AsType[Refusal](err); is {
+		return Refused(err), true
+	}
 	panic(Errorf("%w", err))
 }
 
