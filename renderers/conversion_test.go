@@ -81,3 +81,9 @@ files: {/f: {template: f.j2}}`)+"-- f.j2 --\n{{ all.trimmed }} {{ all.list[0] }}
 	equal(t, lines(problemsOf(site, err)), "")
 	equal(t, contents(find(t, site, "web"))["/f"], json+" "+json+"\n")
 }
+
+func TestTheStringFilterAroundAVariableKeepsItsText(t *testing.T) {
+	site := render(t, `vars: {json: '{% filter string %}{"tls": {{ "true" }}}{% endfilter %}', flag: "-c {{ json }}", alias: "{{ json }}"}`+"\n"+
+		container("files: {/f: {template: f.j2}}")+"-- f.j2 --\n{{ json }} {{ flag }} {{ alias }}\n")
+	equal(t, contents(find(t, site, "web"))["/f"]+lines(site.Warnings), `{"tls": true} -c {"tls": true} {"tls": true}`+"\n")
+}

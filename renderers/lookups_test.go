@@ -2,6 +2,7 @@ package renderers_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"refit/renderers"
@@ -80,4 +81,17 @@ func TestASpecialVariableThatAnsibleLacksOrDoesNotUseIsNoError(t *testing.T) {
   /f: {template: f.j2}
   /g: {content: "`+anywhere+`{{ template_host | d('h') }}{{ ansible_shell_type | d('s') }}"}`)+"-- f.j2 --\n"+anywhere+"\n")
 	equal(t, contents(w), map[string]string{"/f": "aFalsebcwwew/p\n", "/g": "aFalsebcwwew/phs"})
+}
+
+func TestSlowWorkIsPricedByItsTime(t *testing.T) {
+	for archive, want := range map[string]string{
+		"inventory: i\n" + container("") + "-- i --\nnode1\n" + strings.Repeat("h[1:90000]\n", 3):                                                   "steps in all",
+		container("roles: ["+strings.Repeat("r, ", 101)+"]") + "-- r/a --\n":                                                                        "more than 100",
+		container(`user: "{% for i in range(90) %}{{ 'a' | bcrypt_hash('a') }}{% endfor %}"`):                                                       "steps in all",
+		container(`user: "{% for i in range(900) %}{{ lookup('csvfile', 'z', file='a') }}{% endfor %}"`) + "-- a --\n" + strings.Repeat("a\n", 900): "runaway loop",
+	} {
+		if got := lines(problemsOf(renderers.Render(directory(archive), testHost))); !strings.Contains(got, want) {
+			t.Errorf("%.100s: got %.200q, want %q", archive, got, want)
+		}
+	}
 }

@@ -143,11 +143,15 @@ func (h *hierarchy) setGroupVar(g *group, v *Var) {
 
 // addHosts adds those that a pattern such as web[01:03]:2222 stands for.
 func (h *hierarchy) addHosts(g *group, pattern string, pos Pos, vars []*Var) {
+	const valuesPerHost = 10
+	if h.budget.Err() != nil {
+		return
+	}
 	names, port, err := expandHostPattern(pattern)
 	if err != nil {
 		h.fail(pos, "%v", err)
 	}
-	if !h.afford(budget.Value, len(names)*(1+len(vars))) {
+	if !h.afford(budget.Value, len(names)*(valuesPerHost+len(vars))) {
 		return
 	}
 	for _, name := range names {

@@ -14,6 +14,7 @@ const (
 	maxEnvBytes    = 1 << 20
 	maxPresetChain = 100
 	maxFolderDepth = 32
+	maxRoles       = 100
 	maxGroupDepth  = 100
 )
 

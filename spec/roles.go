@@ -35,6 +35,10 @@ type parsedRole struct {
 func (c *roleCache) named(d *decoder, layers []node) (roles []*Role) {
 	var folders []at[localPath]
 	d.decode(&folders, "roles", valuesOf("roles", layers...)...)
+	if len(folders) > maxRoles {
+		d.fail(folders[maxRoles].Pos, "roles lists more than %d; name only those whose variables or files are used", maxRoles)
+		return nil
+	}
 	for _, folder := range folders {
 		name := string(folder.Value)
 		switch info, err := fs.Stat(c.dir.fsys, name); {

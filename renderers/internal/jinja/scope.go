@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"refit/internal/budget"
 	"refit/renderers/internal/jinja/py"
 	"refit/renderers/internal/jinja/syntax"
 )
@@ -161,12 +160,8 @@ func (r *render) hintFor(s *scope, name string) string {
 	if r.Vars != nil {
 		candidates = append(candidates, r.Vars.Keys()...)
 	}
-	const stepsPerName = 4
-	if r.Budget.Spend(budget.TemplateStep, stepsPerName*len(candidates)) != nil {
-		return ""
-	}
 	if s.context.vars == nil && slices.Contains(candidates, name) {
 		return `; add "with context" to the import, so that this template sees variables`
 	}
-	return py.Suggest(name, candidates)
+	return r.Suggest(name, candidates)
 }

@@ -32,7 +32,9 @@ func (v *view) builtin(name string) (value jinja.Value, digest string) {
 		return textList(groupNames(v.host)), digestOf(v.host.Groups)
 	case name == "groups":
 		v.scope.pay(len(context.Hosts) + len(context.Groups))
-		return groups(context)
+		all := &v.scope.site.groups
+		all.once.Do(func() { all.value, all.digest = groups(context) })
+		return all.value, all.digest
 	case name == "hostvars":
 		v.scope.pay(len(context.Hosts))
 		return hostVars{v.scope}, digestOf(hostVars{v.scope}.Keys())

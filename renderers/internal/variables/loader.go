@@ -67,6 +67,7 @@ func withFolder(folder string, roots []string) (places []string) {
 // rolePaths starts with the role that wins.
 func (s *Scope) rolePaths() (paths []string) {
 	s.dependOnRoles()
+	s.pay(2 * len(s.context.Roles)) // for the places that each adds to a search
 	for _, role := range slices.Backward(s.context.Roles) {
 		paths = append(paths, role.Path)
 	}

@@ -119,7 +119,7 @@ func (v *view) Read(name string) (string, error) {
 func (v *view) Names() (names []string) {
 	v.scope.dependOnScope()
 	for _, layer := range slices.Concat(v.layers()) {
-		v.scope.pay(len(layer))
+		v.scope.pay(3 * len(layer)) // for sorting them
 		for _, written := range slices.SortedFunc(maps.Values(layer), byPlace) {
 			names = append(names, written.Name)
 		}

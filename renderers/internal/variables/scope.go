@@ -25,6 +25,12 @@ type Site struct {
 	revealed sync.Map
 	// conversions maps labels to each conversion, and warnings is a set of spec.Problem.
 	conversions, warnings sync.Map
+	// groups is the built-in variable, which is the same in every scope and for every host.
+	groups struct {
+		once   sync.Once
+		value  jinja.Value
+		digest string
+	}
 }
 
 // NewSite returns a Site for one render of one host.

@@ -131,6 +131,7 @@ func (s *Scope) placedHosts() []string {
 			}
 		}
 	}
+	s.pay(len(hosts))
 	return firstOfEach(hosts)
 }
 

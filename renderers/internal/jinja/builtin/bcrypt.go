@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/crypto/blowfish" //nolint:staticcheck // the bcrypt package takes no salt
 
+	"refit/internal/budget"
 	"refit/internal/secret"
 	"refit/renderers/internal/jinja/py"
 )
@@ -15,7 +16,7 @@ import (
 const (
 	bcryptRounds   = 1 << 12
 	bcryptLongest  = 72
-	bcryptSteps    = 100_000
+	bcryptSteps    = 600_000
 	bcryptRemember = 1000
 )
 
@@ -26,7 +27,7 @@ func bcryptHash(c *call) value {
 	if !c.flag("salt") {
 		panic(c.errorf("without a salt its result changes from run to run, which would restart the workload every time; pass salt="))
 	}
-	c.Spend(bcryptSteps)
+	c.Pay(budget.TemplateStep, bcryptSteps)
 	password, saltText := c.self(), c.text("salt", "")
 	saltDigest := sha256.Sum256([]byte(saltText))
 	salt := saltDigest[:16]

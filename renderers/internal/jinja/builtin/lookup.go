@@ -2,6 +2,7 @@ package builtin
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -141,13 +142,21 @@ func lookupVars(c *call) value {
 		case (!ok || py.IsMissing(found)) && c.get("default") != nil:
 			return c.get("default")
 		case !ok:
-			return py.Missing("the variable %.60q is undefined%s", term, py.Suggest(py.AsString(term), c.Vars.Keys()))
+			return c.missingVariable(py.AsString(term))
 		}
 		if c.Isolated {
 			return c.Rebuild(found, false, py.Plain) // a copy, which the template is free to change
 		}
 		return found
 	})...)
+}
+
+// missingVariable looks for a similar name only if the error is needed, which under default it is not.
+func (c *call) missingVariable(name string) *py.Undefined {
+	vars := c.Vars
+	return &py.Undefined{Explain: func() string {
+		return fmt.Sprintf("the variable %.60q is undefined%s", name, c.Suggest(name, vars.Keys()))
+	}}
 }
 
 func lookupVarNames(c *call) value {

@@ -19,6 +19,9 @@ var tableLookups = table{
 	"ini(*, file?, section?, type?, re?, default?, case_sensitive?, encoding?)": lookupINI,
 }
 
+// stepsPerRow is the cost of one line of a table, which each lookup reads anew.
+const stepsPerRow = 8
+
 // eachKey calls read for each term's key, once the options inside the term have become arguments.
 func (c *call) eachKey(read func(key string) []value) value {
 	found := py.NewList()
@@ -61,7 +64,7 @@ func lookupCSV(c *call) value {
 		rows.Comma, _ = utf8.DecodeRuneInString(delimiter)
 		rows.FieldsPerRecord = -1
 		for {
-			c.Spend(1)
+			c.Spend(stepsPerRow)
 			switch row, err := rows.Read(); {
 			case errors.Is(err, io.EOF):
 				return c.orDefault(nil)
@@ -131,7 +134,7 @@ func (c *call) readINI(name, section string, fold func(string) string) map[strin
 	var key string
 	var keyIndent, blanks int
 	for i, line := range strings.Split(c.readFile(name), "\n") {
-		c.Spend(1)
+		c.Spend(stepsPerRow)
 		text, indent := py.Strip(line), len(line)-len(strings.TrimLeftFunc(line, py.IsSpace))
 		end, separator := strings.LastIndex(text, "]"), strings.IndexAny(text, "=:")
 		switch {

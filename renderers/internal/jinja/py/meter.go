@@ -59,6 +59,15 @@ func (m *Meter) unpaid() int {
 	return n
 }
 
+// Suggest is the package's Suggest, paid from the Budget. It never raises, as it serves to word an error.
+func (m *Meter) Suggest(name string, candidates []string) string {
+	const stepsPerName = 4
+	if m.Budget.Spend(budget.TemplateStep, stepsPerName*len(candidates)) != nil {
+		return ""
+	}
+	return Suggest(name, candidates)
+}
+
 // SpendBytes counts the work of reading or writing n bytes.
 func (m *Meter) SpendBytes(n int) { m.Spend(n / bytesPerStep) }
 
