@@ -95,6 +95,8 @@ func runLookup(c *call, wantList bool) value {
 	if len(c.rest) == 0 {
 		panic(c.errorf("name the lookup first, as in %s('file', 'motd')", c.function.name))
 	}
+	const stepsPerLookup = 10
+	c.Spend(stepsPerLookup)
 	f, strict := findLookup(py.AsString(c.rest[0])), c.choice("errors", "strict", "warn", "ignore") == "strict"
 	var items []value
 	err := py.Try(func() {
