@@ -39,6 +39,12 @@ func TestTextThatIsAValueWarnsWhereReleasesDiffer(t *testing.T) {
 	}
 }
 
+func TestTextStaysTextUnderALaterAnsible(t *testing.T) {
+	site := render(t, textVars+"  ansible_version: {major: 2, minor: 19}\n"+container("files: {/f: {template: f.j2}}")+"-- f.j2 --\n{{ alias }}\n")
+	equal(t, contents(site.Workloads[0])["/f"], `{"port": 80,  "tls": true}`+"\n")
+	equal(t, lines(site.Warnings), "")
+}
+
 func TestSpecTakesSuchTextAsTextOrValue(t *testing.T) {
 	const json = `{"port": 80,  "tls": true}`
 	site := render(t, textVars+container(`environment:

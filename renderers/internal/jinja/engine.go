@@ -31,7 +31,7 @@ func (e *Engine) Render(name string, load Loader, vars Mapping) (string, error) 
 		t := r.loadFirst([]Value{name}, "", syntax.Defaults(), false)
 		r.options, r.path, r.PrintsSource = t.Options, t.Path, t.Path == ""
 		r.runTemplate(t, newContext(vars, nil))
-		switch isEmpty := t.FinalNewlines > 0 && r.out.buffer.Len() == 0 && r.followsAnsible219(); {
+		switch isEmpty := t.FinalNewlines > 0 && r.out.buffer.Len() == 0 && r.FollowsAnsible219(); {
 		case isEmpty && !r.out.written:
 		case isEmpty && r.out.sawNoOutput:
 			panic(py.Disputed("a template whose only output is an empty macro or block", "make it print something, such as a comment"))
@@ -40,16 +40,6 @@ func (e *Engine) Render(name string, load Loader, vars Mapping) (string, error) 
 		}
 	})
 	return text, err
-}
-
-// followsAnsible219 reports whether the variables name a release that adds no newline to a template without output.
-func (r *render) followsAnsible219() bool {
-	version, _, err := r.Vars.Get("ansible_version")
-	if err != nil || !py.IsDict(version) {
-		return false
-	}
-	part := func(name string) int64 { return py.AsInt(r.Subscript(version, name)) }
-	return part("major") > 2 || part("major") == 2 && part("minor") >= 19
 }
 
 // Expand evaluates a string from the spec, or a variable's value. One whole

@@ -29,7 +29,7 @@ var makesText = setOf("string to_json to_nice_json to_yaml to_nice_yaml")
 // Convert returns the value that text stands for, or nil if it stays text.
 func (e *Env) Convert(text string, written bool) py.Value {
 	converter, ok := e.Vars.(Converter)
-	if !ok || !mayBeLiteral(text) {
+	if !ok || !mayBeLiteral(text) || e.FollowsAnsible219() {
 		return nil
 	}
 	e.Pay(budget.ParsedByte, len(text))
@@ -87,4 +87,14 @@ func (e *Env) KeepText(v py.Value) {
 			converter.KeepText(text)
 		}
 	}
+}
+
+// FollowsAnsible219 reports whether the variable ansible_version names that release or a later one.
+func (e *Env) FollowsAnsible219() bool {
+	version, _, err := e.Vars.Get("ansible_version")
+	if err != nil || !py.IsDict(version) {
+		return false
+	}
+	part := func(name string) int64 { return py.AsInt(e.Subscript(version, name)) }
+	return part("major") > 2 || part("major") == 2 && part("minor") >= 19
 }
