@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -15,9 +14,6 @@ import (
 	"refit/agent/internal/view"
 	"refit/spec"
 )
-
-// reviewTimeout bounds the review of one adoption.
-const reviewTimeout = 2 * time.Minute
 
 // prepareAdoptions reviews a deploy's adoptions in a view of its own, and gives the policy the jobs that they make unnecessary.
 func (s *Site) prepareAdoptions(ctx context.Context, opts Options, policy *plan.Policy) (Outcome, error) {
@@ -43,7 +39,7 @@ func doneJobs(ctx context.Context, v *view.Site) (names []string) {
 		case job == nil:
 		case job.Rules.Job == spec.JobOnImageChange && (v.Policy.Pull || w.Desired.Refreshes) && covered(job.Workload): // its pull comes first
 		case covered(job.Workload) || slices.ContainsFunc(job.Services, covered):
-			ctx, cancel := context.WithTimeout(ctx, reviewTimeout)
+			ctx, cancel := context.WithTimeout(ctx, adoption.ReviewTimeout)
 			review, _ := job.Review(ctx, v.Drivers, v.Store, true) // its switch asks again, and reports an error
 			if cancel(); review.Done {
 				names = append(names, w.Name)
@@ -84,7 +80,7 @@ func (s *Site) reviewAdoptions(ctx context.Context, v *view.Site) (Outcome, erro
 
 // reviewAdoption reports the notes on one workload.
 func (s *Site) reviewAdoption(ctx context.Context, v *view.Site, w *view.Workload) adoption.Review {
-	ctx, cancel := context.WithTimeout(ctx, reviewTimeout)
+	ctx, cancel := context.WithTimeout(ctx, adoption.ReviewTimeout)
 	defer cancel()
 	review, err := adoption.Examine(ctx, v.Drivers[w.Kind], v.Store.ForDriver(w.Spec.Content, w.Desired.Facts), w.Desired.Rules, w.Record, v.Policy.LeaveData)
 	for _, note := range review.Notes {

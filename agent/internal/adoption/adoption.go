@@ -6,11 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"refit/agent/internal/plan"
 	"refit/runtime"
 	"refit/spec"
 )
+
+// ReviewTimeout bounds the review of one adoption, for which the engine walks the original's whole image.
+const ReviewTimeout = 2 * time.Minute
 
 // Review is what is known of an adoption before anything stops.
 type Review struct {

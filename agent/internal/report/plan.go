@@ -173,7 +173,11 @@ func adoptionNotes(ctx context.Context, v *view.Site, w *view.Workload) []string
 	if w.Desired == nil || !adoption.Applies(&w.Workload) {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, adviceTimeout)
+	timeout := adviceTimeout
+	if v.Policy.Adopt {
+		timeout = adoption.ReviewTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	// Without an answer less is said; deploy asks again.
 	review, _ := adoption.Examine(ctx, v.Drivers[w.Kind], v.Store.ForDriver(w.Spec.Content, w.Desired.Facts), w.Desired.Rules, w.Record, v.Policy.LeaveData)
