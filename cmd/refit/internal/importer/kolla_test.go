@@ -364,10 +364,10 @@ func TestKollaImportRefusesBeforeGenconfig(t *testing.T) {
 
 func TestReplaceMovesBackWhatWasThere(t *testing.T) {
 	out := t.TempDir()
-	must(t, txtar.Write(txtar.Parse([]byte("-- folder/old --\nold\n-- blocker --\n")), out))
+	must(t, txtar.Write(txtar.Parse([]byte("-- folder/old --\nold\n-- file --\nold\n-- blocker --\n")), out))
 	before := filesIn(t, out)
 	file := content{data: []byte("new"), mode: 0o644}
-	err := replace(out, fileSet{"folder/new": file, "more/new": file, "blocker/new": file}, []string{"folder", "more/new", "blocker/new"})
+	err := replace(out, fileSet{"file": file, "folder/new": file, "more/new": file, "blocker/new": file}, []string{"file", "folder", "more/new", "blocker/new"})
 	if after := filesIn(t, out); err == nil || !maps.Equal(before, after) || exists(out+"/more") || exists(out+"/.refit-import") {
 		t.Errorf("got %v, and %v", err, after)
 	}

@@ -126,10 +126,10 @@ func replace(out string, files fileSet, names []string) (err error) {
 			err = errors.Join(err, statefile.IgnoreMissing(os.Remove(made)))
 		}
 	}()
-	move := func(from, to string) error {
+	move := func(how func(from, to string) error, from, to string) error {
 		err := folders.parents(to)
 		if err == nil {
-			err = os.Rename(from, to)
+			err = how(from, to)
 		}
 		if err == nil {
 			moves = append(moves, [2]string{from, to})
@@ -151,12 +151,17 @@ func replace(out string, files fileSet, names []string) (err error) {
 	var places []string
 	for _, name := range names {
 		place := filepath.Join(out, name)
-		if places = append(places, filepath.Dir(place)); exists(place) {
-			if err := move(place, filepath.Join(work, "old", name)); err != nil {
+		places = append(places, filepath.Dir(place))
+		if old, err := os.Lstat(place); err == nil {
+			setAside := os.Link // so that a kill never leaves the directory without its passwords
+			if old.IsDir() {
+				setAside = os.Rename
+			}
+			if err := move(setAside, place, filepath.Join(work, "old", name)); err != nil {
 				return err
 			}
 		}
-		if err := move(filepath.Join(work, "new", name), place); err != nil {
+		if err := move(os.Rename, filepath.Join(work, "new", name), place); err != nil {
 			return err
 		}
 	}
