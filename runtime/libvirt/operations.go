@@ -65,19 +65,22 @@ func (e *engine) state(dom virt.Domain) (status, error) {
 }
 
 // status reads the state before and after it asks for a job, so that a job's pause is never seen without the job.
+// It asks twice about a pause without one, as the question may have fallen between two jobs that pause alike.
 func (e *engine) status(dom virt.Domain) (status, error) {
 	before, err := e.state(dom)
+	askedTwice := false
 	for err == nil && before.state != virt.DomainShutoff {
 		var job string
 		if job, err = e.job(dom, before); err != nil && !hasCode(err, virt.ErrOperationInvalid) { // which means that it has just ended
 			break
 		}
 		var after status
-		if after, err = e.state(dom); after == before {
+		after, err = e.state(dom)
+		if after == before && (job != "" || after.state != virt.DomainPaused || askedTwice) {
 			after.job = job
 			return after, err
 		}
-		before = after
+		before, askedTwice = after, after == before
 	}
 	return before, err
 }

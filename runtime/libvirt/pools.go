@@ -34,21 +34,23 @@ func (e *engine) poolsWith(flags virt.ConnectListAllStoragePoolsFlags) ([]pool, 
 	if err != nil {
 		return nil, err
 	}
-	pools := make([]pool, len(listed))
-	for i, p := range listed {
+	pools := make([]pool, 0, len(listed))
+	for _, p := range listed {
 		var described libvirtxml.StoragePool
+		var active int32
 		text, err := e.StoragePoolGetXMLDesc(p, 0)
 		if err == nil {
 			err = described.Unmarshal(text)
 		}
-		if err != nil {
+		if err == nil {
+			active, err = e.StoragePoolIsActive(p)
+		}
+		if hasCode(err, virt.ErrNoStoragePool) { // another program has just removed it
+			continue
+		} else if err != nil {
 			return nil, err
 		}
-		active, err := e.StoragePoolIsActive(p)
-		if err != nil {
-			return nil, err
-		}
-		pools[i] = pool{p, described.Target.Path, active == 1}
+		pools = append(pools, pool{p, described.Target.Path, active == 1})
 	}
 	return pools, nil
 }
