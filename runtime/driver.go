@@ -224,7 +224,15 @@ type LogOptions struct {
 	After string
 	// Follow goes on, across restarts, until the context ends or the instance is removed.
 	Follow bool
+	// Since leaves out the lines that are known to have begun before then.
+	Since time.Time
+	// Timestamps begins each line with its time in the layout time.RFC3339Nano, and a space. The zero time stands
+	// for one that is not known.
+	Timestamps bool
 }
+
+// ErrNoTimes is what a Logger that keeps no times returns for Since or Timestamps, before it writes anything.
+var ErrNoTimes = errors.New("its output has no times")
 
 // Watcher is a Driver that tells when a workload must be observed again.
 type Watcher interface {

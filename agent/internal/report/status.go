@@ -59,6 +59,10 @@ type WorkloadStatus struct {
 	Addresses []string `json:"addresses"`
 	// VirtType is empty for anything but a VM.
 	VirtType string `json:"virt_type"`
+	// Image is that of the revision that runs, as the directory named it then. It is empty for a kind without images.
+	Image string `json:"image,omitempty"`
+	// StartedAt is when the present run began. It is zero unless one is under way.
+	StartedAt time.Time `json:"started_at,omitzero"`
 	// Output is the last output of the start or check that failed, or from when it became unready.
 	Output []string `json:"output,omitempty"`
 	// UnreadySince is when a good revision stopped working, if that is on record.
