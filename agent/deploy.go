@@ -182,6 +182,7 @@ func (s *Site) converge(ctx context.Context, v *view.Site, watched desired.Sourc
 	defer s.notifying(v)()
 	executor := s.executor(v.Policy)
 	executor.Flush(ctx)
+	executor.SweepRuns(ctx)
 	if err := reconcile.Run(ctx, reconcile.Config{View: v, Executor: executor, Log: s.log, Source: watched}); err != nil {
 		return Outcome{}, err
 	}

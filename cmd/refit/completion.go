@@ -22,7 +22,7 @@ func (a *app) addCompletions(root *cobra.Command) {
 func (a *app) completeOperands(parent *cobra.Command) {
 	for _, command := range parent.Commands() {
 		switch _, operands, _ := strings.Cut(command.Use, " "); operands {
-		case "NAME", "[NAME]", "[NAME...]":
+		case "NAME", "NAME [-- COMMAND...]", "[NAME]", "[NAME...]":
 			command.ValidArgsFunction = a.completeName
 		case "":
 			command.ValidArgsFunction = cobra.NoFileCompletions
@@ -33,7 +33,7 @@ func (a *app) completeOperands(parent *cobra.Command) {
 
 // completeName offers nothing where there is no site: a prompt is no place for an error.
 func (a *app) completeName(command *cobra.Command, given []string, prefix string) ([]string, cobra.ShellCompDirective) {
-	if len(given) > 0 && !strings.HasSuffix(command.Use, "...]") || a.start(command) != nil {
+	if len(given) > 0 && !strings.Contains(command.Use, "NAME...") || a.start(command) != nil {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
 	site, err := a.open(command, nil)

@@ -68,10 +68,10 @@ func run(ctx context.Context, args []string) exitStatus {
 	case !a.started || errors.As(err, new(usageError)):
 		a.log.lines(red, "refit: "+err.Error())
 		a.log.line(plain, "Run `%s --help` for usage.", command.CommandPath())
-		return exitUsage
+		return ownFailure(command, exitUsage)
 	}
 	a.fail(err)
-	return exitFailure
+	return ownFailure(command, exitFailure)
 }
 
 // surviveLostReader keeps a closed pipe from killing refit between a stop and a start.

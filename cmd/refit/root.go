@@ -59,6 +59,7 @@ Exit status: 0 success, 1 failure, 2 wrong usage, 3 differences found, 130 inter
 		{"Change the host:", []*cobra.Command{a.planCommand(), a.deployCommand(), a.reconfigureCommand(), a.agentCommand(), a.restoreBridgesCommand(), a.stopProcessesCommand(), a.destroyCommand()}},
 		{"Change many hosts:", []*cobra.Command{a.fleetCommand()}},
 		{"Look:", []*cobra.Command{a.statusCommand(), a.logsCommand(), a.historyCommand(), a.doctorCommand(), a.factsCommand()}},
+		{"Run a command:", []*cobra.Command{a.execCommand(), a.runCommand()}},
 		{"Hold:", []*cobra.Command{a.rollbackCommand(), a.stopCommand(), a.pauseCommand(), a.resumeCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

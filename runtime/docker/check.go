@@ -46,17 +46,8 @@ func (e *engine) resolveCheck(ctx context.Context, rev runtime.Revision, command
 	if err != nil {
 		return nil, err
 	}
-	s.Entrypoint, s.Command = command, nil
-	s.Ports, s.Restart, s.TTY, s.StdinOpen = nil, "no", false, false
-	s.Interfaces, s.MACAddress = nil, "" // these addresses are the running one's
-	s.Labels = nil                       // a proxy that finds its backends by label must not find this one
-	s.Healthcheck = &spec.Healthcheck{Test: []string{"NONE"}}
-	s.Logging = spec.Logging{Driver: "none"}
-	if err := e.leaveAbsentNamespaces(ctx, s); err != nil {
+	if err := e.standApart(ctx, s, command); err != nil {
 		return nil, err
-	}
-	for i, a := range s.Networks {
-		s.Networks[i] = spec.Attachment{Network: a.Network}
 	}
 	s.writable = map[string]bool{}
 	for i, m := range s.Mounts {
@@ -138,17 +129,14 @@ func (e *engine) runOnce(ctx context.Context, s *resolvedSpec, name string, limi
 	}
 	defer func() { err = errors.Join(err, e.discard(ctx, id)) }()
 	streams, err := e.ContainerAttach(ctx, id, container.AttachOptions{Stream: true, Stdout: true, Stderr: true})
-	if noSuchCommand(err) {
-		return runtime.Result{ExitCode: notFound, Output: err.Error()}, nil
-	} else if err != nil {
-		return result, fmt.Errorf("attach to the check: %w", err)
+	if err == nil {
+		defer streams.Close()
+		err = e.ContainerStart(ctx, id, container.StartOptions{})
 	}
-	defer streams.Close()
-	if err := e.ContainerStart(ctx, id, container.StartOptions{}); err != nil {
-		// A command that cannot be run fails the check, as it would in a shell; no retry will help.
-		if _, why, found := strings.Cut(err.Error(), `exec: "`); found {
-			return runtime.Result{ExitCode: notFound, Output: `"` + strings.TrimSuffix(why, ": unknown")}, nil
-		}
+	// A command that cannot be run fails the check, as it would in a shell; no retry will help.
+	if why, cannot := cannotRun(err); cannot {
+		return runtime.Result{ExitCode: notFound, Output: why}, nil
+	} else if err != nil {
 		return result, fmt.Errorf("start the check: %w", err)
 	}
 	limited, cancel := context.WithTimeoutCause(ctx, limit, runtime.ErrOverdue)
@@ -156,11 +144,27 @@ func (e *engine) runOnce(ctx context.Context, s *resolvedSpec, name string, limi
 	if result.Output, err = collect(limited, streams); err != nil {
 		return result, err
 	}
+	result.ExitCode, err = e.awaitExit(ctx, id)
+	return result, err
+}
+
+// cannotRun reports whether a container did not start because of its command, and why.
+func cannotRun(err error) (why string, cannot bool) {
+	if err == nil {
+		return "", false
+	} else if noSuchCommand(err) {
+		return err.Error(), true
+	}
+	_, why, cannot = strings.Cut(err.Error(), `exec: "`)
+	return `"` + strings.TrimSuffix(why, ": unknown"), cannot
+}
+
+func (e *engine) awaitExit(ctx context.Context, id string) (code int, err error) {
 	exited, failed := e.ContainerWait(ctx, id, container.WaitConditionNotRunning)
 	select {
 	case exit := <-exited:
-		result.ExitCode = int(exit.StatusCode)
+		return int(exit.StatusCode), nil
 	case err = <-failed:
+		return 0, err
 	}
-	return result, err
 }

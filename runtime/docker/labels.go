@@ -34,6 +34,7 @@ const (
 	labelReload    = "refit.reload"    // only on a container that can be reloaded
 	labelAddress   = "refit.address."  // and a network's name: the address that it keeps there
 	labelSettings  = "refit.settings"  // on a network or volume: a digest of how it was made
+	labelRun       = "refit.run"       // on the container of `refit run`: the site and the run's id
 
 	format = "1"
 )

@@ -28,6 +28,8 @@ type resolvedSpec struct {
 	writable map[string]bool
 	// kept has the address that it keeps on each network that allows it.
 	kept map[string]string
+	// run is set for the container of `refit run`.
+	run *oneOff
 }
 
 func definition(rev runtime.Revision) (*spec.Container, error) {

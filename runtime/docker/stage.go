@@ -139,6 +139,9 @@ func (e *engine) create(ctx context.Context, s *resolvedSpec, name string) (stri
 	e.addMounts(host, s, confined.selinux)
 	// Before API 1.44 a container is created with one network only.
 	config, networking, endpoints := s.config(e.labels(s)), &network.NetworkingConfig{}, s.endpoints()
+	if s.run != nil {
+		s.run.configure(e.site.Name, config, host)
+	}
 	for _, on := range endpoints {
 		if address := s.kept[on.network]; address != "" {
 			config.Labels[labelAddress+on.network] = address

@@ -2,6 +2,7 @@
 package lock
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -94,6 +95,22 @@ func (l *Locks) Workload(ctx context.Context, name string, waiting func(Holder))
 		return nil, fmt.Errorf("%s has held the lock on %s for over %s", holderOf(path), name, maxWait)
 	}
 	return unlock, err
+}
+
+// Run marks a run of `refit run` as under way. It fails at once if that is marked already.
+func (l *Locks) Run(id string) (unlock func(), err error) {
+	path := filepath.Join(l.Dir, "runs", id+".lock")
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return nil, err
+	}
+	file := flock.New(path)
+	if locked, err := file.TryLock(); !locked {
+		return nil, cmp.Or(err, errHeld)
+	}
+	return func() {
+		_ = os.Remove(path) // its id never comes again
+		_ = file.Close()
+	}, nil
 }
 
 func (l *Locks) agentPath() string { return filepath.Join(l.Dir, "agent.lock") }

@@ -37,6 +37,7 @@ func (l *loop) startAgent() {
 	l.helpers.Go(func() {
 		for wait.Sleep(l.ctx, flushEvery) {
 			l.Executor.Flush(l.ctx)
+			l.Executor.SweepRuns(l.ctx)
 		}
 	})
 	if l.Fleet != nil {

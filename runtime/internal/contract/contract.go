@@ -48,6 +48,8 @@ func Run(t *testing.T, h Harness) {
 	driver := h.NewDriver(t, runtime.Site{})
 	_, executes := driver.(runtime.Executor)
 	_, checks := driver.(runtime.Checker)
+	_, attaches := driver.(runtime.Attacher)
+	_, runs := driver.(runtime.Runner)
 	_, reloads := driver.(runtime.Reloader)
 	_, overlaps := driver.(runtime.Overlapper)
 	_, readsFiles := driver.(runtime.FileReader)
@@ -78,6 +80,9 @@ func Run(t *testing.T, h Harness) {
 		{"following logs ends with the context", followEndsWithContext, true},
 		{"Watch reports changes", watchReportsChanges, true},
 		{"Exec runs inside the instance", execRunsInside, executes},
+		{"Attach connects a command to its streams", attachConnectsACommand, attaches},
+		{"Run connects a command to its streams", runConnectsACommand, runs},
+		{"Run shares the data and outlasts a replacement", runOutlastsAReplacement, runs},
 		{"Check sees new files and changes nothing", checkChangesNothing, checks},
 		{"Check ends at its limit", checkEndsAtItsLimit, checks},
 		{"Check ends with the context", checkEndsWithContext, checks},
