@@ -57,23 +57,35 @@ type Options struct {
 	LeaveData bool
 	// NoWait returns once workloads have started.
 	NoWait bool
+
+	// except are left alone, whatever the rest says.
+	except []string
 }
 
 func (o Options) policy() plan.Policy {
 	return plan.Policy{
-		Began: time.Now(), Names: o.Names, LiftsHolds: true, ExistingOnly: o.ExistingOnly,
+		Began: time.Now(), Names: o.Names, Except: o.except, LiftsHolds: true, ExistingOnly: o.ExistingOnly,
 		Force: o.Force, Pull: o.Pull, Prune: o.Prune, NoWait: o.NoWait, Adopt: o.Adopt, LeaveData: o.LeaveData,
 	}
 }
 
 // Plan says what Deploy would do. It changes nothing.
 func (s *Site) Plan(ctx context.Context, opts Options) (Plan, error) {
+	v, err := s.planned(ctx, opts)
+	if err != nil {
+		return Plan{}, err
+	}
+	return report.PlanOf(ctx, v), nil
+}
+
+// planned returns a view that has decided as Deploy would.
+func (s *Site) planned(ctx context.Context, opts Options) (*view.Site, error) {
 	v, err := s.validView(ctx, opts)
 	if err == nil {
 		err = v.Observe(ctx)
 	}
 	if err != nil {
-		return Plan{}, err
+		return nil, err
 	}
 	for _, name := range opts.Names {
 		if w := v.Workload(name); w != nil {
@@ -84,7 +96,7 @@ func (s *Site) Plan(ctx context.Context, opts Options) (Plan, error) {
 		v.Policy.DoneJobs = doneJobs(ctx, v)
 	}
 	v.Decide()
-	return report.PlanOf(ctx, v), nil
+	return v, nil
 }
 
 // Deploy changes the host until it matches the directory, or nothing more can be done.
@@ -108,7 +120,7 @@ func (s *Site) Deploy(ctx context.Context, opts Options) (Outcome, error) {
 	}
 	lifted := map[string]plan.Record{}
 	for _, name := range opts.Names {
-		if w := v.Workload(name); w != nil && w.Spec.Err != nil {
+		if w := v.Workload(name); w != nil && w.Spec.Err != nil || !v.Policy.Covers(name) {
 			continue // an agent would start what is on record before the hold could be put back
 		}
 		err := s.executor(v.Policy).Amend(ctx, name, func(r *plan.Record) error {

@@ -37,9 +37,11 @@ func chooseHost(config Config, stored *store.Store, agent lock.Holder, sourceAs 
 	if known == "" && !inFleet {
 		known = guessHost(given, stored, sourceAs)
 	}
-	switch {
+	switch machine, _ := os.Hostname(); {
 	case known == "" || known == given:
 		return asGiven, nil
+	case checkout.IsSent(config.Dir) && given == machine && !config.RenameHost: // its name is the one that the operator's directory gives it
+		return hostChoice{name: known, source: sourceAs(known)}, nil
 	case config.RenameHost && inFleet && !config.joining:
 		return hostChoice{}, fmt.Errorf("this host is in a fleet as %s; only its agent can change that, with `refit agent --rename-host`", known)
 	case config.RenameHost && agent.PID != 0:

@@ -82,10 +82,10 @@ func Follow(ctx context.Context, config Config, repository Repository) (*Site, e
 	return s, nil
 }
 
-// FollowedDirectories lists those of repositories and fleets that a site in the state folder runs from.
+// FollowedDirectories lists those of repositories, fleets and --ssh that a site in the state folder runs from.
 func FollowedDirectories(stateDir string) []string {
 	var dirs []string
-	for _, home := range slices.Concat(checkout.Homes(stateDir, checkout.Git), checkout.Homes(stateDir, checkout.Fleet)) {
+	for _, home := range slices.Concat(checkout.Homes(stateDir, checkout.Git), checkout.Homes(stateDir, checkout.Fleet), checkout.Homes(stateDir, checkout.SSH)) {
 		if store.SiteOf(stateDir, home.Dir()) != "" {
 			dirs = append(dirs, home.Dir())
 		}

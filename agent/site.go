@@ -62,6 +62,8 @@ type Config struct {
 
 	// joining is set for a fleet's agent.
 	joining bool
+	// sent is a folder that is read in place of Dir.
+	sent string
 }
 
 // Site is one directory on this host.
@@ -93,8 +95,8 @@ type Site struct {
 
 // Open finds the site of a directory. One that does not parse still opens if it was deployed before.
 func Open(config Config) (*Site, error) {
-	sourceAs := func(host string) desired.Source { return source.Open(config.Dir, host).WithKey(config.Identity) }
-	name, err := source.SiteName(config.Dir)
+	sourceAs := config.sourceOf
+	name, err := source.SiteName(config.readDir())
 	if err != nil {
 		if name = store.SiteOf(config.StateDir, config.Dir); name == "" {
 			_, loadErr := sourceAs(config.Host).Load() // which lists every problem
@@ -133,7 +135,7 @@ func open(config Config, name string, from desired.Source) (*Site, error) {
 	s := &Site{name: name, config: config, store: store.Open(config.StateDir, name), locks: locks, drivers: map[spec.Kind]runtime.Driver{}}
 	s.store.FallBackTo(locks.Dir)
 	s.log = &event.Log{Store: s.store, Command: config.Command, Now: time.Now, Report: config.Report}
-	s.loader, s.watchRecords = desired.Loader{Source: from, Site: name, Store: s.store, Identity: config.Identity}, s.store.Watch
+	s.loader, s.watchRecords = desired.Loader{Source: from, Site: name, Store: s.store, Identity: config.Identity, Locate: config.locate}, s.store.Watch
 	s.noteMixUps()
 	for kind, newDriver := range config.Engines {
 		s.drivers[kind] = newDriver(s.forEngine(kind))
@@ -203,6 +205,8 @@ func (s *Site) claim() error {
 		case elsewhere && (fromGit || fromFleet): // an edit of a checkout would not last
 			return fmt.Errorf("%s runs site %s from its checkout, and would undo this; push the change to its repository or fleet, pass `-c %s` to act on that checkout, or stop the agent",
 				agent, s.name, runtime.ShellWord(agent.Directory))
+		case elsewhere && checkout.IsSent(agent.Directory):
+			return fmt.Errorf("%s runs site %s from what was sent by SSH, and would undo this; use `refit deploy --ssh`, or stop the agent", agent, s.name)
 		case elsewhere:
 			return fmt.Errorf("%s runs site %s from %s, and would undo this; make the change there, or stop the agent",
 				agent, s.name, agent.Directory)

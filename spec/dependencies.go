@@ -88,7 +88,7 @@ func (g *graph) visit(w *draft) {
 }
 
 // OnlyAFleetWaits ends the warning about a dependency on other hosts, which a fleet has no use for.
-const OnlyAFleetWaits = "so only a fleet on etcd waits for it; add `required: false` if nothing should"
+const OnlyAFleetWaits = "so only --ssh or a fleet on etcd waits for it; add `required: false` if nothing should"
 
 func (w *draft) dependOn(n need, other *draft) {
 	switch {

@@ -15,8 +15,9 @@ const (
 )
 
 type hostEntry struct {
-	Groups []string `yaml:"groups"`
-	Vars   Vars     `yaml:"vars"`
+	Groups []string        `yaml:"groups"`
+	Vars   Vars            `yaml:"vars"`
+	SSH    at[destination] `yaml:"ssh"`
 }
 
 type groupEntry struct {
@@ -57,6 +58,7 @@ type member struct {
 	file        string
 	groups      []*group
 	inline, own Vars
+	ssh         at[destination]
 }
 
 func newHierarchy(r *report) *hierarchy {
@@ -107,7 +109,7 @@ func (dir *directory) addHostEntries(h *hierarchy) {
 		var entry hostEntry
 		dir.decode(&entry, "host "+p.name(), p.value)
 		host := h.host(p.name(), p.key.pos())
-		host.own = entry.Vars
+		host.own, host.ssh = entry.Vars, entry.SSH
 		for _, name := range entry.Groups {
 			h.addHost(h.group(name, p.key.pos()), host)
 		}

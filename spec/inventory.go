@@ -21,6 +21,7 @@ type inventory struct {
 	// members is nil without `inventory`.
 	members     map[string][]string
 	playbookDir string
+	written     *hierarchy
 }
 
 // context is what a string of the host sees outside any workload.
@@ -74,7 +75,7 @@ func (dir *directory) inventory(self string, expander Expander) *inventory {
 	h, folders := dir.hierarchy()
 	files := varsFiles{dir: dir, byPattern: map[localPath][]Vars{}, matched: map[string]bool{}}
 	dir.addGroupEntries(h, files)
-	inv := &inventory{hostNames: h.hostNames(), playbookDir: dir.playbookDir(folders != nil)}
+	inv := &inventory{hostNames: h.hostNames(), playbookDir: dir.playbookDir(folders != nil), written: h}
 	if !h.complete() || folders != nil && h.hosts == nil {
 		return inv
 	}

@@ -51,6 +51,9 @@ func Load(fsys fs.FS, host string, expander Expander) (*Site, error) {
 		site.Workloads = collect(drafts, &dir.report)
 	}
 	site.Warnings = Sorted(dir.warnings)
+	if slices.ContainsFunc(l.written.hosts, func(host *member) bool { return host.ssh.Valid }) { // --ssh does what a fleet would
+		site.Warnings = slices.DeleteFunc(site.Warnings, func(p *Problem) bool { return p.WithoutFleet })
+	}
 	if err := dir.budget.Err(); err != nil { // what else was found depends on which workloads came first
 		return &Site{Name: site.Name}, &Problem{Pos: Pos{File: mainFile}, Message: err.Error()}
 	}

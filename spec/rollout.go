@@ -37,8 +37,8 @@ type siteRolloutEntry struct {
 
 func (e rolloutEntry) warnOfNoFleet(r *report) {
 	if e.MaxUnavailable.Valid {
-		r.warnWithoutFleet(e.MaxUnavailable.Pos, "max_unavailable in rollout has no effect without a fleet on etcd, so hosts that deploy "+
-			"by themselves or follow git may all change at once; use `refit agent --etcd` and `refit fleet push`, or remove it")
+		r.warnWithoutFleet(e.MaxUnavailable.Pos, "max_unavailable in rollout has no effect without a fleet on etcd or --ssh, so hosts that deploy "+
+			"by themselves or follow git may all change at once; use `refit deploy --ssh` or `refit fleet push`, or remove it")
 	}
 }
 

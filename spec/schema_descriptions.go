@@ -38,6 +38,7 @@ var descriptions = keyDescriptions{
 	},
 	"host": {
 		"groups": "The groups that this host is in.",
+		"ssh":    "Where --ssh connects to, such as admin@10.0.0.11 or admin@10.0.0.11:2222. Default: ansible_user@ansible_host, else the host's name.",
 		"vars":   "This host's variables. They win over its groups'.",
 	},
 	"group": {

@@ -11,6 +11,7 @@ import (
 
 func (a *app) deployCommand() *cobra.Command {
 	var opts agent.Options
+	var ssh sshFlags
 	command := &cobra.Command{
 		Use:   "deploy [NAME...]",
 		Short: "Create, replace, start and remove until the host matches the directory",
@@ -22,10 +23,14 @@ Naming a workload limits the command to it, and lifts its stop or rollback.
 With --adopt, a new workload replaces the container that it was imported from, or the container or
 libvirt domain that holds its name. That is stopped, and removed once the workload is ready, or else
 put back. Volumes and disks are kept; what a container wrote outside its volumes is not. Kolla's
-systemd unit for the container is disabled, and is put back with it.`,
-		RunE: func(command *cobra.Command, names []string) error { return a.deploy(command, names, opts) },
+systemd unit for the container is disabled, and is put back with it.
+
+With --ssh, it validates every host that the directory lists, and then deploys on each in turn.
+The first failure stops the rest.`,
+		RunE: func(command *cobra.Command, names []string) error { return a.deploy(command, names, opts, ssh) },
 	}
 	addDeployFlags(command, &opts)
+	ssh.add(command)
 	command.Flags().BoolVar(&opts.Adopt, "adopt", false, "let new workloads replace containers and domains that refit did not make")
 	command.Flags().BoolVar(&opts.LeaveData, "leave-data", false, "with --adopt, go on even where a workload would not have all of the original's data")
 	command.Flags().BoolVar(&opts.Prune, "prune", false, "also remove what the removal guard holds")
@@ -35,12 +40,14 @@ systemd unit for the container is disabled, and is put back with it.`,
 
 func (a *app) reconfigureCommand() *cobra.Command {
 	opts := agent.Options{ExistingOnly: true}
+	var ssh sshFlags
 	command := &cobra.Command{
 		Use:   "reconfigure [NAME...]",
 		Short: "Deploy only to workloads that already exist; never create or remove",
-		RunE:  func(command *cobra.Command, names []string) error { return a.deploy(command, names, opts) },
+		RunE:  func(command *cobra.Command, names []string) error { return a.deploy(command, names, opts, ssh) },
 	}
 	addDeployFlags(command, &opts)
+	ssh.add(command)
 	command.Flags().BoolVar(&opts.Force, "force", false, "replace even if nothing has changed; a job that is named runs, even if it never has or counts as done")
 	return command
 }
@@ -50,8 +57,10 @@ func addDeployFlags(command *cobra.Command, opts *agent.Options) {
 	command.Flags().BoolVar(&opts.Pull, "pull", false, "look for newer images first")
 }
 
-func (a *app) deploy(command *cobra.Command, names []string, opts agent.Options) error {
-	opts.Names = names
+func (a *app) deploy(command *cobra.Command, names []string, opts agent.Options, ssh sshFlags) error {
+	if opts.Names = names; ssh.on {
+		return a.deployBySSH(command, ssh, opts)
+	}
 	outcome, err := withSite(a, command, func(site *agent.Site) (agent.Outcome, error) {
 		return site.Deploy(command.Context(), opts)
 	})
@@ -65,16 +74,32 @@ func (a *app) deploy(command *cobra.Command, names []string, opts agent.Options)
 
 // printOutcome gives what went wrong or was left undone, and then one line for the whole.
 func (a *app) printOutcome(outcome agent.Outcome) {
-	names := map[string][]string{}
 	for _, r := range outcome.Workloads {
+		a.printTrouble(r.Name, r)
+	}
+	a.out.line(plain, "%s", outcomeSummary(outcome.Workloads))
+	if outcome.AgentPaused {
+		a.out.line(yellow, "the agent is paused; `refit resume` lets it go on")
+	}
+}
+
+func (a *app) printTrouble(name string, r agent.Result) {
+	if r.Error != "" {
+		a.printFailureAs(name, r)
+	} else if r.Held != "" {
+		a.out.line(yellow, "%s: %s", name, r.Held)
+	}
+}
+
+func outcomeSummary(results []agent.Result) string {
+	names := map[string][]string{}
+	for _, r := range results {
 		group := "unchanged"
 		switch {
 		case r.Error != "":
 			group = "failed"
-			a.printFailure(r)
 		case r.Held != "":
 			group = "held"
-			a.out.line(yellow, "%s: %s", r.Name, r.Held)
 		case r.Action != "":
 			group = actionNamed(r.Action).past
 		}
@@ -92,14 +117,13 @@ func (a *app) printOutcome(outcome agent.Outcome) {
 	if n := len(names["unchanged"]); n > 0 {
 		parts = append(parts, fmt.Sprintf("%d unchanged", n))
 	}
-	a.out.line(plain, "%s", strings.Join(parts, ", "))
-	if outcome.AgentPaused {
-		a.out.line(yellow, "the agent is paused; `refit resume` lets it go on")
-	}
+	return strings.Join(parts, ", ")
 }
 
-func (a *app) printFailure(r agent.Result) {
-	a.out.line(red, "%s: %s", r.Name, r.Error)
+func (a *app) printFailure(r agent.Result) { a.printFailureAs(r.Name, r) }
+
+func (a *app) printFailureAs(name string, r agent.Result) {
+	a.out.line(red, "%s: %s", name, r.Error)
 	a.out.quote(r.Output)
 	switch {
 	case r.RolledBack:

@@ -17,12 +17,16 @@ import (
 
 func (a *app) factsCommand() *cobra.Command {
 	var write bool
+	var ssh sshFlags
 	command := &cobra.Command{
 		Use:     "facts",
 		Short:   "Print this host's facts as JSON, under Ansible's names",
-		Example: "  ssh node1 refit facts > facts/node1.json\n  refit facts --write",
+		Example: "  refit facts --write\n  refit facts --ssh --write",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
+			if ssh.on {
+				return a.factsBySSH(command, ssh, write)
+			}
 			gathered, err := facts.Gather(command.Context())
 			if err != nil {
 				return err
@@ -34,7 +38,7 @@ func (a *app) factsCommand() *cobra.Command {
 				a.out.json(gathered.Prefixed())
 				return nil
 			}
-			file, err := a.writeFacts(gathered)
+			file, err := a.writeFacts(a.host, gathered)
 			if err == nil {
 				a.show(map[string][]string{"files": {file}}, func() { a.out.line(plain, "wrote %s", file) })
 			}
@@ -42,10 +46,11 @@ func (a *app) factsCommand() *cobra.Command {
 		},
 	}
 	command.Flags().BoolVar(&write, "write", false, "save them as this host's file in the directory's folder of facts")
+	ssh.add(command)
 	return command
 }
 
-func (a *app) writeFacts(gathered facts.Facts) (file string, err error) {
+func (a *app) writeFacts(host string, gathered facts.Facts) (file string, err error) {
 	dir, err := a.directory()
 	if err != nil {
 		return "", err
@@ -55,7 +60,7 @@ func (a *app) writeFacts(gathered facts.Facts) (file string, err error) {
 		return "", err
 	}
 	defer func() { _ = closeDir() }()
-	folder, names, err := spec.FactFiles(fsys, a.host)
+	folder, names, err := spec.FactFiles(fsys, host)
 	if err != nil {
 		return "", err
 	}

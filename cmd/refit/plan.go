@@ -12,11 +12,14 @@ import (
 func (a *app) planCommand() *cobra.Command {
 	var opts agent.Options
 	var exitCode bool
+	var ssh sshFlags
 	command := &cobra.Command{
 		Use:   "plan [NAME...]",
 		Short: "Show what deploy would do, and why",
 		RunE: func(command *cobra.Command, names []string) error {
-			opts.Names = names
+			if opts.Names = names; ssh.on {
+				return a.planBySSH(command, ssh, opts, exitCode)
+			}
 			plan, err := withSite(a, command, func(site *agent.Site) (agent.Plan, error) {
 				return site.Plan(command.Context(), opts)
 			})
@@ -41,33 +44,45 @@ func (a *app) planCommand() *cobra.Command {
 	command.Flags().BoolVar(&opts.Prune, "prune", false, "plan as deploy --prune would")
 	command.Flags().BoolVar(&opts.Adopt, "adopt", false, "plan as deploy --adopt would")
 	command.Flags().BoolVar(&opts.LeaveData, "leave-data", false, "plan as deploy --leave-data would")
+	ssh.add(command)
 	return command
 }
 
 func (a *app) printPlan(plan agent.Plan) {
+	for _, step := range plan.Steps {
+		a.printStep(step)
+	}
+	a.out.line(plain, "%s", planSummary(plan))
+}
+
+func (a *app) printStep(step agent.Step) {
+	change{
+		action: step.Action, name: step.Name, kind: step.Kind, from: step.From, to: step.To,
+		condition: step.Condition, reasons: step.Reasons, diffs: step.Diffs,
+	}.print(a.out)
+	for _, note := range step.Notes {
+		a.out.line(plain, "    note: %s", note)
+	}
+	if step.FailedBefore != "" {
+		a.out.line(red, "    when last tried: %s", step.FailedBefore)
+	}
+	if step.After != "" {
+		a.out.line(dim, "    waits for %s", step.After)
+	}
+	if step.Held != "" {
+		a.out.line(yellow, "    held: %s", step.Held)
+	}
+}
+
+func planSummary(plan agent.Plan) string {
 	counts, held := map[string]int{}, 0
 	for _, step := range plan.Steps {
-		change{
-			action: step.Action, name: step.Name, kind: step.Kind, from: step.From, to: step.To,
-			condition: step.Condition, reasons: step.Reasons, diffs: step.Diffs,
-		}.print(a.out)
-		for _, note := range step.Notes {
-			a.out.line(plain, "    note: %s", note)
-		}
-		if step.FailedBefore != "" {
-			a.out.line(red, "    when last tried: %s", step.FailedBefore)
-		}
-		if step.After != "" {
-			a.out.line(dim, "    waits for %s", step.After)
-		}
 		if step.Held != "" {
-			a.out.line(yellow, "    held: %s", step.Held)
 			held++
 		} else {
 			counts[step.Action]++
 		}
 	}
-
 	parts := planned(counts)
 	if held > 0 {
 		parts = append(parts, fmt.Sprintf("%d held", held))
@@ -78,5 +93,5 @@ func (a *app) printPlan(plan agent.Plan) {
 	if len(parts) == 0 {
 		parts = []string{"nothing to do"}
 	}
-	a.out.line(plain, "%s, %d unchanged", strings.Join(parts, ", "), plan.Unchanged)
+	return fmt.Sprintf("%s, %d unchanged", strings.Join(parts, ", "), plan.Unchanged)
 }

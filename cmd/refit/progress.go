@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -79,6 +80,13 @@ func (g *progress) report(e agent.Event) {
 		default:
 			g.p.line(yellow, "  %s", about(e.Name, e.Text))
 		}
+	})
+}
+
+// forget drops the work of a host, which may have gone before it told of the end.
+func (g *progress) forget(host string) {
+	g.update(func() {
+		maps.DeleteFunc(g.working, func(name string, _ activity) bool { return name == host || strings.HasPrefix(name, host+"/") })
 	})
 }
 

@@ -68,7 +68,7 @@ Exit status: 0 success, 1 failure, 2 wrong usage, 3 differences found, 130 inter
 			root.AddCommand(command)
 		}
 	}
-	root.AddCommand(a.schemaCommand(), a.versionCommand())
+	root.AddCommand(a.schemaCommand(), a.versionCommand(), a.serveSSHCommand())
 	a.addCompletions(root)
 	return root
 }
@@ -109,7 +109,7 @@ func (a *app) directory() (string, error) {
 	case len(followed) == 1:
 		return followed[0], nil
 	case len(followed) > 1:
-		return "", fmt.Errorf("this host follows several repositories or fleets; name one of %s with -c", strings.Join(followed, ", "))
+		return "", fmt.Errorf("this host has several directories from git, fleets or --ssh; name one of %s with -c", strings.Join(followed, ", "))
 	}
 	return "", errors.New("there is no refit.yaml here or in /etc/refit; name the directory with -c, or start one with `refit init`")
 }

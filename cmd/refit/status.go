@@ -13,11 +13,15 @@ import (
 
 func (a *app) statusCommand() *cobra.Command {
 	var exitCode bool
+	var ssh sshFlags
 	command := &cobra.Command{
 		Use:   "status",
 		Short: "Show what is wanted, what runs, and why they differ",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
+			if ssh.on {
+				return a.statusBySSH(command, ssh, exitCode)
+			}
 			status, err := withSite(a, command, func(site *agent.Site) (agent.Status, error) {
 				return site.Status(command.Context())
 			})
@@ -30,6 +34,7 @@ func (a *app) statusCommand() *cobra.Command {
 		},
 	}
 	command.Flags().BoolVar(&exitCode, "exit-code", false, "exit with 1 unless every workload is ready on the wanted revision")
+	ssh.add(command)
 	return command
 }
 

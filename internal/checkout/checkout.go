@@ -23,6 +23,7 @@ import (
 const (
 	Git   = "_git"
 	Fleet = "_fleet"
+	SSH   = "_ssh"
 )
 
 // mountedMark, after a checkout's name, keeps it for the containers that mount from it.
@@ -45,6 +46,12 @@ func Homes(stateDir, folder string) []Home {
 func HomeOf(dir, folder string) (Home, bool) {
 	home := filepath.Dir(dir)
 	return Home(home), filepath.Base(filepath.Dir(home)) == folder
+}
+
+// IsSent reports whether a directory is one that --ssh keeps.
+func IsSent(dir string) bool {
+	_, sent := HomeOf(dir, SSH)
+	return sent
 }
 
 // Path names a file in it.
@@ -118,7 +125,7 @@ func (h Home) collect(keep ...string) {
 	}
 }
 
-var checkoutPath = regexp.MustCompile(`/(?:` + Git + `|` + Fleet + `)/[^/]+/checkouts/([0-9a-f-]+)$`)
+var checkoutPath = regexp.MustCompile(`/(` + Git + `|` + Fleet + `|` + SSH + `)/[^/]+/checkouts/([0-9a-f-]+)$`)
 
 // Note names the version of a site that was read from a checkout, and keeps data out of that. A container
 // stays on the checkout that it mounted, so it watches what it mounts.
@@ -127,13 +134,25 @@ func Note(site *renderers.Site, dir, realDir string) {
 	if match == nil {
 		return
 	}
-	site.Commit = match[1]
+	if match[1] != SSH { // whose versions mean nothing to an operator
+		site.Commit = match[2]
+	}
+	WatchMounts(site, dir)
+	for _, w := range site.Workloads {
+		if w.Err == nil && IsMountedBy(w) {
+			w.Err = markMounted(realDir)
+		}
+	}
+}
+
+// WatchMounts is the part of Note that writes nothing, for a site that is to be read from the checkout dir.
+func WatchMounts(site *renderers.Site, dir string) {
 	for _, w := range site.Workloads {
 		if w.Err = cmp.Or(w.Err, Refusal(w)); w.Err != nil {
 			continue
 		}
 		for _, m := range mountsInside(w) {
-			w.Err, w.Watch = cmp.Or(w.Err, markMounted(realDir)), append(w.Watch, filepath.Join(dir, m.Source))
+			w.Watch = append(w.Watch, filepath.Join(dir, m.Source))
 		}
 	}
 }
@@ -150,7 +169,7 @@ func Refusal(w *renderers.Workload) error {
 	for _, m := range mountsInside(w) {
 		if !m.ReadOnly {
 			return &spec.Problem{Pos: w.Pos, Message: fmt.Sprintf(
-				"%s would write to %s in a checkout, which the next commit or push replaces; use a named volume or an absolute path, or add :ro", w.Name, m.Source)}
+				"%s would write to %s in a checkout, which the next commit, push or deploy --ssh replaces; use a named volume or an absolute path, or add :ro", w.Name, m.Source)}
 		}
 	}
 	return nil

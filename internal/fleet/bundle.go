@@ -35,16 +35,46 @@ type packer struct {
 	archive      *zip.Writer
 	sum          io.Writer
 	bytes, files int64
+	method       uint16
+	// withhold is nil for a push.
+	withhold func(name string, content []byte) bool
 }
 
 // Pack takes every file but litter. A symlink gives what it leads to, and is left out if
 // that is missing or outside the directory.
-func Pack(directory fs.FS) (Bundle, error) {
+func Pack(directory fs.FS) (Bundle, error) { return PackWithout(directory, nil) }
+
+// PackWithout is Pack, but leaves out the files that withhold picks.
+func PackWithout(directory fs.FS, withhold func(name string, content []byte) bool) (Bundle, error) {
 	var archive bytes.Buffer
+	digest, err := packer{from: directory, method: zip.Deflate, withhold: withhold}.writeTo(&archive)
+	return Bundle{archive.Bytes(), digest}, err
+}
+
+// DigestOf is the Digest of what Pack would give.
+func DigestOf(directory fs.FS) (string, error) {
+	return packer{from: directory, method: zip.Store}.writeTo(io.Discard)
+}
+
+// BundleOf takes what Archive has returned.
+func BundleOf(archive []byte) Bundle { return Bundle{archive: archive} }
+
+// Archive is the zip file.
+func (b Bundle) Archive() []byte { return b.archive }
+
+// Digest covers the files' names, modes and bytes.
+func (b Bundle) Digest() string { return b.digest }
+
+// HoldsAgeKey reports whether a file has a private age key in it.
+func HoldsAgeKey(content []byte) bool {
+	return bytes.Contains(content, []byte("AGE-SECRET-KEY-")) && ageKey.Match(content)
+}
+
+func (p packer) writeTo(w io.Writer) (digest string, err error) {
 	sum := sha256.New()
-	p := packer{from: directory, archive: zip.NewWriter(&archive), sum: sum}
-	err := errors.Join(p.folder("."), p.archive.Close())
-	return Bundle{archive.Bytes(), fmt.Sprintf("%x", sum.Sum(nil))}, err
+	p.archive, p.sum = zip.NewWriter(w), sum
+	err = errors.Join(p.folder("."), p.archive.Close())
+	return fmt.Sprintf("%x", sum.Sum(nil)), err
 }
 
 func (p *packer) folder(folder string) error {
@@ -74,7 +104,10 @@ func (p *packer) file(name string, info fs.FileInfo) error {
 	if err != nil {
 		return err
 	}
-	if ageKey.Match(content) {
+	if p.withhold != nil && p.withhold(name, content) {
+		return nil
+	}
+	if HoldsAgeKey(content) {
 		return fmt.Errorf("%s holds a private age key, which a push would give to all who can read etcd; move it out of the directory", name)
 	}
 	return p.add(name, info.Mode(), content)
@@ -84,7 +117,7 @@ func (p *packer) add(name string, mode fs.FileMode, content []byte) error {
 	if p.files++; p.files > mostFiles {
 		return fmt.Errorf("with %s, the directory holds more than %d files and folders; move some out of it", name, mostFiles)
 	}
-	header := &zip.FileHeader{Name: name, Method: zip.Deflate}
+	header := &zip.FileHeader{Name: name, Method: p.method}
 	header.SetMode(mode)
 	fmt.Fprintf(p.sum, "%q %o %x\n", name, mode.Perm(), sha256.Sum256(content))
 	w, err := p.archive.CreateHeader(header)
@@ -99,7 +132,12 @@ func (b Bundle) open() (*zip.Reader, error) {
 }
 
 // unpack writes the files that dir lacks, or has with other bytes. They have reached the disk when it returns.
-func (b Bundle) unpack(dir string) error {
+func (b Bundle) unpack(dir string) error { return b.write(dir, true) }
+
+// Extract is unpack that does not wait for the disk.
+func (b Bundle) Extract(dir string) error { return b.write(dir, false) }
+
+func (b Bundle) write(dir string, sync bool) error {
 	archive, err := b.open()
 	if err != nil {
 		return err
@@ -113,7 +151,7 @@ func (b Bundle) unpack(dir string) error {
 		if has(root, archive, file) {
 			continue
 		}
-		if err := cmp.Or(root.RemoveAll(path.Clean(file.Name)), extract(root, file)); err != nil {
+		if err := cmp.Or(root.RemoveAll(path.Clean(file.Name)), extract(root, file, sync)); err != nil {
 			return err
 		}
 	}
@@ -130,7 +168,7 @@ func has(root *os.Root, archive *zip.Reader, file *zip.File) bool {
 	return errFound == nil && errWanted == nil && bytes.Equal(found, wanted)
 }
 
-func extract(root *os.Root, file *zip.File) error {
+func extract(root *os.Root, file *zip.File, sync bool) error {
 	name, mode := path.Clean(file.Name), file.Mode().Perm()
 	if file.Mode().IsDir() {
 		return errors.Join(root.Mkdir(name, 0o700), root.Chmod(name, mode|0o700))
@@ -145,5 +183,8 @@ func extract(root *os.Root, file *zip.File) error {
 		return err
 	}
 	_, err = io.CopyN(to, from, file.FileInfo().Size())
-	return errors.Join(err, to.Chmod(mode|0o400), to.Sync(), to.Close())
+	if err = errors.Join(err, to.Chmod(mode|0o400)); sync {
+		err = errors.Join(err, to.Sync())
+	}
+	return errors.Join(err, to.Close())
 }

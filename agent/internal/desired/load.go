@@ -64,6 +64,15 @@ type Loader struct {
 	Store  *store.Store
 	// Identity is the file with the key for secrets, or "".
 	Identity string
+	// Locate, if set, says where a watched path is read.
+	Locate func(path string) string
+}
+
+func (l Loader) digest(path string) (string, error) {
+	if l.Locate != nil {
+		path = l.Locate(path)
+	}
+	return source.Digest(path)
 }
 
 // Load reads the directory, which must still be this site's, and the files that its workloads watch.
@@ -87,7 +96,7 @@ func (l Loader) Load() Snapshot {
 		} else if w.Err == nil && w.Secrets != nil && s.DigestKey == "" {
 			s.DigestKey, w.Err = l.digestKey()
 		}
-		s.Workloads[w.Name] = s.workload(w, l.heldDigests(s, w), digests)
+		s.Workloads[w.Name] = l.workload(s, w, l.heldDigests(s, w), digests)
 	}
 	s.warnOfWaits()
 	return s
@@ -142,14 +151,14 @@ func (l Loader) LoadSettled(ctx context.Context, timeout time.Duration, waiting 
 }
 
 // workload adds the host's facts to a rendered workload. digests, by path, are shared within one load, and those in held come before them.
-func (s Snapshot) workload(w *renderers.Workload, held, digests map[string]string) Workload {
+func (l Loader) workload(s Snapshot, w *renderers.Workload, held, digests map[string]string) Workload {
 	if w.Err != nil {
 		return Invalid(w.Kind, w.Err)
 	}
 	facts := runtime.Facts{}
 	for _, path := range w.Watch {
 		if held[path] == "" && digests[path] == "" {
-			sum, err := source.Digest(path)
+			sum, err := l.digest(path)
 			if err != nil {
 				return Invalid(w.Kind, &spec.Problem{Pos: w.Pos, Message: fmt.Sprintf("cannot read what it watches: %v", err)})
 			}

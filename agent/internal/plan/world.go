@@ -41,6 +41,8 @@ type Policy struct {
 	Began time.Time
 	// Names limits the command to these workloads.
 	Names []string
+	// Except are left alone, as their turn in a rollout is another.
+	Except []string
 	// Followers restart with those, and so are covered too.
 	Followers []string
 	// ExistingOnly neither creates nor removes.
@@ -65,7 +67,8 @@ func (p Policy) named(name string) bool { return slices.Contains(p.Names, name) 
 
 // Covers reports whether the command is about this workload.
 func (p Policy) Covers(name string) bool {
-	return len(p.Names) == 0 || p.named(name) || p.Follower(name) || slices.Contains(p.DoneJobs, name)
+	wanted := len(p.Names) == 0 || p.named(name) || p.Follower(name) || slices.Contains(p.DoneJobs, name)
+	return wanted && !slices.Contains(p.Except, name)
 }
 
 // Skips reports whether the job is only to be recorded as done, for which it needs no check and none of its dependencies.

@@ -8,6 +8,7 @@ import (
 	"refit/agent/internal/incident"
 	"refit/agent/internal/plan"
 	"refit/agent/internal/view"
+	"refit/internal/checkout"
 	"refit/internal/fleet"
 	"refit/spec"
 )
@@ -102,7 +103,7 @@ func (a *Announcer) Directory(v *view.Site, next desired.Snapshot) {
 
 // warn announces each of the directory's warnings when it appears.
 func (a *Announcer) warn(v *view.Site, warnings []*spec.Problem) {
-	if v.Fleet != nil {
+	if v.Fleet != nil || checkout.IsSent(v.Dir) {
 		warnings = fleet.Warnings(warnings)
 	}
 	said := map[string]bool{}

@@ -10,6 +10,7 @@ import (
 	"refit/agent/internal/network"
 	"refit/agent/internal/plan"
 	"refit/agent/internal/view"
+	"refit/internal/checkout"
 	"refit/internal/fleet"
 	"refit/renderers"
 	"refit/runtime"
@@ -214,7 +215,7 @@ func jobReview(ctx context.Context, v *view.Site, w *view.Workload) adoption.Job
 // warnings are the directory's, and the command's own.
 func warnings(v *view.Site) []*spec.Problem {
 	all := slices.Clone(v.Desired.Site.Warnings)
-	if v.Fleet != nil {
+	if v.Fleet != nil || checkout.IsSent(v.Dir) {
 		all = fleet.Warnings(all)
 	}
 	for _, text := range v.Warnings {

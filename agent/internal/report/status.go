@@ -16,6 +16,7 @@ import (
 	"refit/agent/internal/source"
 	"refit/agent/internal/store"
 	"refit/agent/internal/view"
+	"refit/internal/checkout"
 	"refit/runtime"
 	"refit/spec"
 )
@@ -118,7 +119,7 @@ func overview(v *view.Site, agentPID int) (Status, []*view.Workload) {
 	}
 	if v.Fleet != nil {
 		status.Commit, status.Revision, status.SourceError = "", v.Fleet.Revision, v.Fleet.Trouble
-	} else {
+	} else if !checkout.IsSent(v.Dir) {
 		status.Warnings = slices.DeleteFunc(slices.Clone(v.Desired.Site.Warnings), func(p *spec.Problem) bool { return !p.WithoutFleet })
 	}
 	for _, b := range v.Bridges.List {
