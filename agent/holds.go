@@ -95,65 +95,6 @@ func (s *Site) Stop(ctx context.Context, name string) (Outcome, error) {
 	return s.order(ctx, v, name, stop, func(w *view.Workload) bool { return !slices.ContainsFunc(w.Instances, plan.Active) })
 }
 
-// Rollback returns a workload to the good revision before the one that it is on, and holds it there
-// until its hash changes.
-func (s *Site) Rollback(ctx context.Context, name string) (Outcome, error) {
-	v, err := s.viewFor(ctx, name)
-	if err != nil {
-		return Outcome{}, err
-	}
-	w := v.Workload(name)
-	if w.Absent() {
-		return Outcome{}, fmt.Errorf("%s is no longer in the directory; put it back first", name)
-	}
-	var earlier plan.Ref
-	rollBack := func(r *plan.Record) (err error) {
-		if earlier, err = s.earlierGood(ctx, w.Workload, *r); err != nil {
-			return err
-		}
-		r.RolledBackFrom = cmp.Or(r.RolledBackFrom, r.Target.Hash)
-		if w.Desired != nil {
-			r.RolledBackFrom = w.Desired.Hash
-		}
-		r.Target, r.Notes, r.Attempt, r.Stopped = earlier, "", time.Time{}, false
-		return nil
-	}
-	started := func(w *view.Workload) bool {
-		return slices.ContainsFunc(w.Instances, func(inst runtime.Instance) bool {
-			return inst.State != runtime.Created && earlier.Equal(plan.RefOf(inst))
-		})
-	}
-	v.CoverFollowers()
-	outcome, err := s.order(ctx, v, name, rollBack, started)
-	i := slices.IndexFunc(outcome.Workloads, func(r Result) bool { return r.Name == name })
-	if i >= 0 && !outcome.Failed() && (!w.Record.Target.Equal(earlier) || !w.Step.State.Good()) {
-		outcome.Workloads[i].Error = fmt.Sprintf("%s did not become ready; `refit history %s` says why", plan.Short(earlier.Hash), name)
-	}
-	return outcome, err
-}
-
-// earlierGood finds the revision to return to, and makes sure that the host still has what that needs.
-func (s *Site) earlierGood(ctx context.Context, w plan.Workload, r plan.Record) (plan.Ref, error) {
-	name := w.Name
-	for _, ref := range r.Good {
-		if ref.Equal(r.Target) {
-			continue
-		}
-		switch stored, err := s.store.Revision(name, ref); {
-		case err != nil:
-			return plan.Ref{}, err
-		case stored != nil && stored.Rules.Job != "":
-			return plan.Ref{}, fmt.Errorf("%s is a job, and what a job did cannot be rolled back", name)
-		case stored != nil:
-			if err := s.canStart(ctx, &w, s.store.ForDriver(stored, ref.Facts)); err != nil {
-				return plan.Ref{}, fmt.Errorf("%s cannot return to %s, so nothing was changed: %w", name, plan.Short(ref.Hash), err)
-			}
-			return ref, nil
-		}
-	}
-	return plan.Ref{}, fmt.Errorf("%s has no earlier good revision to return to; `refit history %s` shows what it has run", name, name)
-}
-
 func (s *Site) canStart(ctx context.Context, w *plan.Workload, rev runtime.Revision) error {
 	ctx, cancel := context.WithTimeout(ctx, engineTimeout)
 	defer cancel()
@@ -223,6 +164,14 @@ func observeKnown(ctx context.Context, v *view.Site, name string) error {
 	return nil
 }
 
+// noOperation refuses an order while another program is at work on the workload.
+func noOperation(w *view.Workload) error {
+	if operation := plan.Operation(w.Instances); operation != "" {
+		return fmt.Errorf("nothing was changed, as %s of %s is under way; try again when it has ended", operation, w.Name)
+	}
+	return nil
+}
+
 // order records a hold and carries it out, whatever is wrong with the directory. If that proves impossible, the
 // hold is taken back, as it would keep the agent from looking after what still runs.
 func (s *Site) order(ctx context.Context, v *view.Site, name string, change func(*plan.Record) error, carriedOut func(*view.Workload) bool) (Outcome, error) {
@@ -230,8 +179,8 @@ func (s *Site) order(ctx context.Context, v *view.Site, name string, change func
 		return Outcome{}, err
 	}
 	w, executor := v.Workload(name), s.executor(v.Policy)
-	if operation := plan.Operation(w.Instances); operation != "" {
-		return Outcome{}, fmt.Errorf("nothing was changed, as %s of %s is under way; try again when it has ended", operation, name)
+	if err := noOperation(w); err != nil {
+		return Outcome{}, err
 	}
 	var before, after plan.Record
 	err := executor.Amend(ctx, name, func(r *plan.Record) error {

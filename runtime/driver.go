@@ -234,6 +234,12 @@ type LogOptions struct {
 // ErrNoTimes is what a Logger that keeps no times returns for Since or Timestamps, before it writes anything.
 var ErrNoTimes = errors.New("its output has no times")
 
+// StartTimer is a Driver whose listing of the whole site leaves out some start times.
+type StartTimer interface {
+	// StartTimes returns the StartedAt of running instances, by ID, as far as the engine answers before the context ends.
+	StartTimes(ctx context.Context, instances []Instance) map[string]time.Time
+}
+
 // Watcher is a Driver that tells when a workload must be observed again.
 type Watcher interface {
 	// Watch calls changed with a workload's name, or "" for any, until the context ends or the

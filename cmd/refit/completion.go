@@ -22,7 +22,7 @@ func (a *app) addCompletions(root *cobra.Command) {
 func (a *app) completeOperands(parent *cobra.Command) {
 	for _, command := range parent.Commands() {
 		switch _, operands, _ := strings.Cut(command.Use, " "); operands {
-		case "NAME", "NAME [-- COMMAND...]", "[NAME]", "[NAME...]":
+		case "NAME", "NAME [-- COMMAND...]", "[NAME]", "NAME...", "[NAME...]":
 			command.ValidArgsFunction = a.completeName
 		case "":
 			command.ValidArgsFunction = cobra.NoFileCompletions

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"github.com/spf13/cobra"
 
@@ -10,16 +11,54 @@ import (
 )
 
 func (a *app) rollbackCommand() *cobra.Command {
-	return &cobra.Command{
+	var to string
+	var dryRun bool
+	command := &cobra.Command{
 		Use:   "rollback NAME",
-		Short: "Return a workload to its previous good revision, and hold it there",
-		Long: `Return a workload to its previous good revision, from stored files. It stays there until its
-hash changes again, or until deploy NAME or resume. Run it again to go further back.`,
+		Short: "Return a workload to an earlier good revision, and hold it there",
+		Long: `Return a workload to its previous good revision, or to the one that --to names, from stored files.
+It stays there until its hash changes again, or until deploy NAME or resume. Run it again to go
+further back.`,
 		Args: oneName,
-		RunE: a.obey((*agent.Site).Rollback, func(r agent.Result) {
-			a.out.line(plain, "%s is back on %s, until its config changes or `refit deploy %[1]s`", r.Name, short(r.Running))
-		}),
+		RunE: func(command *cobra.Command, args []string) error {
+			if command.Flags().Changed("to") && to == "" {
+				return usageError{errors.New("--to takes a hash, as `refit history` prints it")}
+			}
+			if dryRun {
+				return a.planRollback(command, args[0], to)
+			}
+			var planned agent.Plan
+			rollBack := func(site *agent.Site, ctx context.Context, name string) (agent.Outcome, error) {
+				if !a.json() {
+					planned, _ = site.PlanRollback(ctx, name, to) // the rollback meets the same error
+				}
+				return site.RollbackTo(ctx, name, to)
+			}
+			return a.obey(rollBack, func(r agent.Result) {
+				if len(planned.Steps) > 0 && planned.Steps[0].To == r.Running {
+					step := planned.Steps[0]
+					change{action: step.Action, name: step.Name, kind: step.Kind, from: step.From, to: step.To, reasons: step.Reasons, diffs: step.Diffs}.print(a.out)
+				}
+				a.out.line(plain, "%s is back on %s, until its config changes or `refit deploy %[1]s`", r.Name, short(r.Running))
+			})(command, args)
+		},
 	}
+	command.Flags().StringVar(&to, "to", "", "return to the revision whose `hash` begins so, as status and history print it")
+	command.Flags().BoolVar(&dryRun, "dry-run", false, "show what would change, and change nothing")
+	_ = command.RegisterFlagCompletionFunc("to", cobra.NoFileCompletions) // the flag exists
+	return command
+}
+
+func (a *app) planRollback(command *cobra.Command, name, to string) error {
+	planned, err := withSite(a, command, func(site *agent.Site) (agent.Plan, error) {
+		return site.PlanRollback(command.Context(), name, to)
+	})
+	if err != nil {
+		return err
+	}
+	a.printProblems(nil, planned.Warnings)
+	a.show(planned, func() { a.printPlan(planned) })
+	return nil
 }
 
 func (a *app) stopCommand() *cobra.Command {

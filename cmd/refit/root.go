@@ -56,9 +56,9 @@ Exit status: 0 success, 1 failure, 2 wrong usage, 3 differences found, 130 inter
 		commands []*cobra.Command
 	}{
 		{"Offline:", []*cobra.Command{a.initCommand(), a.importCommand(), a.validateCommand(), a.renderCommand(), a.diffCommand(), a.secretCommand()}},
-		{"Change the host:", []*cobra.Command{a.planCommand(), a.deployCommand(), a.reconfigureCommand(), a.agentCommand(), a.restoreBridgesCommand(), a.stopProcessesCommand(), a.destroyCommand()}},
+		{"Change the host:", []*cobra.Command{a.planCommand(), a.deployCommand(), a.reconfigureCommand(), a.restartCommand(), a.agentCommand(), a.restoreBridgesCommand(), a.stopProcessesCommand(), a.destroyCommand()}},
 		{"Change many hosts:", []*cobra.Command{a.fleetCommand()}},
-		{"Look:", []*cobra.Command{a.statusCommand(), a.logsCommand(), a.historyCommand(), a.doctorCommand(), a.factsCommand()}},
+		{"Look:", []*cobra.Command{a.statusCommand(), a.logsCommand(), a.historyCommand(), a.sitesCommand(), a.doctorCommand(), a.factsCommand()}},
 		{"Run a command:", []*cobra.Command{a.execCommand(), a.runCommand()}},
 		{"Hold:", []*cobra.Command{a.rollbackCommand(), a.stopCommand(), a.pauseCommand(), a.resumeCommand()}},
 	} {
@@ -109,7 +109,10 @@ func (a *app) directory() (string, error) {
 	case len(followed) == 1:
 		return followed[0], nil
 	case len(followed) > 1:
-		return "", fmt.Errorf("this host has several directories from git, fleets or --ssh; name one of %s with -c", strings.Join(followed, ", "))
+		return "", fmt.Errorf("this host has several directories from git, fleets or --ssh; name one of %s with -c; `refit sites` says which is which", strings.Join(followed, ", "))
+	}
+	if sites, _ := agent.Sites(state); len(sites) > 0 {
+		return "", errors.New("there is no refit.yaml here or in /etc/refit; name the directory with -c; `refit sites` lists those of this host")
 	}
 	return "", errors.New("there is no refit.yaml here or in /etc/refit; name the directory with -c, or start one with `refit init`")
 }

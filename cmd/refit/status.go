@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -61,18 +62,56 @@ func (a *app) printStatus(status agent.Status) {
 	}
 	var rows []row
 	for _, w := range status.Workloads {
-		rows = append(rows, row{statusStyle(w), []string{
-			w.Name, kindOf(w), w.State, short(w.Desired), short(w.Running), short(w.LastGood),
-			cmp.Or(strings.Join(w.Addresses, ","), "-"), reasonOf(w),
-		}, outputOf(w)})
+		rows = append(rows, statusRow(w))
 	}
 	if len(rows) > 0 {
-		a.out.table([]string{"NAME", "KIND", "STATE", "DESIRED", "RUNNING", "LAST GOOD", "ADDRESS", "REASON"}, rows)
+		a.out.table(statusHeader(), rows)
 	}
 	a.printProblems(nil, status.Warnings)
 	for _, problem := range status.Errors {
 		a.out.line(red, "%s", problem)
 	}
+}
+
+func statusHeader() []string {
+	return []string{"NAME", "KIND", "STATE", "DESIRED", "RUNNING", "LAST GOOD", "ADDRESS", "UP", "IMAGE", "REASON"}
+}
+
+func statusRow(w agent.WorkloadStatus) row {
+	return row{statusStyle(w), []string{
+		w.Name, kindOf(w), w.State, short(w.Desired), short(w.Running), short(w.LastGood),
+		cmp.Or(strings.Join(w.Addresses, ","), "-"), uptime(w.StartedAt, time.Now()), shortImage(w.Image), reasonOf(w),
+	}, outputOf(w)}
+}
+
+// uptime is in the largest unit of which two have passed.
+func uptime(started, now time.Time) string {
+	const day = 24 * time.Hour
+	switch up := max(0, now.Sub(started)); {
+	case started.IsZero():
+		return "-"
+	case up < 2*time.Minute:
+		return fmt.Sprintf("%ds", up/time.Second)
+	case up < 2*time.Hour:
+		return fmt.Sprintf("%dm", up/time.Minute)
+	case up < 2*day:
+		return fmt.Sprintf("%dh", up/time.Hour)
+	default:
+		return fmt.Sprintf("%dd", up/day)
+	}
+}
+
+// shortImage leaves out the registry, the folders and most of a digest, and then the middle of what is still too long.
+func shortImage(image string) string {
+	const half = 13
+	name, digest, pinned := strings.Cut(image[strings.LastIndexByte(image, '/')+1:], "@")
+	if pinned && !strings.Contains(name, ":") {
+		name += "@" + short(strings.TrimPrefix(digest, "sha256:"))
+	}
+	if runes := []rune(name); len(runes) > 2*half+2 {
+		return string(runes[:half]) + ".." + string(runes[len(runes)-half:])
+	}
+	return cmp.Or(name, "-")
 }
 
 // reasonOf adds the times of a workload's outage and last crash to its reason.

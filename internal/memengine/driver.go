@@ -249,7 +249,7 @@ func (d *Driver) Logs(ctx context.Context, target runtime.Instance, opts runtime
 		if first && opts.ThisStart {
 			next = max(next, inst.thisStart)
 		}
-		unread, grew, removed := inst.log[next:], inst.grew, inst.removed
+		unread, grew, removed := inst.logFrom(next, opts), inst.grew, inst.removed
 		next = len(inst.log)
 		d.engine.mu.Unlock()
 		if lines := slices.Collect(bytes.Lines(unread)); first && opts.Tail > 0 {

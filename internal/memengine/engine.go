@@ -3,6 +3,7 @@
 package memengine
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -67,6 +68,8 @@ type instance struct {
 	// log has the output of all runs, and that of the latest begins at thisStart.
 	log       []byte
 	thisStart int
+	// lineTimes has the time of each line of the log, by where it begins.
+	lineTimes map[int]time.Time
 	// grew is closed, and made anew, when the log grows or the instance is removed.
 	grew    chan struct{}
 	removed bool
@@ -331,9 +334,33 @@ type logWriter struct {
 func (w logWriter) Write(data []byte) (int, error) {
 	w.engine.mu.Lock()
 	defer w.engine.mu.Unlock()
-	w.instance.log = append(w.instance.log, data...)
-	w.instance.wakeReaders()
+	inst := w.instance
+	if inst.lineTimes == nil {
+		inst.lineTimes = map[int]time.Time{}
+	}
+	for line := range bytes.Lines(data) {
+		if end := len(inst.log); end == 0 || inst.log[end-1] == '\n' {
+			inst.lineTimes[end] = time.Now()
+		}
+		inst.log = append(inst.log, line...)
+	}
+	inst.wakeReaders()
 	return len(data), nil
+}
+
+// logFrom returns the log from a position, with the lines and stamps that opts asks for.
+func (inst *instance) logFrom(position int, opts runtime.LogOptions) (text []byte) {
+	for line := range bytes.Lines(inst.log[position:]) {
+		begin := bytes.LastIndexByte(inst.log[:position], '\n') + 1
+		if at := inst.lineTimes[begin]; !at.Before(opts.Since) {
+			if opts.Timestamps && begin == position {
+				text = append(at.UTC().AppendFormat(text, time.RFC3339Nano), ' ')
+			}
+			text = append(text, line...)
+		}
+		position += len(line)
+	}
+	return text
 }
 
 func (inst *instance) wakeReaders() {

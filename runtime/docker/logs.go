@@ -26,12 +26,15 @@ func (d *driver) Logs(ctx context.Context, inst runtime.Instance, opts runtime.L
 		if err != nil {
 			return err
 		}
-		out := &logWriter{to: w}
+		out := &logWriter{to: w, stamps: opts.Timestamps}
 		if opts.ThisStart {
 			out.since = justBefore(inst.StartedAt, c)
 		}
 		if end := parseTime(opts.After); end.After(out.since) {
 			out.since = end
+		}
+		if opts.Since.After(out.since) {
+			out.since = opts.Since
 		}
 		for {
 			if err := e.copyLogs(ctx, c, opts, out); err != nil && opts.Follow && e.isGone(ctx, c.ID) {
@@ -122,6 +125,8 @@ type logWriter struct {
 	// written counts the messages that have the latest stamp, as Podman before 5.8 stamps whole seconds.
 	// repeated is how many of them a resumed stream has yet to send again.
 	written, repeated int
+	// stamps asks for the time before each line. A long line comes as several messages, between which midLine is set.
+	stamps, midLine bool
 }
 
 // resume returns the time from which to ask for messages.
@@ -135,7 +140,8 @@ func (w *logWriter) resume() time.Time {
 
 func (w *logWriter) Write(message []byte) (int, error) {
 	stamp, text, _ := bytes.Cut(message, []byte(" "))
-	switch at := parseTime(string(stamp)); {
+	at := parseTime(string(stamp))
+	switch {
 	case at.IsZero():
 		text = message
 	case at.After(w.latest):
@@ -147,6 +153,12 @@ func (w *logWriter) Write(message []byte) (int, error) {
 		return len(message), nil
 	case at.Equal(w.latest):
 		w.written++
+	}
+	if w.stamps && len(text) > 0 {
+		if !w.midLine {
+			text = append([]byte(at.UTC().Format(time.RFC3339Nano)+" "), text...)
+		}
+		w.midLine = text[len(text)-1] != '\n'
 	}
 	_, err := w.to.Write(text)
 	return len(message), err

@@ -45,6 +45,9 @@ func panicMessage(id string) string {
 }
 
 func (d *driver) Logs(ctx context.Context, inst runtime.Instance, opts runtime.LogOptions, w io.Writer) error {
+	if opts.Timestamps || !opts.Since.IsZero() {
+		return runtime.ErrNoTimes
+	}
 	path := consoleFile(inst.ID)
 	parts := []string{path + earlierStart, path + rotated}
 	if wasRestored(domainName(d.site, inst.Name)) {

@@ -20,6 +20,7 @@ func TestContract(t *testing.T) {
 	guest := lab.Libvirt(t)
 	var sites sync.Map // each test's site name
 	contract.Run(t, contract.Harness{
+		NoLogTimes: true,
 		NewDriver: func(t *testing.T, site runtime.Site) runtime.Driver {
 			sites.Store(t, site.Name)
 			return libvirt.New(site)

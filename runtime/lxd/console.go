@@ -45,6 +45,9 @@ func readConsole(file string) ([]byte, fs.FileInfo, error) {
 }
 
 func (d *driver) Logs(ctx context.Context, inst runtime.Instance, opts runtime.LogOptions, w io.Writer) error {
+	if opts.Timestamps || !opts.Since.IsZero() {
+		return runtime.ErrNoTimes
+	}
 	c, err := d.containerOf(ctx, inst)
 	if c == nil {
 		return err

@@ -43,6 +43,7 @@ func TestContract(t *testing.T) {
 	image := daemon(t)
 	var sites sync.Map // each test's site name
 	contract.Run(t, contract.Harness{
+		NoLogTimes: true,
 		NewDriver: func(t *testing.T, site runtime.Site) runtime.Driver {
 			sites.Store(t, site.Name)
 			return lxd.New(site)

@@ -24,6 +24,9 @@ func (d *driver) Logs(ctx context.Context, inst runtime.Instance, opts runtime.L
 	}
 	reader := &logReader{dir: d.store.place(store.logDir, inst.ID)}
 	defer reader.close()
+	if opts.Timestamps || !opts.Since.IsZero() {
+		reader.times = &lineTimes{since: opts.Since, stamps: opts.Timestamps}
+	}
 	if opts.ThisStart {
 		reader.position = rec.logOffsetAt(inst.StartedAt)
 	}
@@ -83,6 +86,9 @@ type logReader struct {
 	// last words can be read after its removal.
 	file   *os.File
 	offset int64
+	// times is nil unless they are asked for. marks are then those of file.
+	times *lineTimes
+	marks markReader
 }
 
 // copyTo writes what the log has gained since the last call.
@@ -104,8 +110,7 @@ func (r *logReader) copyTo(w io.Writer) error {
 		} else if err != nil {
 			return err
 		}
-		r.close()
-		r.file, r.offset, r.position = file, offset, max(r.position, offset)
+		r.moveTo(file, offset)
 		if err := r.drainTo(w); err != nil {
 			return err
 		}
@@ -113,12 +118,56 @@ func (r *logReader) copyTo(w io.Writer) error {
 	return nil
 }
 
+// moveTo makes file the segment that is read. It may be the same one again.
+func (r *logReader) moveTo(file *os.File, offset int64) {
+	if r.times != nil {
+		marks, _ := os.Open(marksPath(r.dir, offset)) // without it, lines have no times
+		if sameFile(marks, r.marks.file) {
+			_ = marks.Close()
+		} else {
+			_ = r.marks.file.Close()
+			r.marks = markReader{file: marks}
+		}
+	}
+	_ = r.file.Close()
+	r.file, r.offset, r.position = file, offset, max(r.position, offset)
+}
+
+func sameFile(a, b *os.File) bool {
+	infoA, errA := a.Stat()
+	infoB, errB := b.Stat()
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}
+
 func (r *logReader) drainTo(w io.Writer) error {
 	if r.file == nil {
 		return nil
 	}
-	n, err := io.Copy(w, io.NewSectionReader(r.file, r.position-r.offset, math.MaxInt32))
-	r.position += n
+	unread := io.NewSectionReader(r.file, r.position-r.offset, math.MaxInt32)
+	if r.times == nil {
+		n, err := io.Copy(w, unread)
+		r.position += n
+		return err
+	}
+	for chunk := make([]byte, 32<<10); ; {
+		n, err := unread.Read(chunk)
+		if n == 0 {
+			return ignoreEOF(err)
+		}
+		r.marks.update()
+		shown := r.times.apply(chunk[:n], r.position-r.offset, &r.marks)
+		if r.position += int64(n); len(shown) > 0 {
+			if _, err := w.Write(shown); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func ignoreEOF(err error) error {
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
 	return err
 }
 
@@ -148,7 +197,6 @@ func (r *logReader) skipToLast(lines int) error {
 }
 
 func (r *logReader) close() {
-	if r.file != nil {
-		_ = r.file.Close()
-	}
+	_ = r.file.Close() // either may be nil
+	_ = r.marks.file.Close()
 }

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 )
 
 // A log is one stream of bytes, of which the last few segments are kept. A segment's file is named
@@ -47,6 +48,9 @@ type logWriter struct {
 	file         *os.File
 	offset, size int64
 	midLine      bool
+	// marks has the segment's times, in marksSize bytes. Without it, they are lost.
+	marks     *os.File
+	marksSize int64
 }
 
 // openLog opens a log for writing, after what earlier supervisors wrote.
@@ -69,6 +73,8 @@ func (w *logWriter) openLocked() {
 	}
 	w.file = file
 	w.size, _ = file.Seek(0, io.SeekEnd)
+	_ = w.marks.Close()
+	w.marks, w.marksSize = openMarks(w.dir, w.offset)
 }
 
 func (w *logWriter) rotateLocked() {
@@ -77,6 +83,15 @@ func (w *logWriter) rotateLocked() {
 	offsets, _ := segments(w.dir)
 	for _, offset := range offsets[:max(0, len(offsets)+1-keptSegments)] {
 		_ = os.Remove(segmentPath(w.dir, offset))
+	}
+	// This also finds the marks of segments that another program has taken away.
+	entries, _ := readDirIfExists(w.dir)
+	for _, entry := range entries {
+		if name, isMarks := strings.CutSuffix(entry.Name(), marksSuffix); isMarks {
+			if _, err := os.Stat(filepath.Join(w.dir, name+".log")); errors.Is(err, fs.ErrNotExist) {
+				_ = os.Remove(filepath.Join(w.dir, entry.Name()))
+			}
+		}
 	}
 }
 
@@ -88,13 +103,16 @@ func (w *logWriter) Write(p []byte) (int, error) {
 }
 
 func (w *logWriter) writeLocked(p []byte) {
-	if w.size > 0 && w.size+int64(len(p)) > segmentSize || w.rotatedByOthers() {
+	if w.size > 0 && (w.size+int64(len(p)) > segmentSize || w.marksSize >= segmentSize) || w.rotatedByOthers() {
 		w.rotateLocked()
 	}
 	if w.file == nil {
 		w.openLocked()
 	}
+	// The mark comes first, so that a reader finds one for all that it has read.
+	marked, _ := w.marks.WriteAt(timeMark{uint32(w.size), uint32(len(p)), time.Now().UnixNano()}.bytes(), w.marksSize)
 	if n, _ := w.file.Write(p); n > 0 {
+		w.marksSize += int64(marked - marked%markSize)
 		w.size += int64(n)
 		w.midLine = p[n-1] != '\n'
 	}

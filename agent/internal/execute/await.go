@@ -99,7 +99,11 @@ func (r *run) fail(ctx context.Context, inst *runtime.Instance, verdict *probe.F
 	verdict.Reason += r.rivalUnits(ctx) + r.putBack(ctx)
 	record = r.Workload.Record
 	rejects := record.OnTrial(r.Goal) || r.Op == plan.Fail || r.Beside != nil && record.OldServes()
-	if rejects {
+	if record.RestartsBeside(r.Task) {
+		verdict.Reason += "; the old instance was never stopped"
+		record, rejects = r.Workload.NoLongerReady(inst, verdict.Reason), false
+		record.RollingBack = true
+	} else if rejects {
 		record = r.Workload.Failed(r.Task, ran, verdict.Reason, verdict.Output, r.Now())
 		verdict.Reason = record.FailureOf(r.Goal).Reason
 	} else if record = r.Workload.NoLongerReady(inst, verdict.Reason); r.Action == plan.Reload && record.FailureOf(r.Goal) == nil {

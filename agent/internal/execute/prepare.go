@@ -66,6 +66,11 @@ func (r *run) check(ctx context.Context) error {
 	} else {
 		verdict.Reason += "; nothing was stopped"
 	}
+	if r.Restarting {
+		r.redactVerdict(verdict)
+		r.log(r.failure(verdict), store.Failed)
+		return verdict
+	}
 	return r.reject(verdict)
 }
 

@@ -38,6 +38,8 @@ func Decide(world World) []Step {
 			p.steps[w.Name].Hold = w.unknown()
 		case !p.exempt(w) && p.admission(w).Unconfirmed && !slices.ContainsFunc(w.Instances, Active):
 			p.steps[w.Name].Hold = Hold{Cause: NoAssignment, Text: "asking the fleet whether it is still this host's"}
+		case p.Policy.Restarts != nil:
+			p.decideRestart(w)
 		case w.Absent():
 			departing = append(departing, w)
 		default:
@@ -337,6 +339,9 @@ func (p transition) reasonsToRenew(inst runtime.Instance) Reasons {
 	var reasons Reasons
 	if p.forced() {
 		reasons = append(reasons, Reason{Code: Forced})
+	}
+	if p.restartDue(p.w) {
+		reasons = append(reasons, Reason{Code: Restarted})
 	}
 	// Whoever paused it may be copying it, so a repair waits until it runs again.
 	repairable := inst.State != runtime.Paused

@@ -170,7 +170,7 @@ func (p *planner) repeat(w *Workload, t Task) Hold {
 
 func (p *planner) window(w *Workload, t Task) Hold {
 	window, state := w.rules().Window, p.steps[w.Name].State
-	healthy := state.Good() || state == StatePaused || state == StateStarting && w.Record.Attempt.IsZero()
+	healthy := state.Good() || state == StatePaused || state == StateStarting && w.Record.Attempt.IsZero() || w.Record.restarting()
 	if !p.Policy.Agent || !t.displaces() || window.IsZero() || !healthy {
 		return Hold{}
 	}

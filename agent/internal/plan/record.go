@@ -84,6 +84,8 @@ type Record struct {
 	Previous string `json:"previous,omitempty"`
 	// Limited is set if the change that Attempt belongs to counts against max_parallel.
 	Limited bool `json:"limited,omitempty"`
+	// Restarting is set if Attempt belongs to an operator's restart.
+	Restarting bool `json:"restarting,omitempty"`
 	// RollingBack is set from a failure until the last good revision is ready again.
 	RollingBack bool `json:"rolling_back,omitempty"`
 	// LogSizes has the size of each of its failure_logs when Attempt began.
@@ -247,6 +249,9 @@ func (w *Workload) Attempt(t Task, now time.Time) Record {
 	if !t.Fallback {
 		r.Failures = nil
 	}
+	if r.Restarting = t.Restarting; t.Restarting {
+		r.Stopped = false
+	}
 	if left := w.Record.Target; w.Record.Monitor.Open(now) && !left.Equal(r.Target) {
 		r.Unmonitored = append(slices.Clone(r.Unmonitored), left)
 	}
@@ -269,6 +274,7 @@ func (w *Workload) Passed(rev *Revision, inst runtime.Instance, now time.Time) R
 	}
 	r.Unready, r.Reloading, r.Limited, r.RollingBack, r.LogSizes = Unready{}, Reloading{}, false, false, nil
 	r.Attempt, r.LastError, r.NotReady, r.Bridges, r.EarlierKinds = time.Time{}, "", "", rev.Bridges, nil
+	r.Restarting = false
 	r.Proof = Proof{Instance: inst.ID, StartedAt: inst.StartedAt, Criteria: rev.Criteria, Time: now}
 	r.Failures = slices.DeleteFunc(slices.Clone(r.Failures), func(f Failure) bool { return f.Equal(rev.Ref) })
 

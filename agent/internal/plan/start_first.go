@@ -35,7 +35,7 @@ func (r Record) OldServes() bool {
 // startsBeside reports whether inst is the new instance of such a change, and has yet to pass or fail.
 func (w *Workload) startsBeside(inst runtime.Instance) bool {
 	r := w.Record
-	return r.OldServes() && r.Previous != inst.ID && inst.State != runtime.Created && r.Target.Equal(RefOf(inst))
+	return r.OldServes() && r.Previous != inst.ID && r.NotReady != inst.ID && inst.State != runtime.Created && r.Target.Equal(RefOf(inst))
 }
 
 // draining reports whether inst is the old instance, and its successor has taken over.

@@ -70,6 +70,7 @@ const (
 	RollingBack        ReasonCode = "rolling back to the last good revision"
 	OperatorRolledBack ReasonCode = "the operator rolled it back"
 	OperatorStopped    ReasonCode = "the operator stopped it"
+	Restarted          ReasonCode = "the operator restarted it"
 	MakesWay           ReasonCode = "it makes way for "
 	Undeclared         ReasonCode = "it is not in the directory"
 	Unplaced           ReasonCode = "the fleet has taken this replica off the host"
@@ -119,6 +120,8 @@ type Task struct {
 	Change
 	// Fallback is set when Goal runs in place of what is desired.
 	Fallback bool
+	// Restarting is set for the tasks of an operator's restart, whose failure is no verdict on Goal.
+	Restarting bool
 	// Instance is the one to start again, reload, await or keep; nil to stage a new one.
 	Instance *runtime.Instance
 	// Beside is the old instance that runs on meanwhile, in a change that starts first.

@@ -59,6 +59,8 @@ type Policy struct {
 	DoneJobs []string
 	// LiftsHolds says that the holds of the named workloads end, unless those are invalid.
 	LiftsHolds bool
+	// Restarts is set for a command that only restarts. It maps each name to the instance that has to go, if it has one.
+	Restarts map[string]string
 	// Destroy removes whatever the operator's holds say.
 	Destroy bool
 }

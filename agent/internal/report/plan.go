@@ -20,6 +20,16 @@ import (
 // adviceTimeout is how long a plan waits for an engine's notes.
 const adviceTimeout = 10 * time.Second
 
+const startsFirstNote = "the old instance serves until the new one is ready"
+
+// reviewTimeout is how long a plan waits for the review of an adoption or a job. With --adopt, that is as long as a deploy would.
+func reviewTimeout(policy plan.Policy) time.Duration {
+	if policy.Adopt {
+		return adoption.ReviewTimeout
+	}
+	return adviceTimeout
+}
+
 // Plan is what Deploy would do.
 type Plan struct {
 	Site      string `json:"site"`
@@ -142,7 +152,7 @@ func workloadStep(ctx context.Context, v *view.Site, w *view.Workload) Step {
 		step.Notes = append(step.Notes, review.Note)
 	}
 	if w.Step.Task.Beside != nil && action == plan.Replace {
-		step.Notes = append(step.Notes, "the old instance serves until the new one is ready")
+		step.Notes = append(step.Notes, startsFirstNote)
 	}
 	return step
 }
@@ -174,11 +184,7 @@ func adoptionNotes(ctx context.Context, v *view.Site, w *view.Workload) []string
 	if w.Desired == nil || !adoption.Applies(&w.Workload) {
 		return nil
 	}
-	timeout := adviceTimeout
-	if v.Policy.Adopt {
-		timeout = adoption.ReviewTimeout
-	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := context.WithTimeout(ctx, reviewTimeout(v.Policy))
 	defer cancel()
 	// Without an answer less is said; deploy asks again.
 	review, _ := adoption.Examine(ctx, v.Drivers[w.Kind], v.Store.ForDriver(w.Spec.Content, w.Desired.Facts), w.Desired.Rules, w.Record, v.Policy.LeaveData)
@@ -203,7 +209,7 @@ func jobReview(ctx context.Context, v *view.Site, w *view.Workload) adoption.Job
 	if job == nil {
 		return adoption.JobReview{}
 	}
-	ctx, cancel := context.WithTimeout(ctx, adviceTimeout)
+	ctx, cancel := context.WithTimeout(ctx, reviewTimeout(v.Policy))
 	defer cancel()
 	review, err := job.Review(ctx, v.Drivers, v.Store, v.Policy.Adopt)
 	if err != nil {

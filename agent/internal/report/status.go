@@ -75,6 +75,7 @@ type WorkloadStatus struct {
 // StatusOf reports on a view that has decided. It probes the instances that nobody has waited for, or that no agent probes.
 func StatusOf(ctx context.Context, v *view.Site, agentPID int) Status {
 	status, workloads := overview(v, agentPID)
+	startTimes := askStartTimes(ctx, v)
 	failing := probeUnwatched(ctx, v)
 	var crashes map[string]store.Entry
 	if !v.Policy.Agent {
@@ -107,6 +108,12 @@ func StatusOf(ctx context.Context, v *view.Site, agentPID int) Status {
 		})
 	}
 	probes.Wait()
+	times := startTimes()
+	for i, w := range workloads {
+		if inst := w.Current(); inst != nil && lines[i].StartedAt.IsZero() {
+			lines[i].StartedAt = times[inst.ID]
+		}
+	}
 	status.Workloads = append(status.Workloads, lines...)
 	return status
 }
@@ -139,6 +146,8 @@ func workloadStatus(v *view.Site, w *view.Workload, state plan.State, awaited st
 	status.Running, status.Desired = w.Hashes()
 	if current := w.Current(); current != nil {
 		status.Addresses, status.VirtType = append(status.Addresses, current.Addresses...), current.Facts[runtime.FactVirtType]
+		status.Image = runningImage(v, w, *current)
+		status.StartedAt, _ = startedAt(v, w)
 	}
 	reasons := []string{w.Condition(v.Now()), awaited, step.Hold.Text, v.Desired.Waiting(w.Name)}
 	if state == plan.StateUnready {

@@ -19,6 +19,7 @@ import (
 const (
 	fetchTimeout = 5 * time.Minute
 	troubleFile  = "trouble.json"
+	urlFile      = "url.json"
 )
 
 // Git keeps a directory at a repository's latest commit.
@@ -52,6 +53,13 @@ func GitTrouble(dir string) string {
 	return trouble
 }
 
+// GitURL is that of the repository that a directory follows, without credentials, or "" if it is not on record.
+func GitURL(dir string) string {
+	home, _ := checkout.HomeOf(dir, checkout.Git)
+	url, _ := statefile.Read[string](home.Path(urlFile)) // it only informs
+	return url
+}
+
 // Sync returns the commit if that is a new one, or its checkout was repaired. After an error, the directory shows the same commit.
 func (g *Git) Sync(ctx context.Context) (string, error) {
 	commit, err := g.sync(ctx)
@@ -62,6 +70,9 @@ func (g *Git) Sync(ctx context.Context) (string, error) {
 	}
 	if ctx.Err() == nil && GitTrouble(g.Dir()) != trouble {
 		_ = statefile.Write(g.home.Path(troubleFile), trouble) // it only informs
+	}
+	if url := gitrepo.WithoutCredentials(g.mirror.URL); err == nil && GitURL(g.Dir()) != url {
+		_ = statefile.Write(g.home.Path(urlFile), url) // it only informs
 	}
 	return commit, err
 }

@@ -13,8 +13,8 @@ import (
 	"refit/runtime"
 )
 
-// explain says how what is desired differs from what runs.
-func (s *Site) explain(content *renderers.Workload, goal, running plan.Ref) []renderers.Change {
+// Explain says how a revision differs from what runs.
+func (s *Site) Explain(content *renderers.Workload, goal, running plan.Ref) []renderers.Change {
 	var changes []renderers.Change
 	old, _ := s.Store.Revision(content.Name, running) // without it, less is said
 	if goal.Hash != running.Hash {

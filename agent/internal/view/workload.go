@@ -146,6 +146,14 @@ func (s *Site) assess(w *Workload) {
 	}
 }
 
+// Suppose decides as if a known workload had this record. It stores nothing.
+func (s *Site) Suppose(w *Workload, record plan.Record) error {
+	w.Record = record
+	err := s.loadRevisions(w, s.Observed.Of(w.Name))
+	s.Decide()
+	return err
+}
+
 // loadRevisions completes the desired revision with its facts, and finds the one that the record targets.
 func (s *Site) loadRevisions(w *Workload, o observed.Observation) (err error) {
 	w.Kept, w.KeptContent, w.Changes, w.Diff = nil, nil, nil, nil
@@ -157,7 +165,7 @@ func (s *Site) loadRevisions(w *Workload, o observed.Observation) (err error) {
 		w.Desired = s.revision(w, content, w.facts(o.Facts))
 		w.Desired.Refreshes = o.Refreshes
 		if current != nil && !w.Desired.Equal(plan.RefOf(*current)) {
-			w.Diff = s.explain(content, w.Desired.Ref, plan.RefOf(*current))
+			w.Diff = s.Explain(content, w.Desired.Ref, plan.RefOf(*current))
 		}
 		for _, change := range w.Diff {
 			w.Changes = append(w.Changes, plan.Reason{Code: plan.Differs, Detail: change.Summary})

@@ -34,6 +34,8 @@ type Harness struct {
 	NeverRestarts bool
 	// NoExitCodes is set for an engine that does not learn how an instance ended.
 	NoExitCodes bool
+	// NoLogTimes is set for an engine that does not know when a line was written.
+	NoLogTimes bool
 	// Parallel runs the tests side by side. The functions above must then be safe for that.
 	Parallel bool
 	// Timeout bounds each wait. The default is a minute.
@@ -76,6 +78,8 @@ func Run(t *testing.T, h Harness) {
 		{"data outlasts instances until it is purged", dataOutlastsInstances, true},
 		{"logs hold both streams and can be tailed", logsCanBeTailed, true},
 		{"logs can be limited to this start", logsOfThisStart, true},
+		{"logs have times, and can be limited by them", logsHaveTimes, !h.NoLogTimes},
+		{"logs without times refuse to be asked for them", logsRefuseTimes, h.NoLogTimes},
 		{"logs are followed across starts until removal", logsAreFollowed, true},
 		{"following logs ends with the context", followEndsWithContext, true},
 		{"Watch reports changes", watchReportsChanges, true},

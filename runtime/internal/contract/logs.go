@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"refit/internal/lab"
 	"refit/runtime"
@@ -32,6 +33,45 @@ func logsOfThisStart(f *fixture) {
 	}
 	if out := f.logs(inst, runtime.LogOptions{}); !strings.Contains(out, "[x]") {
 		f.Errorf("the whole output is %q, want the first start's too", out)
+	}
+}
+
+func logsHaveTimes(f *fixture) {
+	began := time.Now().Truncate(time.Second) // as some engines keep whole seconds
+	inst := f.start("web", f.visiting("x"))
+	f.awaitOutput(inst, "[x]")
+	between := time.Now().Truncate(time.Second).Add(time.Second)
+	f.await("the next second", func() (bool, string) { return time.Now().After(between), "an earlier one" })
+	inst = f.restart(inst)
+	f.awaitOutput(inst, "[xx]")
+
+	var unstamped string
+	for line := range strings.Lines(f.logs(inst, runtime.LogOptions{Timestamps: true})) {
+		stamp, text, _ := strings.Cut(line, " ")
+		at, err := time.Parse(time.RFC3339Nano, stamp)
+		misplaced := strings.Contains(text, "[x]") && !at.Before(between) || strings.Contains(text, "[xx]") && at.Before(between)
+		if unstamped += text; err != nil || at.Before(began) || at.After(time.Now()) || misplaced {
+			f.Errorf("the line %q has no time, or a wrong one; the second start came after %s", line, between)
+		}
+	}
+	if all := f.logs(inst, runtime.LogOptions{}); !strings.HasPrefix(all, unstamped) || !strings.Contains(unstamped, "[x]") {
+		f.Errorf("without its times the output is %q, want %q", unstamped, all)
+	}
+	followed, _ := f.follow(f.ctx(), inst, runtime.LogOptions{Since: between})
+	f.awaitText(followed, "[xx]")
+	for _, out := range []string{followed.String(), f.logs(inst, runtime.LogOptions{Since: between, Tail: 100, Timestamps: true})} {
+		if strings.Contains(out, "[x]") || !strings.Contains(out, "[xx]") {
+			f.Errorf("the output since the first start is %q, want [xx] without [x]", out)
+		}
+	}
+}
+
+func logsRefuseTimes(f *fixture) {
+	for _, opts := range []runtime.LogOptions{{Timestamps: true}, {Since: time.Now()}} {
+		var out strings.Builder
+		if err := optional[runtime.Logger](f).Logs(f.ctx(), runtime.Instance{}, opts, &out); !errors.Is(err, runtime.ErrNoTimes) || out.Len() > 0 {
+			f.Errorf("%+v gave %q and %v, want ErrNoTimes", opts, &out, err)
+		}
 	}
 }
 
