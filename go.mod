@@ -30,6 +30,7 @@ require (
 	github.com/moby/docker-image-spec v1.3.1
 	github.com/moby/sys/signal v0.7.1
 	github.com/moby/sys/symlink v0.3.1
+	github.com/netresearch/go-cron v0.15.1
 	github.com/opencontainers/image-spec v1.1.1
 	github.com/pelletier/go-toml/v2 v2.4.3
 	github.com/pkg/sftp v1.13.13

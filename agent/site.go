@@ -246,6 +246,7 @@ func (s *Site) newView(policy plan.Policy, first func() desired.Snapshot) (*view
 		Name: s.name, Dir: s.config.Dir, Policy: policy, Store: s.store, Drivers: s.drivers, Now: s.log.Now, Load: s.loader.Load,
 		Bridges:        &network.Bridges{Manager: s.bridges, Leases: s.leases, Log: s.log, Verify: s.etcd},
 		OtherDirectory: s.otherDirectory, Warnings: slices.Clone(s.warnings),
+		AgentRuns: func() bool { _, running := s.locks.RunningAgent(); return running },
 	}, first)
 	if err != nil {
 		return nil, nil, err

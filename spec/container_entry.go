@@ -65,13 +65,16 @@ func (e *containerEntry) define(w *draft) Definition {
 		Labels:        w.labels(e.Labels),
 		Logging:       e.Logging.logging(),
 		Healthcheck:   e.Healthcheck.healthcheck(),
-		Lifecycle:     e.apply(w),
+		Lifecycle:     e.apply(w, e.common()),
 	}
 	if e.ContainerName.Valid {
 		w.checkEngineName(e.ContainerName.Pos, "container", e.ContainerName.Value)
 	}
 	if w.Rules.Adopts = e.Adopts.Value; e.Adopts.Valid {
 		w.checkEngineName(e.Adopts.Pos, "container", e.Adopts.Value)
+		if e.Job == JobManual {
+			w.fail(e.Adopts.Pos, "a manual job starts nothing that could take a container's place; remove adopts, and remove that container yourself")
+		}
 	}
 	e.applyStorage(w, c)
 	e.applyNetwork(w, c)

@@ -98,6 +98,8 @@ func (w *draft) dependOn(n need, other *draft) {
 		w.addDependency(n.Dependency)
 	case other.presence == disabled:
 		w.fail(n.pos, "%q is disabled; enable it, or give this dependency `required: false`", n.Name)
+	case other.Rules.Job == JobManual:
+		w.fail(n.pos, "%q is a manual job, which no deploy runs, so nothing can wait for it; give it `job: once` or `job: on_change`, or remove this", n.Name)
 	case n.completes && other.Rules.Job == "" && len(other.problems) == 0:
 		w.fail(n.pos, "%q is no job, so it never completes; give it `job: on_change`, or wait for ready", n.Name)
 	default:
@@ -124,6 +126,8 @@ func (w *draft) shareNamespace(n need, other *draft) {
 	switch {
 	case other.Kind != KindContainer || other.presence != present:
 		w.fail(n.pos, "%q is no container on this host, so it has no namespace to share; name one that is", n.Name)
+	case other.Rules.Job == JobManual:
+		w.fail(n.pos, "%q is a manual job, so it has no namespace between its runs; name a service", n.Name)
 	case other.Rules.Replicas > 0 || w.Rules.Replicas > 0:
 		w.fail(n.pos, "replicas are placed one by one, so they cannot share a namespace; place %q and %q by host or group", w.Name, n.Name)
 	case len(other.problems) > 0:

@@ -16,15 +16,17 @@ type programKeys struct {
 	Environment     map[string]at[envValue] `yaml:"environment,list"`
 	EnvFile         []at[envFileEntry]      `yaml:"env_file"`
 	Check           commandLine             `yaml:"check"`
-	Job             Job                     `yaml:"job" enum:"once,on_change,on_image_change"`
+	Job             Job                     `yaml:"job" enum:"once,on_change,on_image_change,manual"`
+	Schedule        at[Schedule]            `yaml:"schedule"`
 	Restart         at[restartPolicy]       `yaml:"restart"`
 	StopSignal      signalName              `yaml:"stop_signal"`
 	StopGracePeriod *duration               `yaml:"stop_grace_period"`
 }
 
 // apply adds to the draft's rules, and returns the part that belongs to its definition.
-func (k *programKeys) apply(w *draft) Lifecycle {
+func (k *programKeys) apply(w *draft, common *commonKeys) Lifecycle {
 	w.Rules.Job = k.Job
+	w.checkManualJob(common, k.Schedule)
 	if len(k.Check) > 0 {
 		w.Rules.Check = k.Check
 	}
@@ -53,7 +55,7 @@ type processEntry struct {
 }
 
 func (e *processEntry) define(w *draft) Definition {
-	p := &Process{Command: e.Command.Value, Environment: e.environment(w), Lifecycle: e.apply(w)}
+	p := &Process{Command: e.Command.Value, Environment: e.environment(w), Lifecycle: e.apply(w, e.common())}
 	p.StopSignal = unless(p.StopSignal, "SIGTERM")
 	if e.Command.Valid && (len(p.Command) == 0 || p.Command[0] == "") {
 		w.fail(e.Command.Pos, "command is empty; name a program")

@@ -50,6 +50,9 @@ type Rules struct {
 	DependsOn []Dependency `json:"depends_on,omitempty"`
 	OnFailure OnFailure    `json:"on_failure,omitempty"`
 	Job       Job          `json:"job,omitempty"`
+	// Schedule and RunLimit are a manual job's. RunLimit is 0 unless ready.timeout was written.
+	Schedule Schedule      `json:"schedule,omitzero"`
+	RunLimit time.Duration `json:"run_limit,omitempty"`
 	// Adopts names the container that it was imported from.
 	Adopts string `json:"adopts,omitempty"`
 	// Reload is nil for a workload that every change replaces.
@@ -148,4 +151,6 @@ const (
 	JobOnChange Job = "on_change"
 	// JobOnImageChange is for containers only.
 	JobOnImageChange Job = "on_image_change"
+	// JobManual runs only by `refit run` or its schedule.
+	JobManual Job = "manual"
 )

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -52,6 +53,8 @@ func (a *app) printHistory(entries []agent.HistoryEntry) {
 
 func whyOf(e agent.HistoryEntry) string {
 	switch {
+	case e.Duration > 0:
+		return strings.Join(append(e.Reasons, "it took "+time.Duration(e.Duration*float64(time.Second)).Round(10*time.Millisecond).String()), "; ")
 	case e.Count > 1 && e.Since.Before(e.Time) && !e.Since.IsZero():
 		return fmt.Sprintf("the last of %d crashes since %s", e.Count, localTime(e.Since))
 	case e.Count > 1:

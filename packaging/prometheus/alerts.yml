@@ -47,6 +47,20 @@ groups:
           summary: "A change to {{ $labels.workload }} of site {{ $labels.site }} on {{ $labels.instance }} was rolled back"
           description: "See `refit history {{ $labels.workload }}`."
 
+      - alert: RefitJobFailed
+        expr: refit_job_last_run_failed == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "The last run of {{ $labels.workload }} of site {{ $labels.site }} on {{ $labels.instance }} failed"
+          description: "See `refit history {{ $labels.workload }}`."
+
+      - alert: RefitJobLate
+        expr: refit_job_next_run_timestamp_seconds > 0 and time() - refit_job_next_run_timestamp_seconds > 3600
+        labels: {severity: warning}
+        annotations:
+          summary: "A scheduled run of {{ $labels.workload }} of site {{ $labels.site }} on {{ $labels.instance }} is over an hour late"
+          description: "`refit status` says what it waits for."
+
       - alert: RefitDirectoryInvalid
         expr: refit_directory_errors > 0
         for: 10m

@@ -46,6 +46,7 @@ type doctor struct {
 func Examine(ctx context.Context, host Host) []runtime.Finding {
 	d := &doctor{Host: host, exam: runtime.Exam{Sites: map[string]bool{host.Site: true}}}
 	d.examineDirectory()
+	d.examineSchedules()
 	d.examinePermissions()
 	d.examineSites()
 	for _, kind := range slices.Sorted(maps.Keys(d.Drivers)) {
@@ -100,6 +101,15 @@ func (d *doctor) examineDirectory() {
 		for name := range d.View.Desired.Workloads {
 			d.exam.Declared[name] = true
 		}
+	}
+}
+
+func (d *doctor) examineSchedules() {
+	if d.View == nil {
+		return
+	}
+	for _, job := range d.View.Unscheduled() {
+		d.found(runtime.CheckDirectory, runtime.Warning, "start `refit agent`, or its systemd unit", "%s has a schedule, but no agent is running to follow it", job.Name)
 	}
 }
 

@@ -104,6 +104,12 @@ func (x *Executor) Run(ctx context.Context, request Request) (plan.Record, error
 		err = r.locked(ctx, r.delete)
 	case plan.Wait:
 		err = r.awaitOperation(ctx)
+	case plan.Prepare:
+		err = r.locked(ctx, r.prepareJob)
+	case plan.StartRun:
+		err = r.locked(ctx, r.startRun)
+	case plan.Track:
+		err = r.locked(ctx, r.track)
 	case plan.Idle:
 	}
 	if err = r.redactError(err); err != nil && ctx.Err() == nil && !errors.Is(err, ErrOutdated) {
@@ -169,7 +175,7 @@ func (r *run) recordLocked(ctx context.Context, act func(context.Context) error)
 		if !record.Equal(r.Workload.Record) {
 			return ErrOutdated
 		}
-		if r.Policy.Agent && r.Op != plan.Shutdown {
+		if r.Policy.Agent && r.Op != plan.Shutdown && r.Op != plan.Track {
 			if paused, err := r.Store.Paused(); paused || err != nil {
 				return cmp.Or(err, ErrOutdated)
 			}

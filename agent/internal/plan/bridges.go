@@ -11,7 +11,7 @@ import (
 
 // bridges holds a start until its bridges are there.
 func (p *planner) bridges(_ *Workload, t Task) Hold {
-	if t.Op != Switch {
+	if t.Op != Switch && t.Op != StartRun && (t.Op != Prepare || t.Action == "") {
 		return Hold{}
 	}
 	for _, name := range t.Goal.Bridges {

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -52,6 +53,9 @@ func Decide(world World) []Step {
 		if steps[i].Task.Op == Drain {
 			p.holdDrain(w, &steps[i])
 		}
+		if op := steps[i].Task.Op; p.Policy.OnlyConcludes && op != Await && op != Track {
+			steps[i].Task = Task{}
+		}
 	}
 	needed := p.neededByDependents()
 	p.dropUnneededWaits(needed)
@@ -93,6 +97,7 @@ func (p *planner) decidePresent(w *Workload) {
 	if verdict := p.monitor(w); verdict.Op != Idle {
 		step.Task = verdict
 	}
+	p.decideRuns(w, step)
 }
 
 // decideDesired finds the next task towards the desired revision, and the first hold on that task.
@@ -100,7 +105,7 @@ func (p *planner) decideDesired(w *Workload, step *Step) {
 	towards := transition{planner: p, w: w, goal: w.Desired}
 	task := towards.task()
 	step.Change, step.Task = task.Change, towards.prepared(task)
-	for _, hold := range []func(*Workload, Task) Hold{p.failure, p.blocked, p.halt, p.retry, p.repeat, p.window, p.dependencies, p.bridges, p.operation, p.claims, p.overlap, p.parallel, p.slot} {
+	for _, hold := range []func(*Workload, Task) Hold{p.failure, p.blocked, p.running, p.halt, p.retry, p.repeat, p.window, p.dependencies, p.bridges, p.operation, p.claims, p.overlap, p.parallel, p.slot} {
 		if step.Hold = hold(w, step.Task); step.Hold.Held() {
 			return
 		}
@@ -178,7 +183,7 @@ func (p *planner) keep(w *Workload, step *Step) Task {
 func (p *planner) neededByDependents() map[string]bool {
 	needed := map[string]bool{}
 	for _, step := range p.steps {
-		switch step.Hold.Cause {
+		switch cmp.Or(step.RunHold.Cause, step.Hold.Cause) {
 		case Parallel:
 			for _, name := range p.changing {
 				needed[name] = true
@@ -223,6 +228,9 @@ type transition struct {
 
 // task returns the next task towards the goal, or none if it has been reached.
 func (p transition) task() Task {
+	if p.goal.Rules.Job == spec.JobManual {
+		return p.preparation()
+	}
 	t := Task{Goal: p.goal, Fallback: p.fallback, Instance: p.w.InstanceOf(p.goal), Follows: p.follows()}
 	if p.jobIsDone(t.Instance) {
 		return Task{}
@@ -453,15 +461,15 @@ func (p transition) prepared(t Task) Task {
 	if p.Policy.Skips(p.w) && (p.goal.Complete() || p.goal.Rules.Job == spec.JobOnce) {
 		return t // nothing will run
 	}
-	staging := t.Op == Switch && t.Instance == nil
+	staging := t.Op == Switch && t.Instance == nil || t.Op == Prepare && t.Action != ""
 	fetch := Task{Op: Fetch, Goal: p.goal, Change: t.Change}
 	fetch.Refresh = (p.Policy.Pull || p.goal.Refreshes) && (staging || !p.Policy.Agent) && !p.w.Memo.did(fetch)
 	if fetch.Refresh || staging && !p.goal.Complete() {
 		return fetch
 	}
 	check := Task{Op: Check, Goal: p.goal, Change: t.Change}
-	untried := !p.w.Record.Target.Equal(p.goal.Ref) || p.forced()
-	if t.Op == Switch && p.goal.Checked && untried && !p.w.Memo.did(check) {
+	untried := !p.w.Record.Target.Equal(p.goal.Ref) || p.forced() && !p.Policy.Run
+	if (t.Op == Switch || t.Op == Prepare && staging) && p.goal.Checked && untried && !p.w.Memo.did(check) {
 		return check
 	}
 	return t

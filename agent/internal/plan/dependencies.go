@@ -33,7 +33,7 @@ func (p *planner) dependenciesFirst(workloads ...*Workload) []*Workload {
 
 // dependencies holds a start, and its check, until what it depends on is there. A pull need not wait.
 func (p *planner) dependencies(w *Workload, t Task) Hold {
-	if t.Op != Check && t.Op != Switch || p.Policy.Skips(w) {
+	if t.Op != Check && t.Op != Switch && t.Op != StartRun || p.Policy.Skips(w) {
 		return Hold{}
 	}
 	for _, dep := range t.Goal.Rules.DependsOn {

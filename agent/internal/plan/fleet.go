@@ -55,7 +55,7 @@ func (p *planner) exempt(w *Workload) bool {
 
 // needsAdmission reports whether the task would bring about what the host has not been admitted to yet.
 func (p *planner) needsAdmission(w *Workload, t Task) bool {
-	if t.Op != Check && t.Op != Switch || p.exempt(w) {
+	if t.Op != Check && t.Op != Switch && t.Op != Prepare || p.exempt(w) {
 		return false
 	}
 	return !w.Record.Target.Equal(t.Goal.Ref) || p.renewsHealthy(w, t)

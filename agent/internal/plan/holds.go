@@ -32,6 +32,7 @@ const (
 	Guarded            // the removal guard
 	Parallel           // max_parallel others are being changed
 	Draining           // its old instance is still needed
+	Running            // a job's run has yet to end
 	NoAssignment       // a fleet's assignment is missing or out of date
 	Slot               // a fleet's rollout has yet to reach this host
 	Halted             // a fleet's rollout failed on another host

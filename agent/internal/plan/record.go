@@ -110,6 +110,8 @@ type Record struct {
 	EarlierImages []string `json:"earlier_images,omitempty"`
 	// Guarded keeps a removal held when what made it suspect, such as the size of the site, has passed.
 	Guarded bool `json:"guarded,omitempty"`
+	// Runs are a manual job's.
+	Runs Runs `json:"runs,omitzero"`
 	Holds
 }
 
@@ -223,6 +225,9 @@ func (w *Workload) Retarget(t Task) Record {
 	}
 	if !r.Target.Equal(t.Goal.Ref) {
 		r.Monitor, r.RollingBack = Monitor{}, false
+	}
+	if t.Goal.Rules.Job != spec.JobManual {
+		r.Runs = Runs{}
 	}
 	if r.Previous = ""; t.Beside != nil {
 		r.Previous = t.Beside.ID

@@ -26,7 +26,7 @@ func (p *planner) decideDeparting(departing []*Workload) {
 		switch {
 		case len(w.Instances) == 0 && w.Record.Empty() && !w.Leased:
 			continue
-		case len(w.Instances) == 0: // only its record or its address is left
+		case len(w.Instances) == 0 && !w.Manual(): // only its record or its address is left
 		case p.Policy.Destroy:
 			step.Change = because(Remove, Destroying)
 		case p.admission(w).Released:
@@ -39,7 +39,7 @@ func (p *planner) decideDeparting(departing []*Workload) {
 		}
 		task := Task{Op: Delete, Change: step.Change}
 		step.Hold = firstHold(p.outOfScope(w), p.operatorHold(w), p.blocked(w, task), p.pruneGuard(w, leaving, existing),
-			p.handover(w, successors[w]), p.retry(w, task), goesAfter(usedBy[w.Name]), p.operation(w, task))
+			p.running(w, task), p.handover(w, successors[w]), p.retry(w, task), goesAfter(usedBy[w.Name]), p.operation(w, task))
 		if !step.Hold.Held() {
 			step.Hold = p.slotToStop(w)
 		}
@@ -53,7 +53,10 @@ func (p *planner) decideDeparting(departing []*Workload) {
 		case step.Hold.Queued() || step.Hold.Cause == Halted:
 			step.Task = p.whileGuarded(w, step, false)
 		}
-		if step.Action == Remove && (!step.Hold.Held() || step.Hold.Cause == Dependency || step.Hold.Cause == Busy || step.Hold.Queued()) {
+		if p.Policy.Covers(w.Name) {
+			p.decideRuns(w, step)
+		}
+		if step.Action == Remove && (!step.Hold.Held() || step.Hold.Cause == Dependency || step.Hold.Cause == Busy || step.Hold.Cause == Running || step.Hold.Queued()) {
 			for _, dep := range w.rules().DependsOn {
 				usedBy[dep.Name] = w.Name
 			}
@@ -73,7 +76,7 @@ func (p *planner) whileGuarded(w *Workload, step *Step, lasting bool) Task {
 
 func (p *planner) countLeaving() (leaving, existing int) {
 	for _, w := range p.Workloads {
-		if w.Current() != nil {
+		if w.Current() != nil || w.Manual() && w.Kept != nil {
 			existing++
 			if w.Absent() && !p.admission(w).Released {
 				leaving++
@@ -103,7 +106,7 @@ func (p *planner) outOfScope(w *Workload) Hold {
 func (p *planner) pruneGuard(w *Workload, leaving, existing int) Hold {
 	var why string
 	switch file := w.Record.DefinedIn; {
-	case p.Policy.Prune || p.Fleet != nil && p.Fleet.Prune || p.admission(w).Released || w.Current() == nil:
+	case p.Policy.Prune || p.Fleet != nil && p.Fleet.Prune || p.admission(w).Released || w.Current() == nil && !w.Manual():
 		return Hold{}
 	case p.Declared == 0:
 		why = "the directory has no workloads left"

@@ -24,10 +24,15 @@ const (
 	StatePaused       State = "paused"
 	StateMissing      State = "missing"
 	StateUnknown      State = "unknown"
+	// A manual job is one of these once it has been prepared, however its runs end.
+	StateIdle    State = "idle"
+	StateRunning State = "running"
 )
 
 // Good reports whether the workload does its job.
-func (s State) Good() bool { return s == StateReady || s == StateCompleted }
+func (s State) Good() bool {
+	return s == StateReady || s == StateCompleted || s == StateIdle || s == StateRunning
+}
 
 // An instance that is up counts as crash-looping after LoopRestarts, until it has stayed up for LoopUptime.
 const (
@@ -40,6 +45,8 @@ func (w *Workload) state(now time.Time) State {
 	switch {
 	case w.unknown().Held():
 		return StateUnknown
+	case w.Manual():
+		return w.manualState()
 	case inst == nil && w.isJob() && w.Record.Target.Hash != "" && w.Record.LastGood().Equal(w.Record.Target):
 		return StateCompleted
 	case inst == nil && w.Record.FailureOf(w.Desired) != nil:
@@ -146,7 +153,7 @@ func (w *Workload) crashLooping(inst runtime.Instance, now time.Time) bool {
 func (w *Workload) Condition(now time.Time) string {
 	inst := w.Current()
 	switch {
-	case inst == nil || w.unknown().Held() || w.state(now) == StateCompleted:
+	case inst == nil || w.unknown().Held() || w.state(now) == StateCompleted || w.Manual() && inst.State != runtime.Paused:
 		return ""
 	case inst.State == runtime.Paused && inst.Operation != "":
 		return "paused for " + inst.Operation

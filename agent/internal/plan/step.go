@@ -17,6 +17,8 @@ type Step struct {
 	Hold Hold
 	// Task is what to do now. Under a hold it keeps the previous revision running.
 	Task Task
+	// RunHold says why a manual job's run that is due has not started.
+	RunHold Hold
 	// NeedsSlot is set if a rollout slot would let it go on.
 	NeedsSlot bool
 	// Recheck is when time alone changes the decision, or zero.
@@ -56,6 +58,10 @@ const (
 	NewImage           ReasonCode = "it has yet to run with this image"
 	RunInterrupted     ReasonCode = "its run under way is cut short"
 	RunForgotten       ReasonCode = "the record that it ran goes with it, so it runs again if it comes back"
+	NotRun             ReasonCode = "it is a manual job, so this does not run it"
+	Requested          ReasonCode = "the operator asked for it"
+	Scheduled          ReasonCode = "its schedule"
+	CatchingUp         ReasonCode = "catching up on "
 	Forced             ReasonCode = "--force"
 	Follows            ReasonCode = "it restarts with "
 	ReloadsWith        ReasonCode = "it is reloaded with "
@@ -105,6 +111,8 @@ const (
 	Update  Action = "update" // restarts nothing
 	Remove  Action = "remove"
 	Stop    Action = "stop"
+	// RunJob is in events and the history, and never in a plan.
+	RunJob Action = "run"
 )
 
 // starts reports whether the action starts an instance.
@@ -132,7 +140,9 @@ type Task struct {
 	Limited bool
 	// Queue is the Failure.CameWith of a verdict that the task reaches.
 	Queue map[string]string
-	// Verdict is the reason that Fail records.
+	// Due is the scheduled time that StartRun is for, if any.
+	Due time.Time
+	// Verdict is the reason that Fail records, or for which Track stops a run.
 	Verdict string
 	// Restarts is the most that an awaited instance may have without counting as crashed.
 	Restarts int
@@ -151,7 +161,9 @@ func (t Task) Following() bool { return t.Reasons.has(Follows) || t.Reasons.has(
 func (t Task) onlyFollows() bool { return t.Action == Reload && t.Reasons[0].Code == ReloadsWith }
 
 // displaces reports whether the task puts something else in the place of what runs.
-func (t Task) displaces() bool { return t.Action == Replace || t.Action == Reload && !t.onlyFollows() }
+func (t Task) displaces() bool {
+	return t.Action == Replace || t.Action == Reload && !t.onlyFollows() || t.Action == Update && t.Reasons.has(NotRun)
+}
 
 // Preempts reports whether next makes the running task pointless: that is a wait for readiness or a drain, and next
 // leads to a stop of the instance. A job runs to its end, and a retry of what has failed can wait.
@@ -162,7 +174,7 @@ func (w *Workload) Preempts(next, running Task) bool {
 	}
 	_, failedBefore := w.Memo.errors[next.errorKey()]
 	return (running.Op == Await || running.Op == Drain) && running.Goal.Rules.Job == "" &&
-		(next.Op == Switch || next.Op == Shutdown || next.Op == Delete || (next.Op == Fetch || next.Op == Check) && !failedBefore)
+		(next.Op == Switch || next.Op == Prepare || next.Op == Shutdown || next.Op == Delete || (next.Op == Fetch || next.Op == Check) && !failedBefore)
 }
 
 // Op is a kind of task.
@@ -190,9 +202,13 @@ const (
 	Delete
 	// Wait lasts until no other program has an operation under way on the workload.
 	Wait
+	// Prepare makes Goal the revision of a manual job's runs, StartRun starts one, and Track records what has become of it.
+	Prepare
+	StartRun
+	Track
 )
 
 // disturbs reports whether the task starts, stops or removes an instance.
 func (t Task) disturbs() bool {
-	return t.Op == Switch || t.Op == Shutdown || t.Op == Delete || t.Op == Drain || t.Op == Cleanup && (t.Reasons.has(Leftover) || t.Reasons.has(SuccessorFailed))
+	return t.Op == Switch || t.Op == StartRun || t.Op == Prepare && t.Action == Replace || t.Op == Shutdown || t.Op == Delete || t.Op == Drain || t.Op == Cleanup && (t.Reasons.has(Leftover) || t.Reasons.has(SuccessorFailed))
 }

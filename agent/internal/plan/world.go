@@ -61,6 +61,8 @@ type Policy struct {
 	LiftsHolds bool
 	// Restarts is set for a command that only restarts. It maps each name to the instance that has to go, if it has one.
 	Restarts map[string]string
+	// Run starts the named job now. OnlyConcludes then records how that has ended, and changes nothing else.
+	Run, OnlyConcludes bool
 	// Destroy removes whatever the operator's holds say.
 	Destroy bool
 }

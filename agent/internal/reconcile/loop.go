@@ -241,7 +241,7 @@ func (l *loop) start(w *view.Workload, task plan.Task, first func()) {
 	if task.Op == plan.Switch && !task.Fallback {
 		request.Job = l.View.JobToReview(w)
 	}
-	if task.Op == plan.Switch && len(w.Spec.Pools) > 0 {
+	if (task.Op == plan.Switch || task.Op == plan.Prepare) && len(w.Spec.Pools) > 0 {
 		request.Pools, request.Reserved = w.Spec.Pools, l.View.ReservedFrom(w)
 	}
 	l.spawn(func() message {
@@ -378,7 +378,7 @@ func (l *loop) taskEnded(m taskEnded) {
 	switch task.Op {
 	case plan.Fetch:
 		v.Observed.InvalidateEngine(task.Goal.Kind) // others may use the image
-	case plan.Switch:
+	case plan.Switch, plan.Prepare:
 		w.Leased = w.Leased || len(task.Goal.Bridges) > 0
 		v.InvalidateFollowers(w.Name)
 	case plan.Delete:

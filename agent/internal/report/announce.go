@@ -46,6 +46,12 @@ func (a *Announcer) Workload(v *view.Site, w *view.Workload) {
 	case !hold.Fault() && w.Step.Action == "":
 		text = ""
 	}
+	if run := w.Step.RunHold; text == "" && run.Cause == plan.Dependency && v.Observed.AllAnswered() {
+		if on := v.Workload(run.On); on != nil && on.Observing {
+			return
+		}
+		text = "its run is due, and is " + run.Text
+	}
 	// One that an operation has paused runs again by itself.
 	if text == "" && w.Step.State == plan.StatePaused && w.Step.Task.Op == plan.Idle && plan.Operation(w.Instances) == "" {
 		text = w.Condition(v.Now()) + "; refit leaves it so, unless it is edited"

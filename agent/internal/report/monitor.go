@@ -195,6 +195,8 @@ func (m *Monitor) TaskEnded(w *view.Workload, task plan.Task, err error) {
 	case errors.Is(err, context.Canceled):
 	case err != nil:
 		t.Failures++
+	case task.Op == plan.StartRun:
+		t.Starts++
 	case task.Op == plan.Switch:
 		if task.Action == plan.Reload {
 			t.Reloads++

@@ -227,5 +227,5 @@ func warnings(v *view.Site) []*spec.Problem {
 	for _, text := range v.Warnings {
 		all = append(all, &spec.Problem{Pos: spec.Pos{File: "refit.yaml"}, Message: text})
 	}
-	return all
+	return append(all, scheduleWarnings(v)...)
 }

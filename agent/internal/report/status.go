@@ -70,6 +70,8 @@ type WorkloadStatus struct {
 	UnreadySince time.Time `json:"unready_since,omitzero"`
 	// LastCrash is that of the present instance, or nil.
 	LastCrash *Crash `json:"last_crash,omitempty"`
+	// Job is nil for anything but a manual job.
+	Job *JobStatus `json:"job,omitempty"`
 }
 
 // StatusOf reports on a view that has decided. It probes the instances that nobody has waited for, or that no agent probes.
@@ -133,7 +135,7 @@ func overview(v *view.Site, agentPID int) (Status, []*view.Workload) {
 		status.Workloads = append(status.Workloads, BridgeStatus(b))
 	}
 	return status, slices.DeleteFunc(slices.Clone(v.Workloads()), func(w *view.Workload) bool {
-		return w.Absent() && len(w.Instances) == 0 && w.Known()
+		return w.Absent() && len(w.Instances) == 0 && w.Known() && !w.Manual()
 	})
 }
 
@@ -168,6 +170,7 @@ func workloadStatus(v *view.Site, w *view.Workload, state plan.State, awaited st
 		reasons = append(reasons, w.Record.LastError)
 	}
 	status.Reason = JoinReasons(append(reasons, notes...)...)
+	status.addRuns(v, w)
 	return status
 }
 

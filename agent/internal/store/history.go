@@ -8,7 +8,7 @@ import (
 	"refit/agent/internal/plan"
 )
 
-// historyLength is how many changes are kept for each workload, and apart from them how many incidents and starts.
+// historyLength is how many changes are kept for each workload, and apart from them how many incidents, starts and runs.
 const historyLength = 100
 
 // Entry is one thing that was done to a workload or, for an incident, that happened to it.
@@ -27,8 +27,10 @@ type Entry struct {
 	Error   string   `json:"error,omitempty"`
 	// Output is the workload's last lines, with an Error.
 	Output []string `json:"output,omitempty"`
-	// ExitCode is that of a crash, where the engine has one.
+	// ExitCode is that of a crash or a job's run, where the engine has one.
 	ExitCode *int `json:"exit_code,omitempty"`
+	// Duration is that of a job's run, in seconds.
+	Duration float64 `json:"duration,omitempty"`
 	// Count is how many crashes the entry stands for. The rest describes the latest, but Since is the time of a loop's first.
 	Count int       `json:"count,omitempty"`
 	Since time.Time `json:"since,omitzero"`
@@ -69,8 +71,8 @@ func (e Entry) incident() bool {
 	return e.Action == Crash || e.Action == Unready || e.Action == Recovered
 }
 
-// repeats reports whether a failing workload can bring about any number of such entries.
-func (e Entry) repeats() bool { return e.incident() || e.Action == string(plan.Start) }
+// repeats reports whether a failing workload or a schedule can bring about any number of such entries.
+func (e Entry) repeats() bool { return e.incident() || e.isRun() || e.Action == string(plan.Start) }
 
 // The outcomes.
 const (
@@ -120,7 +122,7 @@ func (s *Store) Log(entry Entry) error {
 	case entry.Outcome == CrashLooping:
 		entries = slices.DeleteFunc(entries, func(e Entry) bool { return e.Outcome == CrashLooping && e.Since.Equal(entry.Since) })
 	case n == 0 || entry.incident() || entries[n-1].incident():
-	case entry.Error != "" && entries[n-1].Error == entry.Error && entries[n-1].To == entry.To:
+	case entry.Error != "" && entries[n-1].Error == entry.Error && entries[n-1].To == entry.To && entries[n-1].Duration == 0:
 		entries = entries[:n-1]
 	}
 	return s.writeOrFallBack(s.historyPath(entry.Name), latest(append(entries, entry)))
@@ -145,7 +147,7 @@ func (s *Store) Conclude(name, hash, outcome, problem string, output ...string) 
 		return err
 	}
 	for i, entry := range slices.Backward(entries) {
-		if entry.To != hash || entry.incident() {
+		if entry.To != hash || entry.incident() || entry.isRun() {
 			continue
 		}
 		if entry.Outcome != Started {

@@ -37,6 +37,8 @@ type Config struct {
 	Load func() desired.Snapshot
 	// OtherDirectory also names this site, and was the last to deploy it.
 	OtherDirectory string
+	// AgentRuns reports whether the site has an agent now.
+	AgentRuns func() bool
 	// Warnings are the command's own.
 	Warnings []string
 }

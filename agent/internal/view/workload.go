@@ -57,6 +57,9 @@ func (w *Workload) Hashes() (running, desired string) {
 	if current := w.Current(); current != nil {
 		running = current.Hash
 	}
+	if w.Manual() && w.Step.State != plan.StateRunning {
+		running = w.Record.Target.Hash // which its next run uses
+	}
 	if w.Desired != nil {
 		desired = w.Desired.Hash
 	}
@@ -164,8 +167,8 @@ func (s *Site) loadRevisions(w *Workload, o observed.Observation) (err error) {
 	if content := w.Spec.Content; content != nil {
 		w.Desired = s.revision(w, content, w.facts(o.Facts))
 		w.Desired.Refreshes = o.Refreshes
-		if current != nil && !w.Desired.Equal(plan.RefOf(*current)) {
-			w.Diff = s.Explain(content, w.Desired.Ref, plan.RefOf(*current))
+		if present := w.present(); present.Hash != "" && !w.Desired.Equal(present) {
+			w.Diff = s.Explain(content, w.Desired.Ref, present)
 		}
 		for _, change := range w.Diff {
 			w.Changes = append(w.Changes, plan.Reason{Code: plan.Differs, Detail: change.Summary})
@@ -180,6 +183,16 @@ func (s *Site) loadRevisions(w *Workload, o observed.Observation) (err error) {
 		}
 	}
 	return err
+}
+
+// present is the revision that a change starts from: that of the current instance, or the one that a manual job was prepared with.
+func (w *Workload) present() plan.Ref {
+	if w.Spec.Content.Rules.Job == spec.JobManual && w.Record.Target.Hash != "" {
+		return w.Record.Target
+	} else if current := w.Current(); current != nil {
+		return plan.RefOf(*current)
+	}
+	return plan.Ref{}
 }
 
 func (s *Site) revision(w *Workload, content *renderers.Workload, facts runtime.Facts) *plan.Revision {

@@ -54,6 +54,7 @@ func (s scrape) Collect(metrics chan<- prometheus.Metric) {
 	s.metrics = metrics
 	s.collectSite()
 	s.collectWorkloads()
+	s.collectJobs()
 }
 
 // family returns the function that adds a series to it. Each has the site's label, and then the named ones.
@@ -102,7 +103,7 @@ func (s scrape) collectWorkloads() {
 	for _, w := range s.Status.Workloads {
 		kind := string(w.Kind)
 		inSync(truth(w.InSync), w.Name, kind)
-		ready(truth(w.State == "ready" || w.State == "completed"), w.Name, kind)
+		ready(truth(w.State == "ready" || w.State == "completed" || w.Job != nil), w.Name, kind)
 		state(1, w.Name, kind, w.State)
 		if activity, counted := s.Activity[w.Name]; counted {
 			held(truth(activity.Held), w.Name, kind)
@@ -119,6 +120,29 @@ func (s scrape) collectWorkloads() {
 			crashTime(seconds(crash.Time), w.Name, kind)
 			crashCode(float64(*cmp.Or(crash.ExitCode, new(-1))), w.Name, kind)
 		}
+	}
+}
+
+func (s scrape) collectJobs() {
+	var (
+		failed       = s.family(gauge, "job_last_run_failed", "1 if a manual job's last run failed.", "workload", "kind")
+		lastRun      = s.family(gauge, "job_last_run_timestamp_seconds", "When its last run began, or 0.", "workload", "kind")
+		duration     = s.family(gauge, "job_last_run_duration_seconds", "How long that run took.", "workload", "kind")
+		lastSuccess  = s.family(gauge, "job_last_success_timestamp_seconds", "When a run last completed, or 0.", "workload", "kind")
+		nextRun      = s.family(gauge, "job_next_run_timestamp_seconds", "When its schedule next calls for a run, or 0. It lies in the past while one is owed.", "workload", "kind")
+		runningSince = s.family(gauge, "job_running_since_timestamp_seconds", "When the run under way began, or 0.", "workload", "kind")
+	)
+	for _, w := range s.Status.Workloads {
+		if w.Job == nil {
+			continue
+		}
+		kind, last := string(w.Kind), cmp.Or(w.Job.LastRun, &agent.JobRun{})
+		failed(truth(last.Error != ""), w.Name, kind)
+		lastRun(seconds(last.Started), w.Name, kind)
+		duration(last.Duration, w.Name, kind)
+		lastSuccess(seconds(w.Job.LastSuccess), w.Name, kind)
+		nextRun(seconds(w.Job.NextRun), w.Name, kind)
+		runningSince(seconds(w.Job.RunningSince), w.Name, kind)
 	}
 }
 

@@ -66,6 +66,9 @@ func (c *comparison) decide(before, after *renderers.Workload) *Step {
 		step.Reasons, step.Uncertain = []string{"it was invalid before, so what runs is not known"}, true
 		return step
 	}
+	if after.Rules.Job == spec.JobManual && before.Rules.Job != "" {
+		step.Action = "update" // which does not run it
+	}
 	step.Explain(renderers.Compare(before, after))
 	if !slices.Equal(before.Watch, after.Watch) {
 		step.Reasons = append(step.Reasons, "it watches other paths")
