@@ -38,6 +38,7 @@ func (s *Site) Run(ctx context.Context, rescan time.Duration) error {
 		s.log.Emitf(Held, "%s", warning)
 	}
 	config := reconcile.Config{View: v, Executor: s.executor(v.Policy), Log: s.log, Source: s.loader.Source, Rescan: rescan, WatchRecords: s.watchRecords}
+	config.PullInterval = s.config.PullInterval
 	if s.member != nil {
 		config.Fleet = n
 	}

@@ -119,6 +119,13 @@ func (d faultyDriver) List(ctx context.Context, name string) (instances []runtim
 	return instances, err
 }
 
+func (d faultyDriver) Fetch(ctx context.Context, rev runtime.Revision, refresh bool, progress func(string)) error {
+	if c, isContainer := rev.Definition.(*spec.Container); isContainer && refresh {
+		d.process.sim.locked(func() { d.process.sim.refreshed = append(d.process.sim.refreshed, c.Image) })
+	}
+	return d.Driver.Fetch(ctx, rev, refresh, progress)
+}
+
 func (d faultyDriver) Stage(ctx context.Context, rev runtime.Revision) (inst runtime.Instance, err error) {
 	s := d.process.sim
 	s.locked(func() { s.configs[rev.Hash] = configOf(rev) })

@@ -27,10 +27,14 @@ const (
 	brief    = "brief"    // serves, and exits after briefRun
 	rejected = "rejected" // fails its check
 	slow     = "slow"     // becomes ready after slowStart
+	long     = "long"     // as a job, completes after longRun
+	busy     = "busy"     // as a job, completes after busyRun
 	client   = "client"   // exits until the workload db has run for listenDelay
 
 	briefRun    = 3 * time.Second
 	slowStart   = 20 * time.Minute
+	longRun     = 150 * time.Minute
+	busyRun     = 20 * time.Second
 	listenDelay = 6 * time.Second
 	// loadTime is how long a start or a reload takes.
 	loadTime = 50 * time.Millisecond
@@ -88,12 +92,16 @@ func (s *sim) program(ctx context.Context, p memengine.Process) int {
 	case c == "":
 		fmt.Fprintln(p.Output, "no config")
 		return 127
-	case c.is(crash), c.is(ignored):
+	case c.is(crash), c.is(ignored), p.Facts[runtime.FactImage] == "broken":
 		return s.refuse(p, run, c)
 	case c.is(client) && time.Since(s.instances("db")[0].StartedAt) < listenDelay:
 		fmt.Fprintln(p.Output, "connection refused")
 		return 1
 	case p.Job:
+		if fmt.Fprintln(p.Output, "working", c); c.is(long) && !wait.Sleep(ctx, longRun) || c.is(busy) && !wait.Sleep(ctx, busyRun) {
+			return 137
+		}
+		fmt.Fprintln(p.Output, "done")
 		return 0
 	case !c.is(hang) && !c.is(stuck):
 		fmt.Fprintln(p.Output, "serving", c)

@@ -93,6 +93,9 @@ type sim struct {
 	topSpec    string
 	agent      *process
 	running    sync.WaitGroup
+	// rescan, if set, is that of the next agent. clockBehind is how far the clock of the next refit is behind the engines'.
+	rescan, clockBehind time.Duration
+	pullInterval        time.Duration
 	// beforeActivate, if set, sees each start and reload that refit asks for.
 	beforeActivate func(name string, c config)
 	// beforeStop, if set, sees each active instance that refit stops.
@@ -120,6 +123,8 @@ type sim struct {
 	originals map[string]*original
 	// services has the latest run of each instance, by its ID.
 	services map[string]*service
+	// refreshed has the images that were pulled although they were there.
+	refreshed []string
 	// notices are those of all processes, such as "failed web".
 	notices []string
 	trace   []string
@@ -374,13 +379,15 @@ func (s *sim) start(command string, run func(*process)) *process {
 		return func(site runtime.Site) runtime.Driver { return faultyDriver{s.engines[kind].Driver(site), kind, p} }
 	}
 	site, err := open(Config{
-		Dir: s.dir, StateDir: filepath.Join(s.root, "state"), Host: "host", Identity: identity, Command: command, Report: p.report,
+		Dir: s.dir, StateDir: filepath.Join(s.root, "state"), Host: "host", Identity: identity, Command: command, Report: p.report, PullInterval: s.pullInterval,
 		Engines: map[spec.Kind]func(runtime.Site) runtime.Driver{spec.KindContainer: engine(spec.KindContainer), spec.KindProcess: engine(spec.KindProcess)},
 		Bridges: func(runtime.Site) runtime.Bridges { return processBridges{s.bridges, p} },
 	}, siteName, p)
 	s.must(err)
 	p.Site, site.locks.Dir, site.store.BeforeChange = site, filepath.Join(s.root, "run"), p.beforeWrite
 	site.store.FallBackTo(site.locks.Dir)
+	behind := s.clockBehind
+	site.log.Now = func() time.Time { return time.Now().Add(-behind) }
 	site.leases.Path, site.leases.LockPath, site.leases.Fleet = filepath.Join(s.root, "leases.json"), filepath.Join(s.root, "leases.lock"), nil
 	site.watchRecords = func(ctx context.Context, directory string, changed func(string)) error {
 		if err := site.store.Bind(directory); err != nil {
@@ -406,12 +413,12 @@ func (s *sim) startAgent() {
 	} else if s.agent != nil {
 		<-s.agent.ended
 	}
-	monitor := NewMonitor(func(string, time.Duration) {})
+	monitor, rescan := NewMonitor(func(string, time.Duration) {}), cmp.Or(s.rescan, 30*time.Second)
 	s.agent = s.start("agent", func(p *process) {
 		if p.config.Monitor = monitor; s.fleet != nil {
 			p.member = s.fleet
 		}
-		if err := p.Run(p.ctx, 30*time.Second); err != nil && p.ctx.Err() == nil {
+		if err := p.Run(p.ctx, rescan); err != nil && p.ctx.Err() == nil {
 			s.Errorf("the agent ended: %v", err)
 		}
 	})

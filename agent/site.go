@@ -59,6 +59,8 @@ type Config struct {
 	Report func(Event)
 	// Monitor, if set, follows Run.
 	Monitor *Monitor
+	// PullInterval, if set, is how often Run looks for newer images under the tags in use.
+	PullInterval time.Duration
 
 	// joining is set for a fleet's agent.
 	joining bool

@@ -65,7 +65,7 @@ func (s *Schedule) UnmarshalText(text []byte) error {
 	}
 	parsed.times = times.(*cron.SpecSchedule) // only @every gives another type
 	if times.Next(time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)).IsZero() {
-		return fmt.Errorf("%q never comes, as none of its months has that day; correct the day or the month", text)
+		return fmt.Errorf("%q never comes; name a time, and a day that one of its months has", text)
 	}
 	*s = parsed
 	return nil

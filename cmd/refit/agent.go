@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,6 +12,8 @@ import (
 
 	"refit/agent"
 )
+
+const shortestPullInterval = 10 * time.Second
 
 func (a *app) agentCommand() *cobra.Command {
 	var rescan time.Duration
@@ -28,6 +31,8 @@ JSON with -o json. Workloads outlive it: stopping or killing the agent restarts 
 			switch flags := command.Flags(); {
 			case rescan <= 0 || repository.Interval <= 0:
 				return usageError{errors.New("--rescan and --interval must be positive durations, such as 30s")}
+			case a.pullInterval != 0 && a.pullInterval < shortestPullInterval:
+				return usageError{fmt.Errorf("--pull-interval must be at least %s, as registries limit requests; write one such as 15m", shortestPullInterval)}
 			case repository.URL == "" && slices.ContainsFunc([]string{"ref", "path", "interval"}, flags.Changed):
 				return usageError{errors.New("--ref, --path and --interval need --git")}
 			case repository.URL != "" && flags.Changed("config"):
@@ -50,6 +55,7 @@ JSON with -o json. Workloads outlive it: stopping or killing the agent restarts 
 		},
 	}
 	command.Flags().DurationVar(&rescan, "rescan", 30*time.Second, "how often to read everything again, in case an event was lost")
+	command.Flags().DurationVar(&a.pullInterval, "pull-interval", 0, "how often to pull the containers' image tags, and deploy those that have moved (default never)")
 	command.Flags().BoolVarP(&verbose, "verbose", "v", false, "also log pulls, checks and waits")
 	command.Flags().StringVar(&listen, "listen", "", "serve /metrics, /healthz and /status, read-only, at this `address`, such as 127.0.0.1:9477")
 	command.Flags().StringVar(&repository.URL, "git", "", "follow the repository at this `URL`, in place of a directory")

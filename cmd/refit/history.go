@@ -54,11 +54,20 @@ func (a *app) printHistory(entries []agent.HistoryEntry) {
 func whyOf(e agent.HistoryEntry) string {
 	switch {
 	case e.Duration > 0:
-		return strings.Join(append(e.Reasons, "it took "+time.Duration(e.Duration*float64(time.Second)).Round(10*time.Millisecond).String()), "; ")
+		return strings.Join(append(e.Reasons, "it took "+took(e.Duration)), "; ")
 	case e.Count > 1 && e.Since.Before(e.Time) && !e.Since.IsZero():
 		return fmt.Sprintf("the last of %d crashes since %s", e.Count, localTime(e.Since))
 	case e.Count > 1:
 		return fmt.Sprintf("the last of %d crashes", e.Count)
 	}
 	return strings.Join(e.Reasons, "; ")
+}
+
+// took words the duration of a job's run.
+func took(seconds float64) string {
+	d := time.Duration(seconds * float64(time.Second))
+	if d < 10*time.Second {
+		return d.Round(10 * time.Millisecond).String()
+	}
+	return d.Round(time.Second).String()
 }

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -21,7 +22,8 @@ type app struct {
 	configDir, stateDir, host, identity, output string
 	out, log                                    *printer
 	// monitor is set while an agent is listened to, or reports to systemd.
-	monitor *agent.Monitor
+	monitor      *agent.Monitor
+	pullInterval time.Duration
 	// renameHost is a flag of deploy and agent.
 	renameHost bool
 	// runSOPS is a flag of the commands that need no key.
@@ -148,7 +150,7 @@ func (a *app) config(command *cobra.Command, report func(agent.Event)) (agent.Co
 	state, err := a.state()
 	return agent.Config{
 		StateDir: state, Host: a.host, Identity: a.identity, Command: command.Name(), Engines: engines, Bridges: bridge.New, Report: report,
-		Monitor: a.monitor, RenameHost: a.renameHost,
+		Monitor: a.monitor, RenameHost: a.renameHost, PullInterval: a.pullInterval,
 	}, err
 }
 

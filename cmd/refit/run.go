@@ -1,8 +1,6 @@
 package main
 
 import (
-	"errors"
-
 	"github.com/spf13/cobra"
 
 	"refit/agent"
@@ -22,12 +20,14 @@ place of the image's entrypoint, and what it writes to a volume stays.
 It uses the revision that is deployed, or the directory's if there is none or the workload is a job.
 The exit status is the command's, or 125 if refit itself failed. Secrets are not masked in the output.
 
-Without a command, run a job now.`,
-		Example: `  refit run app -- ./manage.py migrate
+Without a command, run a job now, as the directory describes it. Its output is shown with secrets
+masked, and the exit status is the job's. Ctrl-C leaves it running.`,
+		Example: `  refit run backup
+  refit run app -- ./manage.py migrate
   refit run db -- sh`,
 		RunE: func(command *cobra.Command, args []string) error {
 			if len(args) == 1 {
-				return usageError{errors.New("name a command after `--`")}
+				return a.runJob(command, args[0])
 			}
 			return a.attached(command, flags, args[1:], func(site *agent.Site, c runtime.Command) (int, error) {
 				return site.RunCommand(command.Context(), args[0], fromDirectory, c)

@@ -118,13 +118,13 @@ func (r *run) track(ctx context.Context) (err error) {
 		}
 		return r.endRun(ctx, record)
 	case current.Skipped && !before.Skipped, current.Overdue && !before.Overdue:
-		return r.skipRun(record)
+		return r.skipRun(record, !before.Skipped)
 	}
 	return r.save(record)
 }
 
 // skipRun tells of a scheduled time that has passed during a run. A run that seems to hang counts as a failure.
-func (r *run) skipRun(record plan.Record) error {
+func (r *run) skipRun(record plan.Record, first bool) error {
 	current := record.Runs.Current
 	why := fmt.Sprintf("the run before has been under way for %s", r.Now().Sub(current.Started).Round(time.Second))
 	e := event.Event{Phase: event.Held, Name: r.name, Kind: r.Workload.Kind, To: current.Hash, Text: "a scheduled run was skipped, as " + why}
@@ -135,8 +135,9 @@ func (r *run) skipRun(record plan.Record) error {
 		return err
 	}
 	r.Log.Emit(e)
-	e.Action, e.Reasons = string(plan.RunJob), []string{why}
-	r.log(e, store.Skipped)
+	if e.Action, e.Reasons = string(plan.RunJob), []string{why}; first {
+		r.log(e, store.Skipped)
+	}
 	return nil
 }
 

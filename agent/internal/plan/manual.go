@@ -38,10 +38,11 @@ func (p transition) preparation() Task {
 func (w *Workload) Prepared(t Task, now time.Time) Record {
 	r := w.Retarget(t)
 	if r.Target.Equal(w.Record.Target) {
-		r.LastError = w.Record.LastError // which may be about a run that is still due
+		// It stays as it was read, and the error may be about a run that is still due.
+		r.Target, r.LastError = w.Record.Target, w.Record.LastError
 	}
 	r.Attempt, r.Failures, r.Reloading, r.Unready = time.Time{}, nil, Reloading{}, Unready{}
-	r.Limited, r.RollingBack = false, false
+	r.Limited, r.RollingBack, r.Bridges = false, false, t.Goal.Bridges
 	if schedule := t.Goal.Rules.Schedule.String(); schedule != r.Runs.Schedule {
 		r.Runs.Schedule, r.Runs.Through, r.Runs.Rewound = schedule, time.Time{}, time.Time{}
 		r.Runs = r.Runs.Served(now)

@@ -33,6 +33,8 @@ type Config struct {
 
 	// The rest is for the agent only.
 	Rescan time.Duration
+	// PullInterval is how often to look for newer images, or 0 for never.
+	PullInterval time.Duration
 	// WatchRecords is the store's Watch.
 	WatchRecords func(ctx context.Context, directory string, changed func(name string)) error
 	// Fleet and Monitor may be nil.
@@ -119,6 +121,8 @@ type loop struct {
 	probers  map[string]*prober
 	ledgers  map[string]*incident.Ledger
 	reported map[string]chan struct{}
+	// failingPulls says of each image of the last round of pulls whether that failed.
+	failingPulls map[image]bool
 }
 
 // Run turns until nothing is left to do, which for the agent is never. A switch that has begun ends before it returns.
@@ -322,6 +326,11 @@ func (l *loop) handle(m message) (needsTurn bool) {
 	case probeFailed:
 		l.probeFailed(m)
 		return false
+	case pullsDue:
+		l.startPulls()
+		return false
+	case pullsEnded:
+		l.pullsEnded(m)
 	case probesEnded:
 		l.probers[m.name].cancel = nil
 		v.CheckRecord(m.name)

@@ -40,6 +40,7 @@ func (l *loop) startAgent() {
 			l.Executor.SweepRuns(l.ctx)
 		}
 	})
+	l.schedulePulls(firstPull)
 	if l.Fleet != nil {
 		l.helpers.Go(func() { l.stop(l.Fleet.Run(l.ctx, func() { l.send(fleetChanged) })) })
 	}
