@@ -101,13 +101,17 @@ func (s *Site) followRun(ctx context.Context, v *view.Site, w *view.Workload, in
 		_, err := s.converge(ctx, v, nil)
 		return err
 	}
+	log, err := s.logOf(inst)
+	if err != nil {
+		return run, fmt.Errorf("%w, but its output cannot be shown: %w", ErrRunsOn, err)
+	}
 	shown := &resumingWriter{to: output}
 	following, stopFollowing := context.WithCancel(ctx)
 	defer stopFollowing()
 	followed := make(chan struct{})
 	go func() {
 		defer close(followed)
-		_ = s.copyLogs(following, inst, runtime.LogOptions{Follow: true}, shown) // what it misses is read below
+		_ = log.copyTo(following, runtime.LogOptions{Follow: true}, shown) // what it misses is read below
 	}()
 	defer func() { stopFollowing(); <-followed }()
 
@@ -131,7 +135,7 @@ func (s *Site) followRun(ctx context.Context, v *view.Site, w *view.Workload, in
 	stopFollowing()
 	<-followed
 	shown.skip = shown.written.Load()
-	if err := s.copyLogs(ctx, inst, runtime.LogOptions{}, shown); err != nil && ctx.Err() == nil {
+	if err := log.copyTo(ctx, runtime.LogOptions{}, shown); err != nil && ctx.Err() == nil {
 		s.log.Emit(Event{Phase: Held, Name: inst.Name, Kind: inst.Kind, Text: "some of its output may be missing: " + err.Error()})
 	}
 	return run, conclude()

@@ -30,13 +30,17 @@ const (
 // Logs copies a workload's output to w. With opts.Follow it goes on across replacements.
 func (s *Site) Logs(ctx context.Context, name string, opts runtime.LogOptions, w io.Writer) error {
 	return (&logFinder{site: s}).each(ctx, name, opts, func(log instanceLog, opts runtime.LogOptions) error {
-		if log.redact == nil {
-			return log.Logs(ctx, log.inst, opts, w)
-		}
-		masked := &redactingWriter{to: w, redact: log.redact}
-		err := log.Logs(ctx, log.inst, opts, masked)
-		return cmp.Or(err, masked.flush(len(masked.pending)))
+		return log.copyTo(ctx, opts, w)
 	})
+}
+
+func (log instanceLog) copyTo(ctx context.Context, opts runtime.LogOptions, w io.Writer) error {
+	if log.redact == nil {
+		return log.Logs(ctx, log.inst, opts, w)
+	}
+	masked := &redactingWriter{to: w, redact: log.redact}
+	err := log.Logs(ctx, log.inst, opts, masked)
+	return cmp.Or(err, masked.flush(len(masked.pending)))
 }
 
 // LogLine is one line of a workload's output, without its end.
@@ -119,22 +123,28 @@ func (f *logFinder) find(ctx context.Context, name string) (instanceLog, error) 
 	w := v.Workload(name)
 	if w.Err != nil {
 		return instanceLog{}, w.Err
+	} else if w.Current() == nil && w.Manual() && w.Kept != nil {
+		return instanceLog{}, noOutput{fmt.Errorf("%s has no run to show; `refit run %[1]s` runs it", name)}
 	} else if w.Current() == nil {
 		return instanceLog{}, noOutput{notDeployed(name)}
 	}
-	log, ok := instanceLog{inst: *w.Current()}, false
-	if log.Logger, ok = f.site.drivers[log.inst.Kind].(runtime.Logger); !ok {
+	return f.site.logOf(*w.Current())
+}
+
+func (s *Site) logOf(inst runtime.Instance) (instanceLog, error) {
+	log, ok := instanceLog{inst: inst}, false
+	if log.Logger, ok = s.drivers[log.inst.Kind].(runtime.Logger); !ok {
 		return instanceLog{}, noOutput{fmt.Errorf("a %s keeps no output", log.inst.Kind)}
 	}
 	if log.inst.Facts[desired.SecretsFact] == "" {
 		return log, nil
 	}
-	stored, err := f.site.store.Revision(name, plan.RefOf(log.inst))
+	stored, err := s.store.Revision(inst.Name, plan.RefOf(log.inst))
 	if stored == nil {
-		return instanceLog{}, cmp.Or(err, fmt.Errorf("the state folder lacks what it takes to mask the secrets of %s; `refit deploy` writes it again", name))
+		return instanceLog{}, cmp.Or(err, fmt.Errorf("the state folder lacks what it takes to mask the secrets of %s; `refit deploy` writes it again", inst.Name))
 	}
 	// An instance that was reloaded has had the secrets of earlier revisions too.
-	log.redact = renderers.Redactor(append(f.site.store.Revisions(name), stored)...)
+	log.redact = renderers.Redactor(append(s.store.Revisions(inst.Name), stored)...)
 	return log, nil
 }
 

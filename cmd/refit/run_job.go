@@ -30,7 +30,7 @@ func (a *app) runJob(command *cobra.Command, name string) error {
 	_ = a.printLog(output) // the run is seen through, even if nobody reads it
 	_, _ = io.Copy(io.Discard, output)
 	switch {
-	case errors.Is(runErr, agent.ErrRunsOn):
+	case errors.Is(runErr, agent.ErrRunsOn) && command.Context().Err() != nil:
 		a.log.line(plain, "interrupted, but %s", runErr)
 		return exitInterrupted
 	case runErr != nil:

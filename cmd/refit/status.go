@@ -145,7 +145,7 @@ func kindOf(w agent.WorkloadStatus) string {
 
 func statusStyle(w agent.WorkloadStatus) style {
 	switch {
-	case w.InSync:
+	case w.InSync && w.State != "failed": // as a manual job is after a run that failed
 		return plain
 	case slices.Contains([]string{"crash-looping", "failed", "unready", "unknown"}, w.State):
 		return red

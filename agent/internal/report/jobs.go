@@ -1,11 +1,13 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
 	"refit/agent/internal/plan"
 	"refit/agent/internal/view"
+	"refit/renderers"
 	"refit/runtime"
 	"refit/spec"
 )
@@ -77,6 +79,9 @@ func (status *WorkloadStatus) addRuns(v *view.Site, w *view.Workload) {
 		reasons = append(reasons, "next run "+clock(job.NextRun))
 	default:
 		reasons = append(reasons, "a run is due since "+clock(job.NextRun), w.Step.RunHold.Text, w.Record.LastError)
+	}
+	if c, isContainer := cmp.Or(w.KeptContent, &renderers.Workload{}).Definition.(*spec.Container); isContainer && state != plan.StateRunning {
+		status.Image = c.Image
 	}
 	status.State, status.Job, status.Reason = string(state), job, JoinReasons(append(reasons, status.Reason)...)
 }
