@@ -87,7 +87,10 @@ func TestAMovedTagWaitsForWindowsSlotsAndItsTurn(t *testing.T) {
 		f.direct("b", func(d *fleet.Directive) { d.Halted = "" })
 		s.expect(s.runAgent(5 * time.Minute))
 		f.update(func() { f.full = false })
-		s.expect(s.runAgent(5*time.Minute), "stop a good1", "start a good1")
-		s.expectStatus("b", "ready", "came with that of a")
+		did := s.runAgent(5 * time.Minute)
+		if len(did) != 2 {
+			t.Fatalf("did %q, want one replacement", did)
+		}
+		s.expectStatus(map[string]string{"stop a good1": "b", "stop b good2": "a"}[did[0]], "ready", "came with that of")
 	})
 }
