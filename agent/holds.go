@@ -25,7 +25,7 @@ func (s *Site) Pause(ctx context.Context, name string) error {
 		if err := s.claimForOrder(); err != nil {
 			return err
 		}
-		return s.store.SetPaused(true)
+		return errors.Join(s.store.SetPaused(true), s.claimPause())
 	}
 	if _, err := s.viewFor(ctx, name); err != nil {
 		return err

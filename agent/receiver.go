@@ -148,6 +148,11 @@ func (r *Receiver) Deploy(ctx context.Context, opts Options, except []string, ac
 	if _, err := r.Rival(); err != nil {
 		return Outcome{}, err
 	}
+	ctx, unlock, err := r.locks.Turn(ctx)
+	if err != nil {
+		return Outcome{}, err
+	}
+	defer unlock()
 	partial := len(except)+len(opts.Names) > 0 || opts.ExistingOnly
 	if _, running := r.locks.RunningAgent(); running && partial {
 		if err := r.pause(); err != nil {
@@ -170,7 +175,12 @@ func (r *Receiver) Deploy(ctx context.Context, opts Options, except []string, ac
 }
 
 // Settle is Deploy for a host whose plan for the whole directory is empty.
-func (r *Receiver) Settle(activate func() error) error {
+func (r *Receiver) Settle(ctx context.Context, activate func() error) error {
+	_, unlock, err := r.locks.Turn(ctx)
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	if err := activate(); err != nil {
 		return err
 	}
@@ -193,6 +203,15 @@ func (r *Receiver) pause() error {
 		return err
 	}
 	return r.store.SetPaused(true)
+}
+
+// claimPause makes the site's pause an operator's, which no deploy lifts.
+func (s *Site) claimPause() error {
+	home, sent := checkout.HomeOf(s.config.Dir, checkout.SSH)
+	if !sent {
+		return nil
+	}
+	return statefile.IgnoreMissing(os.Remove(home.Path(pausedMark)))
 }
 
 func (r *Receiver) paused() bool {

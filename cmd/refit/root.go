@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"refit/agent"
+	"refit/internal/checkout"
 	"refit/runtime/bridge"
 	"refit/spec"
 )
@@ -141,7 +142,9 @@ func (a *app) open(command *cobra.Command, report func(agent.Event)) (*agent.Sit
 	if err = cmp.Or(err, configErr); err != nil {
 		return nil, err
 	}
-	config.Dir = dir
+	if config.Dir = dir; config.Identity == "" && checkout.IsSent(dir) {
+		config.Identity = hostIdentity()
+	}
 	return agent.Open(config)
 }
 

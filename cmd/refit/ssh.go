@@ -80,10 +80,8 @@ type sshRun struct {
 	// logins are those of all hosts, and hosts are those within the limit.
 	logins []spec.Login
 	hosts  []*sshHost
-	// unread is why the logins may be incomplete.
-	unread error
 
-	// mu guards what follows, and the log.
+	// mu guards the problems while hosts answer.
 	mu             sync.Mutex
 	errs, warnings hostProblems
 }
@@ -105,9 +103,10 @@ func (a *app) beginSSH(flags sshFlags) (r *sshRun, err error) {
 }
 
 func (r *sshRun) pick(limit []string) error {
-	var groups []string
-	if r.logins, groups, r.unread = renderers.Logins(r.fsys); len(r.logins) == 0 {
-		return cmp.Or(r.unread, errors.New("--ssh needs to know the hosts; list them under `hosts`, as in `hosts: {node1: {ssh: admin@10.0.0.11}}`, or name an `inventory`"))
+	// With hosts, an error is left to the render: status works with an invalid directory, and facts are gathered because some are missing.
+	all, groups, err := renderers.Logins(r.fsys)
+	if r.logins = all; len(all) == 0 {
+		return cmp.Or(err, errors.New("--ssh needs to know the hosts; list them under `hosts`, as in `hosts: {node1: {ssh: admin@10.0.0.11}}`, or name an `inventory`"))
 	}
 	logins, err := remote.Limit(r.logins, groups, limit)
 	for _, login := range logins {
@@ -230,7 +229,7 @@ func (r *sshRun) report() findings {
 	for _, h := range r.hosts {
 		switch {
 		case h.Result == remote.Unreachable:
-			r.log.line(red, "%s: unreachable: %s", h.Name, h.Error)
+			r.log.line(red, "%s: unreachable: %s; see that `%s` works", h.Name, h.Error, remote.Command(h.login))
 		case h.Error != "":
 			r.log.line(red, "%s: %s", h.Name, h.Error)
 		}

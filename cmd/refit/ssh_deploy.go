@@ -174,7 +174,7 @@ func (r *sshRun) printRollout(outcome sshOutcome) {
 	r.out.table([]string{"HOST", "RESULT", "WORKLOADS"}, rows)
 	for _, h := range outcome.Hosts {
 		if h.AgentPaused {
-			r.out.line(yellow, "%s: its agent is paused; `refit resume` there lets it go on, and so does a `refit deploy --ssh` of everything if this one paused it", h.Name)
+			r.out.line(yellow, "%s: its agent is paused; `refit resume` there lets it go on. A pause that --ssh has set also ends with the next whole deploy", h.Name)
 		}
 	}
 }

@@ -68,9 +68,17 @@ func (a *app) takeHostSettings() error {
 			return err
 		}
 	}
-	a.stateDir, a.identity = cmp.Or(a.stateDir, settings["REFIT_STATE"]), cmp.Or(a.identity, settings["REFIT_IDENTITY"])
-	if _, err := os.Stat(hostKey); err == nil {
-		a.identity = cmp.Or(a.identity, hostKey)
-	}
+	a.stateDir, a.identity = cmp.Or(a.stateDir, settings["REFIT_STATE"]), cmp.Or(a.identity, hostIdentity())
 	return nil
+}
+
+// hostIdentity is the key for a directory that --ssh has sent, or "".
+func hostIdentity() string {
+	if settings, _ := dotenv.Read(hostSettings); settings["REFIT_IDENTITY"] != "" { // --ssh reports an error
+		return settings["REFIT_IDENTITY"]
+	}
+	if _, err := os.Stat(hostKey); err != nil {
+		return ""
+	}
+	return hostKey
 }

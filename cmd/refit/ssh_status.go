@@ -100,19 +100,11 @@ func (a *app) printSSHStatus(status sshStatus) {
 	}
 	var rows []row
 	for _, w := range status.Workloads {
-		line := hostStatusRow(w.WorkloadStatus)
+		line := statusRow(w.WorkloadStatus)
 		line.cells = slices.Insert(line.cells, 0, w.Host)
 		rows = append(rows, line)
 	}
 	if len(rows) > 0 {
-		a.out.table(slices.Insert(hostStatusHeader(), 0, "HOST"), rows)
+		a.out.table(slices.Insert(statusHeader(), 0, "HOST"), rows)
 	}
-}
-
-func hostStatusHeader() []string {
-	return []string{"NAME", "KIND", "STATE", "DESIRED", "RUNNING", "LAST GOOD", "REASON"}
-}
-
-func hostStatusRow(w agent.WorkloadStatus) row {
-	return row{statusStyle(w), []string{w.Name, kindOf(w), w.State, short(w.Desired), short(w.Running), short(w.LastGood), reasonOf(w)}, outputOf(w)}
 }

@@ -126,22 +126,9 @@ func (l *Locks) Agent(ctx context.Context) (unlock func(), err error) {
 	return unlock, err
 }
 
-// Rollout marks this process as the one that serves a `deploy --ssh` of the site. The operator is who runs that.
-func (l *Locks) Rollout(ctx context.Context, operator string) (unlock func(), err error) {
-	own, path := *l, filepath.Join(l.Dir, "ssh.lock")
-	own.me.Command += " --ssh by " + operator
-	unlock, err = own.take(ctx, path, quietWait)
-	if errors.Is(err, errHeld) {
-		return nil, fmt.Errorf("%s is at work on this machine; try again when it has ended", holderOf(path))
-	}
-	return unlock, err
-}
-
 // RunningAgent returns the site's agent, if there is one.
 func (l *Locks) RunningAgent() (Holder, bool) {
-	file := flock.New(l.agentPath(), flock.SetFlag(os.O_RDONLY))
-	defer file.Close()
-	if free, err := file.TryRLock(); free || err != nil {
+	if !isHeld(l.agentPath()) {
 		return Holder{}, false
 	}
 	return holderOf(l.agentPath()), true

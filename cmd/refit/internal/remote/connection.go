@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -105,7 +106,7 @@ func (c *connection) complaint(otherwise error) string {
 	case errors.Is(otherwise, io.EOF):
 		otherwise = fmt.Errorf("ssh ended with %s", c.ssh.ProcessState)
 	}
-	return lastWords(string(c.stderr), otherwise)
+	return lastWords(c.stderr.take(), otherwise)
 }
 
 // lastWords makes one line of the end of a program's error output.
@@ -121,11 +122,25 @@ func lastWords(output string, otherwise error) string {
 }
 
 // tail keeps the end of what is written to it.
-type tail []byte
+type tail struct {
+	mu   sync.Mutex
+	text []byte
+}
 
 func (t *tail) Write(p []byte) (int, error) {
 	const most = 2048
-	*t = append(*t, p...)
-	*t = (*t)[max(0, len(*t)-most):]
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.text = append(t.text, p...)
+	t.text = t.text[max(0, len(t.text)-most):]
 	return len(p), nil
+}
+
+// take empties it.
+func (t *tail) take() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	text := string(t.text)
+	t.text = nil
+	return text
 }

@@ -9,7 +9,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -24,11 +23,13 @@ import (
 const loginCommand = `sh -c 'echo; echo refit-ssh: login; test "$(id -u)" = 0 && exec sh; ` +
 	`command -v sudo >/dev/null && exec sudo -n -H sh; echo refit-ssh: no-sudo'`
 
+const systemFolders = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
 //go:embed login.sh
 var loginScript string
 
 const (
-	// loginTimeout is for each stage of a login that asks nothing, and sendTimeout for sending refit.
+	// loginTimeout is for each stage of a login that asks nothing, and sendTimeout for sending refit or answering a prompt.
 	loginTimeout = time.Minute
 	sendTimeout  = 30 * time.Minute
 )
@@ -42,9 +43,11 @@ type Dialer struct {
 	// Notify is told of what takes time.
 	Notify func(host, text string)
 
-	ssh, program, prefix, sockets string
-	binaries                      map[string]*binary
-	prompting                     sync.Mutex
+	ssh, program, sockets string
+	// prefix and folders are on the host, where the latter are added to the PATH.
+	prefix, folders string
+	binaries        map[string]*binary
+	prompting       sync.Mutex
 }
 
 // NewDialer returns one that runs the ssh on the PATH, and brings this program.
@@ -54,7 +57,7 @@ func NewDialer() (*Dialer, error) {
 		return nil, errors.New("--ssh runs the program ssh, which is not on the PATH; install OpenSSH's client")
 	}
 	program, err := os.Executable()
-	return &Dialer{ssh: ssh, program: program, prefix: Prefix, sockets: socketFolder(), binaries: binariesBeside(program)}, err
+	return &Dialer{ssh: ssh, program: program, prefix: Prefix, folders: systemFolders, sockets: socketFolder(), binaries: binariesBeside(program)}, err
 }
 
 // UnreachableError says that ssh did not get as far as a shell on the host.
@@ -65,19 +68,18 @@ func (e *UnreachableError) Error() string { return e.Reason }
 // Dial returns a session with a refit that runs as root on the host. The first attempt cannot prompt, so that
 // any number can run at once. Where that fails and a person is there, a second can, for one host at a time.
 func (d *Dialer) Dial(ctx context.Context, login spec.Login) (*Session, error) {
-	args, err := d.arguments(ctx, login)
+	args, kept, err := d.arguments(ctx, login)
 	if err != nil {
 		return nil, err
 	}
-	began := time.Now()
-	quiet := exec.Command(d.ssh, slices.Concat([]string{"-o", "BatchMode=yes"}, args, []string{loginCommand})...)
-	// Without a terminal, a jump host's ssh cannot prompt either, and Ctrl-C does not cut the connection.
-	quiet.SysProcAttr, quiet.Env = &syscall.SysProcAttr{Setsid: true}, append(os.Environ(), "SSH_ASKPASS_REQUIRE=never")
-	c, err := connect(ctx, quiet, loginTimeout)
+	args, began := append(args, loginCommand), time.Now()
+	c, err := d.connectQuietly(ctx, args)
 	if errors.As(err, new(*UnreachableError)) && d.Prompts && time.Since(began) < connectTimeout {
-		d.prompting.Lock()
-		c, err = connect(ctx, exec.Command("sh", slices.Concat([]string{"-c", `trap "" INT; exec "$@"`, "sh", d.ssh}, args, []string{loginCommand})...), sendTimeout)
-		d.prompting.Unlock()
+		// An ssh that shares a connection ends at Ctrl-C, unless it is away from the terminal.
+		if c, err = d.connectAsking(ctx, args); err == nil && kept {
+			c.end()
+			c, err = d.connectQuietly(ctx, args)
+		}
 	}
 	if err != nil {
 		return nil, err
@@ -88,6 +90,19 @@ func (d *Dialer) Dial(ctx context.Context, login spec.Login) (*Session, error) {
 		return nil, cmp.Or(ctx.Err(), err)
 	}
 	return session, nil
+}
+
+func (d *Dialer) connectQuietly(ctx context.Context, args []string) (*connection, error) {
+	ssh := exec.Command(d.ssh, append([]string{"-o", "BatchMode=yes"}, args...)...)
+	// Without a terminal, a jump host's ssh cannot prompt either, and Ctrl-C does not cut the connection.
+	ssh.SysProcAttr, ssh.Env = &syscall.SysProcAttr{Setsid: true}, append(os.Environ(), "SSH_ASKPASS_REQUIRE=never")
+	return connect(ctx, ssh, loginTimeout)
+}
+
+func (d *Dialer) connectAsking(ctx context.Context, args []string) (*connection, error) {
+	d.prompting.Lock()
+	defer d.prompting.Unlock()
+	return connect(ctx, exec.Command("sh", append([]string{"-c", `trap "" INT; exec "$@"`, "sh", d.ssh}, args...)...), sendTimeout)
 }
 
 func connect(ctx context.Context, ssh *exec.Cmd, timeout time.Duration) (*connection, error) {
@@ -114,7 +129,8 @@ func (d *Dialer) script() string {
 	for platform, b := range d.binaries {
 		fmt.Fprintf(&builds, "%s) echo %s ;; ", runtime.ShellWord(platform), b.id)
 	}
-	return fmt.Sprintf("prefix=%s serve=%s\nbuild() { case $1 in %s*) ;; esac; }\n%s", runtime.ShellWord(d.prefix), ServeCommand, &builds, loginScript)
+	return fmt.Sprintf("prefix=%s folders=%s serve=%s\nbuild() { case $1 in %s*) ;; esac; }\n%s",
+		runtime.ShellWord(d.prefix), runtime.ShellWord(d.folders), ServeCommand, &builds, loginScript)
 }
 
 // startRefit follows login.sh until a refit answers.
@@ -142,7 +158,9 @@ func (d *Dialer) startRefit(ctx context.Context, c *connection, host string) (*S
 			fmt.Fprintln(c.in, sending.size, sum)
 		case stageWaiting:
 			if sending != nil {
+				d.prompting.Lock() // or the line would land in a prompt
 				d.Notify(host, fmt.Sprintf("sending refit (%d MiB)", sending.size>>20))
+				d.prompting.Unlock()
 				c.send(ctx, sending.content())
 			}
 		case stageRunning:
@@ -152,6 +170,7 @@ func (d *Dialer) startRefit(ctx context.Context, c *connection, host string) (*S
 			if number != strconv.Itoa(protocol) {
 				return nil, fmt.Errorf("%s is refit %s, which cannot work with this one; install the same version on both machines", path, version)
 			}
+			c.stderr.take() // which is the login's, and would explain no later failure
 			s := newSession(c.out, c.in, c)
 			s.Version, s.Path = version, path
 			return s, nil

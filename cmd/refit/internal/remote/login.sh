@@ -1,11 +1,11 @@
-# This runs as root on the host, after lines that set $prefix and $serve and define build(), which gives the
-# operator's build of refit for a platform. It finds a refit, or takes one from standard input, and runs it.
+# This runs as root on the host, after lines that set $prefix, $folders and $serve and define build(), which gives
+# the operator's build of refit for a platform. It finds a refit, or takes one from standard input, and runs it.
 # The braces have the shell read all of it first, so that what follows on standard input is left for refit.
 {
-	say() { echo "refit-ssh: $*"; }
+	say() { printf 'refit-ssh: %s %s\n' "$1" "${2-}"; }
 	say root
 	cd / && umask 022
-	PATH=$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+	PATH=$PATH:$folders
 	link=$prefix/bin/refit
 
 	# One that somebody has installed comes first.

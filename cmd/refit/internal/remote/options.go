@@ -27,7 +27,8 @@ const (
 )
 
 // arguments are ssh's for a login, up to and with the destination. They add to the user's config, and never weaken it.
-func (d *Dialer) arguments(ctx context.Context, login spec.Login) ([]string, error) {
+// Kept says that the connection outlasts the ssh that makes it.
+func (d *Dialer) arguments(ctx context.Context, login spec.Login) (args []string, kept bool, err error) {
 	var own []string
 	if login.User != "" {
 		own = append(own, "-l", login.User)
@@ -36,7 +37,7 @@ func (d *Dialer) arguments(ctx context.Context, login spec.Login) ([]string, err
 		own = append(own, "-p", strconv.Itoa(login.Port))
 	}
 	if login.KeyFile != "" {
-		own = append(own, "-i", KeyPath(d.Dir, login.KeyFile))
+		own = append(own, "-i", keyPath(d.Dir, login.KeyFile))
 	}
 	own = append(own, "--", login.Address)
 
@@ -45,7 +46,7 @@ func (d *Dialer) arguments(ctx context.Context, login spec.Login) ([]string, err
 	command.Stderr = &complaint
 	config, err := command.Output()
 	if err != nil {
-		return nil, fmt.Errorf("ssh cannot read its config: %s", lastWords(complaint.String(), err))
+		return nil, false, fmt.Errorf("ssh cannot read its config: %s", lastWords(complaint.String(), err))
 	}
 	settings := map[string]string{}
 	for line := range strings.Lines(string(config)) {
@@ -54,7 +55,7 @@ func (d *Dialer) arguments(ctx context.Context, login spec.Login) ([]string, err
 	}
 	unset := func(key string) bool { return slices.Contains([]string{"", "none", "0"}, settings[key]) }
 	// A terminal would garble the messages, and forwardings that are meant for a person's login would collide.
-	args := []string{"-T", "-o", "ClearAllForwardings=yes"}
+	args = []string{"-T", "-o", "ClearAllForwardings=yes"}
 	set := func(format string, value any) { args = append(args, "-o", fmt.Sprintf(format, value)) }
 	if unset("connecttimeout") {
 		set("ConnectTimeout=%.0f", connectTimeout.Seconds())
@@ -65,17 +66,29 @@ func (d *Dialer) arguments(ctx context.Context, login spec.Login) ([]string, err
 	if !unset("remotecommand") {
 		set("RemoteCommand=%s", "none")
 	}
-	if d.sockets != "" && unset("controlpath") {
+	if kept = d.sockets != "" && unset("controlpath"); kept {
 		set("ControlMaster=%s", "auto")
 		set("ControlPersist=%.0f", persistFor.Seconds())
 		// An edit of the config gets a new connection.
 		set("ControlPath=%s", filepath.Join(d.sockets, fmt.Sprintf("%.8x", sha256.Sum256(config))))
 	}
-	return append(args, own...), nil
+	return append(args, own...), kept, nil
 }
 
-// KeyPath is where a login's key file lies. One that starts with ~ is left to ssh.
-func KeyPath(dir, file string) string {
+// Command is what a person would type for the login.
+func Command(login spec.Login) string {
+	words := []string{"ssh"}
+	if login.Port != 0 {
+		words = append(words, "-p", strconv.Itoa(login.Port))
+	}
+	if login.User != "" {
+		login.Address = login.User + "@" + login.Address
+	}
+	return strings.Join(append(words, login.Address), " ")
+}
+
+// keyPath is where a login's key file lies. One that starts with ~ is left to ssh.
+func keyPath(dir, file string) string {
 	if filepath.IsAbs(file) || strings.HasPrefix(file, "~") {
 		return file
 	}

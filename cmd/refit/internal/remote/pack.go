@@ -24,7 +24,7 @@ var privateKey = regexp.MustCompile(`(?m)^(\x{FEFF})?(-----BEGIN [A-Z0-9 ]*PRIVA
 func Pack(dir string, fsys fs.FS, logins []spec.Login) (bundle fleet.Bundle, withheld []string, err error) {
 	var loginKeys []fs.FileInfo
 	for _, login := range logins {
-		if info, err := os.Stat(expandHome(KeyPath(dir, login.KeyFile))); err == nil && login.KeyFile != "" {
+		if info, err := os.Stat(expandHome(keyPath(dir, login.KeyFile))); err == nil && login.KeyFile != "" {
 			loginKeys = append(loginKeys, info)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"refit/agent"
@@ -29,7 +30,9 @@ type Server struct {
 	// Detach is called before the first change. It keeps the process alive when the login ends.
 	Detach func(ctx context.Context, site string) error
 
-	answers  chan answer
+	answers chan answer
+	// present ends when the operator has gone.
+	present  context.Context
 	receiver *agent.Receiver
 	opening  Opening
 	unlock   func()
@@ -67,10 +70,15 @@ func (s *Server) Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 }
 
 func (s *Server) answerAll(ctx context.Context, in io.Reader) {
-	heard, requests := make(chan struct{}, 1), make(chan request, 1)
+	present, leave := context.WithCancel(ctx)
+	defer leave()
+	silence := time.AfterFunc(silenceLimit, leave)
+	defer silence.Stop()
+	s.present = present
+	requests := make(chan request, 1)
 	go func() {
-		defer close(requests)
-		for decoder := json.NewDecoder(listener{in, heard}); ; {
+		defer leave()
+		for decoder := json.NewDecoder(listener{in, silence}); ; {
 			var r request
 			if decoder.Decode(&r) != nil {
 				return
@@ -81,15 +89,9 @@ func (s *Server) answerAll(ctx context.Context, in io.Reader) {
 	}()
 	for {
 		select {
-		case <-heard:
-		case <-time.After(silenceLimit):
+		case <-present.Done():
 			return
-		case <-ctx.Done():
-			return
-		case r, open := <-requests:
-			if !open {
-				return
-			}
+		case r := <-requests:
 			a, err := s.answer(ctx, r)
 			if errors.As(err, new(*spec.Problem)) {
 				a.Problems = spec.Problems(err)
@@ -101,18 +103,15 @@ func (s *Server) answerAll(ctx context.Context, in io.Reader) {
 	}
 }
 
-// listener tells of every read, as a large directory may be on its way for long.
+// listener counts every read as a sign of life, as a large directory may be on its way for long.
 type listener struct {
 	io.Reader
-	heard chan struct{}
+	silence *time.Timer
 }
 
 func (l listener) Read(p []byte) (int, error) {
 	n, err := l.Reader.Read(p)
-	select {
-	case l.heard <- struct{}{}:
-	default:
-	}
+	l.silence.Reset(silenceLimit)
 	return n, err
 }
 
@@ -141,7 +140,7 @@ func (s *Server) answer(ctx context.Context, r request) (a answer, err error) {
 		a.Outcome, err = s.deploy(ctx, r)
 	case r.Op == opSettle && s.unlock != nil:
 		if err = s.keepProgram(); err == nil && r.Whole {
-			err = s.receiver.Settle(s.activate)
+			err = s.receiver.Settle(ctx, s.activate)
 		}
 	default:
 		err = fmt.Errorf("refit %s on this host cannot answer %q; install the same version on both machines", s.Version, r.Op)
@@ -156,11 +155,16 @@ func (s *Server) open(ctx context.Context, opening Opening) (needsFiles bool, er
 	s.opening = opening
 	s.Config.Host, s.Config.Command, s.Config.RenameHost, s.Config.Report = opening.Host, opening.Command, opening.RenameHost, s.report
 	receiver, err := agent.NewReceiver(s.Config, opening.Site)
-	if err == nil && opening.Operator != "" {
-		s.unlock, err = receiver.Lock(ctx, opening.Operator)
-	}
 	if err != nil {
 		return false, err
+	}
+	if opening.Operator != "" {
+		unlock, err := receiver.Lock(ctx, opening.Operator)
+		if err != nil {
+			return false, err
+		}
+		s.unlock = sync.OnceFunc(unlock)
+		context.AfterFunc(s.present, s.unlock) // so the next operator can take over from a deploy that goes on
 	}
 	s.receiver = receiver
 	// The files are read, so that an edit on the host does not pass for the operator's directory.
