@@ -133,6 +133,12 @@ func traits(f *spec.File) map[string]string {
 	if f.Owner != nil {
 		traits["owner"] = fmt.Sprintf("%d:%d", f.Owner.UID, f.Owner.GID)
 	}
+	if f.OwnerName != "" {
+		traits["owner"] = f.OwnerName
+	}
+	if f.KeepMode {
+		traits["mode"] += " by default"
+	}
 	if f.Copy {
 		traits["delivery"] = "copy"
 	}

@@ -46,7 +46,7 @@ func compareDefinitions[T any](before, after T) []string {
 }
 
 // freeText are the keys that may hold a password with nothing to tell it by, as in `mysql -pWORD`.
-var freeText = []string{"command", "entrypoint", "healthcheck.test", "cmdline", "xml"}
+var freeText = []string{"command", "entrypoint", "healthcheck.test", "cmdline", "xml", "apply"}
 
 var freeTextPrefixes = []string{"environment: ", "config: environment.", "config: cloud-init.", "config: user.", "config: raw."}
 

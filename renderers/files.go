@@ -31,7 +31,7 @@ func newOutput(rule *spec.FileRule, destination string, content []byte, mode fs.
 	if rule.Mode != nil {
 		mode = *rule.Mode
 	}
-	return output{File: spec.File{Path: destination, Content: content, Mode: mode, Owner: rule.Owner, Copy: rule.Copy}, rule: rule}
+	return output{File: spec.File{Path: destination, Content: content, Mode: mode, Owner: rule.Owner, Copy: rule.Copy, OwnerName: rule.OwnerName, KeepMode: rule.KeepMode}, rule: rule}
 }
 
 func (w *Workload) setFiles(outputs map[string]output) {

@@ -30,12 +30,15 @@ type hashedFile struct {
 	Owner  *spec.Owner `json:"owner,omitempty"`
 	Folder bool        `json:"folder,omitempty"`
 	Copy   bool        `json:"copy,omitempty"`
+
+	OwnerName string `json:"owner_name,omitempty"`
+	KeepMode  bool   `json:"keep_mode,omitempty"`
 }
 
 func hash(w *Workload) (string, error) {
 	subject := hashed{Kind: w.Kind, Definition: w.Definition}
 	for _, f := range w.Files {
-		file := hashedFile{Path: f.Path, Mode: uint32(f.Mode), Owner: f.Owner, Folder: f.Folder, Copy: f.Copy}
+		file := hashedFile{Path: f.Path, Mode: uint32(f.Mode), Owner: f.Owner, Folder: f.Folder, Copy: f.Copy, OwnerName: f.OwnerName, KeepMode: f.KeepMode}
 		if !f.Folder {
 			file.SHA256 = hexSum(f.Content)
 		}

@@ -31,6 +31,7 @@ func RenderWithKey(fsys fs.FS, host, keyFile string) (*Site, error) {
 func (k *Keys) Render(fsys fs.FS, host string) (*Site, error) {
 	files := snapshot.New(fsys)
 	site, err := renderPass(files, host, func(string) bool { return true }, placeholder)
+	checkHostFiles(site.Workloads)
 	site.unseal(files, host, k)
 	if problems := site.checkNotify(); problems != nil {
 		err = problemList(append(problems, err))

@@ -182,6 +182,7 @@ func markSecretOptions(shown, real spec.Definition) spec.Definition {
 }
 
 func (w *Workload) with(real *Workload) *Workload {
+	markSecretFiles(w, real)
 	shown, unsealed := *w, *w
 	shown.Secrets = nil
 	unsealed.Definition, unsealed.Files, unsealed.Rules.Ready.Headers = real.Definition, real.Files, real.Rules.Ready.Headers

@@ -46,6 +46,8 @@ type Revision struct {
 	Reloadable bool
 	// Beside asks for an instance that an Overlapper can start while the present one runs.
 	Beside bool
+	// Timeout is how long its start may take.
+	Timeout time.Duration
 }
 
 // Instance is one object on an engine.

@@ -14,6 +14,12 @@ type File struct {
 	Folder bool `json:"folder,omitempty"`
 	// Copy asks for a writable copy in place of a read-only mount.
 	Copy bool `json:"copy,omitempty"`
+	// The rest is for a file on the host itself. OwnerName is USER or USER:GROUP, in place of Owner.
+	OwnerName string `json:"owner_name,omitempty"`
+	// KeepMode is set if Mode is only the default, so that a file that exists keeps its own.
+	KeepMode bool `json:"keep_mode,omitempty"`
+	// Secret is set if Content holds one. It lies outside the hash.
+	Secret bool `json:"secret,omitempty"`
 }
 
 // Owner is a numeric user and group.

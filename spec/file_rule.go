@@ -2,7 +2,6 @@ package spec
 
 import (
 	"cmp"
-	"fmt"
 	"io/fs"
 	"path"
 	"strconv"
@@ -34,6 +33,9 @@ type FileRule struct {
 	Owner  *Owner
 	Syntax string
 	Copy   bool
+	// OwnerName and KeepMode are those of File.
+	OwnerName string
+	KeepMode  bool
 	// NoReload makes a change of it replace a workload that is otherwise reloaded.
 	NoReload bool
 	// Scope is nil for a file that sees only the workload's variables.
@@ -90,7 +92,7 @@ type fileEntry struct {
 	Optional    bool             `yaml:"optional"`
 	Verbatim    at[bool]         `yaml:"verbatim"`
 	Mode        at[octalMode]    `yaml:"mode"`
-	Owner       *ownerEntry      `yaml:"owner"`
+	Owner       at[ownerEntry]   `yaml:"owner"`
 	Syntax      string           `yaml:"syntax" enum:"json,yaml,toml,ini,xml"`
 	Delivery    string           `yaml:"delivery" enum:"mount,copy"`
 	Reload      *bool            `yaml:"reload"`
@@ -105,8 +107,11 @@ type layerEntry struct {
 	Optional bool      `yaml:"optional"`
 }
 
-// ownerEntry is UID:GID, or one number for both.
-type ownerEntry Owner
+// ownerEntry is UID:GID, or one number for both. Anything else is a name, which only a file on the host can have.
+type ownerEntry struct {
+	numeric *Owner
+	name    string
+}
 
 func (o *ownerEntry) UnmarshalText(text []byte) error {
 	user, group, hasGroup := strings.Cut(strings.ReplaceAll(string(text), "root", "0"), ":")
@@ -116,10 +121,21 @@ func (o *ownerEntry) UnmarshalText(text []byte) error {
 	uid, userErr := strconv.ParseUint(user, 10, 31)
 	gid, groupErr := strconv.ParseUint(group, 10, 31)
 	if userErr != nil || groupErr != nil {
-		return fmt.Errorf(`%q is not numeric, and a name means another user in each image; write one such as "1000:1000"`, text)
+		*o = ownerEntry{name: string(text)}
+	} else {
+		*o = ownerEntry{numeric: &Owner{UID: int(uid), GID: int(gid)}}
 	}
-	*o = ownerEntry{UID: int(uid), GID: int(gid)}
 	return nil
+}
+
+func (w *draft) checkOwner(owner at[ownerEntry]) {
+	switch name := owner.Value.name; {
+	case !owner.Valid || owner.Value.numeric != nil:
+	case w.Kind != KindSystem:
+		w.fail(owner.Pos, `owner: %q is not numeric, and a name means another user in each image; write one such as "1000:1000"`, name)
+	case !isOwnerName(name):
+		w.fail(owner.Pos, `owner cannot be %q; write a user, or a user and a group such as "root:adm"`, name)
+	}
 }
 
 func (w *draft) fileRules(entries map[string]at[fileEntry]) []FileRule {
@@ -136,6 +152,7 @@ func (w *draft) fileRules(entries map[string]at[fileEntry]) []FileRule {
 		if !w.afford(budget.HeldByte, len(destination)*strings.Count(destination, "/")) { // each folder above it is looked up
 			break
 		}
+		w.checkOwner(e.Value.Owner)
 		rule := e.Value.rule(&w.report, path.Clean(destination), e.Pos)
 		if first, repeated := places[rule.Path]; repeated {
 			w.fail(e.Pos, "%q is defined twice, also at %s; remove one", rule.Path, first)
@@ -166,7 +183,7 @@ func (w *draft) checkDestination(destination string, pos Pos) {
 func (e fileEntry) rule(r *report, destination string, pos Pos) FileRule {
 	rule := FileRule{
 		Path: destination, Pos: pos, Optional: e.Optional, Scope: e.scope,
-		Owner: (*Owner)(e.Owner), Syntax: e.Syntax, Copy: e.Delivery == "copy", NoReload: e.Reload != nil && !*e.Reload,
+		Owner: e.Owner.Value.numeric, OwnerName: e.Owner.Value.name, Syntax: e.Syntax, Copy: e.Delivery == "copy", NoReload: e.Reload != nil && !*e.Reload,
 	}
 	rule.Origin, rule.From = e.origin()
 	rule.Content, rule.Verbatim = e.Content.Value, e.Verbatim.Value

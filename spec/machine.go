@@ -61,6 +61,7 @@ func (w *draft) machineFiles(written map[string]at[fileEntry], documents map[str
 			if file.Merge != nil {
 				w.fail(document.Pos, "a merge would drop comments, which cloud-init reads; write a template, with includes")
 			}
+			w.checkOwner(file.Owner)
 			rule := file.rule(&w.report, destination, document.Pos)
 			rule.Copy = true
 			w.Files = append(w.Files, rule)

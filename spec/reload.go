@@ -10,11 +10,13 @@ import (
 	"refit/internal/budget"
 )
 
-// Reload says how a running instance is told to read its files again. It has a Signal or an Exec.
+// Reload says how a running instance is told to read its files again. It has a Signal, an Exec or Unit.
 type Reload struct {
 	// Signal is a name such as SIGHUP.
 	Signal string   `json:"signal,omitempty"`
 	Exec   []string `json:"exec,omitempty"`
+	// Unit has systemd reload it.
+	Unit bool `json:"unit,omitempty"`
 	// Log is a regular expression that a line of output must match afterwards.
 	Log string `json:"log,omitempty"`
 	// Except lists the destinations whose change replaces the workload all the same.
@@ -38,9 +40,15 @@ const reloadForms = "write `reload: SIGHUP`, or `reload: {exec: [nginx, -s, relo
 // reloadSignal is the short form of the key, so its errors also name the other forms.
 type reloadSignal signalName
 
+// reloadUnit stands for `reload: true`.
+const reloadUnit reloadSignal = "true"
+
 func (v *reloadSignal) UnmarshalText(text []byte) error {
 	if on, isBoolean := booleans[strings.ToLower(string(text))]; isBoolean && !on {
 		return errors.New("only a file takes false; remove the key, or write `reload: ~` to drop a preset's")
+	} else if on {
+		*v = reloadUnit
+		return nil
 	}
 	if (*signalName)(v).UnmarshalText(text) != nil {
 		return fmt.Errorf("unknown signal %q; %s", text, reloadForms)
@@ -63,13 +71,18 @@ func (w *draft) reload(written at[reloadEntry]) *Reload {
 	if len(e.Exec.Value) > 0 {
 		reload.Exec = e.Exec.Value
 	}
+	if e.Signal.Value == reloadUnit {
+		reload.Signal, reload.Unit = "", true
+	}
 	switch {
+	case reload.Unit && w.Kind != KindSystem:
+		w.fail(e.Signal.Pos, "reload: unknown signal %q; %s", reloadUnit, reloadForms)
 	case w.Kind == KindVM:
 		w.fail(written.Pos, "a VM gets its files only when it starts; remove reload")
 	case w.Rules.Job != "":
 		w.warn(written.Pos, "a job runs again in place of a reload; remove reload")
 		return nil
-	case reload.Signal == "" && reload.Exec == nil && len(w.problems) == 0:
+	case reload.Signal == "" && reload.Exec == nil && !reload.Unit && len(w.problems) == 0:
 		w.fail(written.Pos, "reload needs a signal or a command; %s", reloadForms)
 	case slices.Contains([]string{"SIGKILL", "SIGSTOP"}, reload.Signal):
 		w.fail(e.Signal.Pos, "no program can handle %s; write the signal that makes this one read its config, such as SIGHUP", reload.Signal)

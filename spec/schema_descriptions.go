@@ -27,6 +27,7 @@ var descriptions = keyDescriptions{
 		"processes":        "Programs that refit supervises itself, by name.",
 		"vms":              "Virtual machines on libvirt, by name.",
 		"lxd":              "System containers on LXD or Incus, by name.",
+		"system":           "Files on the host itself and the services that read them, by name.",
 		"volumes":          "Options for named volumes. Declaring one is optional.",
 		"networks":         "Options for Docker networks. Containers join the one called default unless they name others.",
 		"bridges":          "Bridges on the host, by name, for containers, VMs and LXD instances to join.",
@@ -88,7 +89,7 @@ var descriptions = keyDescriptions{
 		"on_failure":   "What becomes of a revision that does not become ready. Unset, it is rolled back unless the image changed.",
 		"window":       "When the agent may replace it while it is healthy, such as \"Sat 02:00-04:00 Europe/Berlin\".",
 		"rollout":      "How it is changed. Default: the top-level rollout.",
-		"reload":       "How to make it read changed files without a restart: a signal such as SIGHUP, or a map.",
+		"reload":       "How to make it read changed files without a restart: a signal such as SIGHUP, a map, or true for a unit of the host.",
 		"on_unready":   "What to do when it stops passing its probes: report (default), or restart.",
 		"failure_logs": "Files that it logs to. Their new lines are quoted when a start fails.",
 	},
@@ -146,7 +147,7 @@ var descriptions = keyDescriptions{
 		"optional":     "True leaves the destination out if its source, templates or layers are all missing.",
 		"verbatim":     "True delivers a source that looks like ciphertext, a pointer to a large file, or a merge conflict.",
 		"mode":         "Octal, up to 0777. Default 0644; 0755 for a source that its owner may execute, and 0600 for a secret.",
-		"owner":        "UID:GID, or one number for both. Default: the user who runs refit.",
+		"owner":        "UID:GID, or one number for both; under system, also names. Default: the user who runs refit.",
 		"syntax":       "The rendered file must parse as this, in validate and before a change.",
 		"delivery":     "In a container, mount (default, read-only), or copy for a writable copy.",
 		"reload":       "False makes a change of this file replace a workload that has reload.",
@@ -351,6 +352,13 @@ var descriptions = keyDescriptions{
 		"interfaces":        "Its links to host bridges or to LXD's networks.",
 		"user_data":         "cloud-init's user data: the text, or source, template or content as for a file.",
 		"stop_grace_period": "How long its init gets to shut down before it is killed. Default 1m.",
+	},
+
+	// The host's own services.
+	"system": {
+		"unit":  "The systemd unit that reads the files, such as ssh.service. refit enables it, and restarts it on a change.",
+		"apply": "In place of a unit: a command that makes the files take effect, such as [sysctl, --system].",
+		"check": "A command that must succeed before anything changes. It sees the new files at their paths, and the host does not.",
 	},
 
 	// Bridges.

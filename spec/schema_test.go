@@ -51,7 +51,7 @@ var (
 
 func TestExamplesSchemaAndReferenceAgree(t *testing.T) {
 	var reference string
-	for _, page := range []string{"spec.md", "vms.md", "lxd.md", "bridges.md"} {
+	for _, page := range []string{"spec.md", "vms.md", "lxd.md", "system.md", "bridges.md"} {
 		reference += string(must(os.ReadFile("../docs/" + page)))
 	}
 	schema := NewSchema()

@@ -81,6 +81,8 @@ func (w *draft) obstacleToOverlap(sharer *draft) string {
 		return "both would listen on the port of `ready`; " + stopFirstAdvice + ", and use `reload` for its files"
 	case w.Kind == KindProcess:
 		return ""
+	case w.Kind == KindSystem:
+		return "the host has only one of each file and unit; " + stopFirstAdvice
 	case !isContainer:
 		return "both would have the same disks and addresses; " + stopFirstAdvice
 	case c.NetworkMode == "host" || strings.Contains(c.NetworkMode, ":"):

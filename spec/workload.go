@@ -14,6 +14,7 @@ const (
 	KindProcess   Kind = "process"
 	KindVM        Kind = "vm"
 	KindLXD       Kind = "lxd"
+	KindSystem    Kind = "system"
 )
 
 // Definition is the part of a workload that only its engine understands. Its JSON form is hashed

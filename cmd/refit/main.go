@@ -16,6 +16,7 @@ import (
 	"refit/runtime/libvirt"
 	"refit/runtime/lxd"
 	"refit/runtime/process"
+	"refit/runtime/system"
 	"refit/spec"
 )
 
@@ -23,6 +24,7 @@ var engines = map[spec.Kind]func(runtime.Site) runtime.Driver{
 	spec.KindContainer: docker.New,
 	spec.KindLXD:       lxd.New,
 	spec.KindProcess:   process.New,
+	spec.KindSystem:    system.New,
 	spec.KindVM:        libvirt.New,
 }
 

@@ -21,7 +21,7 @@ import (
 // ReadUnit returns how a systemd unit is enabled, and whether it runs. It changes nothing.
 func ReadUnit(ctx context.Context, name string) (*runtime.Unit, error) {
 	// Only systemd knows of a unit that is waiting to be restarted.
-	state, err := systemctl(ctx, "show", "--property=ActiveState", "--value", name)
+	state, err := Systemctl(ctx, "show", "--property=ActiveState", "--value", name)
 	if err != nil {
 		return nil, err
 	}
@@ -48,12 +48,12 @@ func DisableUnit(ctx context.Context, unit runtime.Unit) error {
 			return err
 		}
 	}
-	if _, err := systemctl(ctx, "daemon-reload"); err != nil {
+	if _, err := Systemctl(ctx, "daemon-reload"); err != nil {
 		return err
 	}
 	now, err := ReadUnit(ctx, unit.Name)
 	if err == nil && now.Running {
-		_, err = systemctl(ctx, "stop", unit.Name)
+		_, err = Systemctl(ctx, "stop", unit.Name)
 		resetFailed(ctx, unit)
 	}
 	return err
@@ -73,23 +73,25 @@ func RestoreUnit(ctx context.Context, unit runtime.Unit) error {
 			return err
 		}
 	}
-	_, err := systemctl(ctx, "daemon-reload")
+	_, err := Systemctl(ctx, "daemon-reload")
 	if err == nil && unit.Running {
 		resetFailed(ctx, unit)
-		_, err = systemctl(ctx, "start", unit.Name)
+		_, err = Systemctl(ctx, "start", unit.Name)
 	}
 	return err
 }
 
 // resetFailed clears the failure of a container that had to be killed, and the unit's limit on starts.
 func resetFailed(ctx context.Context, unit runtime.Unit) {
-	_, _ = systemctl(ctx, "reset-failed", unit.Name) // systemd forgets a stopped unit that has not failed
+	_, _ = Systemctl(ctx, "reset-failed", unit.Name) // systemd forgets a stopped unit that has not failed
 }
 
-func systemctl(ctx context.Context, args ...string) (string, error) {
+// Systemctl runs that program, and returns its output. Times in it are in UTC.
+func Systemctl(ctx context.Context, args ...string) (string, error) {
 	var stderr bytes.Buffer
 	command := exec.CommandContext(ctx, "systemctl", append([]string{"--no-ask-password"}, args...)...)
 	command.Stderr, command.SysProcAttr = &stderr, &syscall.SysProcAttr{Setpgid: true} // out of the reach of Ctrl-C
+	command.Env = append(os.Environ(), "TZ=UTC")
 	output, err := command.Output()
 	if err != nil {
 		return "", fmt.Errorf("`systemctl %s` failed: %s", strings.Join(args, " "), cmp.Or(strings.Join(strings.Fields(stderr.String()), " "), err.Error()))

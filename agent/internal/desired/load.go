@@ -235,7 +235,7 @@ func Summary(err error) string {
 func Revision(w *renderers.Workload, facts runtime.Facts) *plan.Revision {
 	rev := &plan.Revision{
 		Ref: plan.Ref{Hash: w.Hash, Facts: facts}, Kind: w.Kind, DefinedIn: w.Pos.File, Rules: w.Rules,
-		Claims:   w.Definition.Claims(w.Rules.Ready),
+		Claims:   spec.ClaimsOf(w.Definition, w.Rules.Ready, w.Files),
 		Bridges:  BridgesOf(w),
 		Criteria: criteria(w),
 		Notes:    notes(w),

@@ -105,6 +105,9 @@ func (r *run) fail(ctx context.Context, inst *runtime.Instance, verdict *probe.F
 		record.RollingBack = true
 	} else if rejects {
 		record = r.Workload.Failed(r.Task, ran, verdict.Reason, verdict.Output, r.Now())
+		if len(record.Good) == 0 && r.fallsBackOnHost() {
+			r.restoreHost(ctx, &record)
+		}
 		verdict.Reason = record.FailureOf(r.Goal).Reason
 	} else if record = r.Workload.NoLongerReady(inst, verdict.Reason); r.Action == plan.Reload && record.FailureOf(r.Goal) == nil {
 		record.Reloading.Refused, record.Limited = "its last reload failed", r.Workload.Record.Limited // a replacement follows

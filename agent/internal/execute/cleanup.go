@@ -57,7 +57,11 @@ func (r *run) cleanup(ctx context.Context) error {
 func (r *run) shutdown(ctx context.Context) error {
 	change := r.event(event.Changing)
 	r.Log.Emit(change)
-	if err := r.stop(context.WithoutCancel(ctx), r.Workload.Instances); err != nil {
+	stop := r.stop
+	if r.givesUpFiles() {
+		stop = r.discardNow
+	}
+	if err := stop(context.WithoutCancel(ctx), r.Workload.Instances); err != nil {
 		return err
 	}
 	instances, err := r.list(ctx)
@@ -117,7 +121,7 @@ func (r *run) discard(ctx context.Context, instances []runtime.Instance) error {
 }
 
 func (r *run) discardNow(ctx context.Context, instances []runtime.Instance) (err error) {
-	if err := r.stop(ctx, instances); err != nil {
+	if err := r.stop(ctx, r.toStopBeforeRemoval(instances)); err != nil {
 		return err
 	}
 	if err := r.remove(ctx, instances); err != nil {
@@ -158,7 +162,7 @@ func gracePeriod(w *renderers.Workload) time.Duration {
 }
 
 func (r *run) remove(ctx context.Context, instances []runtime.Instance) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout+r.configureTime())
 	defer cancel()
 	for _, inst := range instances {
 		if err := r.Drivers[inst.Kind].Remove(ctx, inst); err != nil {

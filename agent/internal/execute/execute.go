@@ -380,7 +380,7 @@ func (r *run) stopThenStart(ctx context.Context, change event.Event, inst *runti
 	// From here on nothing cancels the change: it would leave the workload stopped.
 	ctx = context.WithoutCancel(ctx)
 	if err == nil {
-		err = r.stop(ctx, r.Workload.Instances)
+		err = r.stop(ctx, r.toStopFirst(r.Workload.Instances))
 	}
 	if err != nil {
 		if inst.State == runtime.Created {
@@ -431,7 +431,7 @@ func (r *run) stage(ctx context.Context) (runtime.Instance, error) {
 }
 
 func (r *run) activate(ctx context.Context, inst runtime.Instance, start func(context.Context, runtime.Instance) error) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout+r.configureTime())
 	defer cancel()
 	switch err := start(ctx, inst); {
 	case err == nil:
@@ -443,11 +443,11 @@ func (r *run) activate(ctx context.Context, inst runtime.Instance, start func(co
 	}
 }
 
-// canRestore reports whether a refused start has displaced a good revision. If not, trying again
+// canRestore reports whether a refused start has displaced a good revision, or what the host had. If not, trying again
 // later costs nothing.
 func (r *run) canRestore() bool {
 	record, rules := r.Workload.Record, r.Goal.Rules
-	return r.Beside != nil || record.OnTrial(r.Goal) && len(record.Good) > 0 && rules.Job == "" && rules.OnFailure != spec.OnFailureKeep
+	return r.Beside != nil || record.OnTrial(r.Goal) && (len(record.Good) > 0 || r.fallsBackOnHost()) && rules.Job == "" && rules.OnFailure != spec.OnFailureKeep
 }
 
 const (

@@ -62,7 +62,15 @@ func (s *Subject) tell(ctx context.Context, reloader runtime.Reloader) (err erro
 		}
 	}
 	executor, executes := s.Driver.(runtime.Executor)
+	configurer, configures := s.Driver.(runtime.Configurer)
 	switch {
+	case how.Unit && configures:
+		var result runtime.Result
+		if result, err = configurer.Reload(limited, s.Instance); err == nil && result.ExitCode != 0 {
+			return &Failure{"its reload failed", LastLines(s.Redact(result.Output))}
+		} else if err != nil && limited.Err() != nil && ctx.Err() == nil {
+			return &Failure{fmt.Sprintf("its reload did not end within %s", timeout), LastOutput(ctx, *s)}
+		}
 	case how.Signal != "":
 		err = reloader.Signal(limited, s.Instance, how.Signal)
 	case !executes:
@@ -76,7 +84,7 @@ func (s *Subject) tell(ctx context.Context, reloader runtime.Reloader) (err erro
 			return &Failure{fmt.Sprintf("its reload, `%s`, did not end within %s", how.Exec[0], timeout), LastOutput(ctx, *s)}
 		}
 	}
-	if err == nil || limited.Err() != nil || errors.Is(err, runtime.ErrUnavailable) {
+	if err == nil || limited.Err() != nil || errors.Is(err, runtime.ErrUnavailable) || errors.Is(err, runtime.ErrRefused) {
 		return err
 	}
 	return fmt.Errorf("%w: %w", runtime.ErrRefused, err)

@@ -94,6 +94,7 @@ func PlanOf(ctx context.Context, v *view.Site) Plan {
 		case w.Step.Action != "":
 			if p.Steps = append(p.Steps, workloadStep(ctx, v, w)); w.Desired != nil {
 				p.Errors = append(p.Errors, spec.Problems(w.Spec.Content.CheckSyntax())...)
+				p.Errors = append(p.Errors, p.Steps[len(p.Steps)-1].addOverwrites(ctx, v, w)...)
 			}
 		case w.Desired != nil:
 			p.Unchanged++

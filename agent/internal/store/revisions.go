@@ -10,6 +10,7 @@ import (
 	"refit/internal/statefile"
 	"refit/renderers"
 	"refit/runtime"
+	"refit/spec"
 )
 
 const manifestFile = "revision.json"
@@ -28,10 +29,11 @@ func (s *Store) FilesDir(name string, ref plan.Ref) string {
 // ForDriver returns a workload as its driver sees it.
 func (s *Store) ForDriver(w *renderers.Workload, facts runtime.Facts) runtime.Revision {
 	return runtime.Revision{
-		Tag:        runtime.Tag{Name: w.Name, Hash: w.Hash, Facts: facts, Claims: w.Definition.Claims(w.Rules.Ready)},
+		Tag:        runtime.Tag{Name: w.Name, Hash: w.Hash, Facts: facts, Claims: spec.ClaimsOf(w.Definition, w.Rules.Ready, w.Files)},
 		Definition: w.Definition,
 		Files:      w.Files,
 		Job:        w.Rules.Job != "",
+		Timeout:    w.Rules.Ready.Timeout,
 		Dir:        s.FilesDir(w.Name, plan.Ref{Hash: w.Hash, Facts: facts}),
 	}
 }
