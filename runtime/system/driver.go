@@ -159,7 +159,7 @@ func (d *driver) changeHost(ctx context.Context, rec *record, inst *instance) (r
 	// Also where one file could not be written, since the others may be what the unit needs to run.
 	for name, found := range leaving {
 		if err := resumeUnit(ctx, name, found); err != nil {
-			resumeErr = errors.Join(resumeErr, fmt.Errorf("%s has its old files again, but: %w", name, err))
+			resumeErr = errors.Join(resumeErr, fmt.Errorf("on the old files %s does not start: %w", name, err))
 		}
 	}
 	if errors.Is(resumeErr, runtime.ErrUnavailable) || ctx.Err() != nil {
@@ -235,7 +235,7 @@ func (d *driver) Remove(ctx context.Context, wanted runtime.Instance) error {
 		return withoutRefusal(err)
 	}
 	if failure := none.Start.Failure; failure != "" {
-		resumeErr = errors.Join(resumeErr, fmt.Errorf("the old files are back, but on them %s", failure))
+		resumeErr = errors.Join(resumeErr, fmt.Errorf("on the old files %s", failure))
 	}
 	rec.Instances, rec.Current = rest, ""
 	return errors.Join(d.finish(ctx, rec, none), resumeErr)

@@ -116,6 +116,9 @@ func (inst *instance) stateOf(u unit, onDemand bool) runtime.Instance {
 	switch ranOnce := u.serviceType == "oneshot" && !u.remains; {
 	case u.autoRestarts():
 		seen.State, seen.ExitCode = runtime.Restarting, u.exitCode
+		if u.exitCode == 0 && u.result != "success" { // as when a command before the main one failed
+			seen.Ending = u.howItFailed()
+		}
 	case u.frozen:
 		seen.State, seen.PauseReason = runtime.Paused, u.id+" is frozen"
 	case u.hasJob && (u.down() || u.active != "reloading" && u.invocation == inst.Start.Replaces), u.active == "deactivating":

@@ -123,7 +123,7 @@ func resumeUnit(ctx context.Context, name string, found foundUnit) error {
 		u, err = showUnit(ctx, name)
 	}
 	if err == nil && (u.active == "failed" || u.autoRestarts()) {
-		err = fmt.Errorf("it fails on them; `journalctl -u %s` says why", name)
+		err = fmt.Errorf("`journalctl -u %s` says why", name)
 	}
 	return err
 }

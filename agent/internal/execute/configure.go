@@ -1,8 +1,9 @@
 package execute
 
 import (
+	"cmp"
 	"context"
-	"fmt"
+	"errors"
 	"slices"
 	"time"
 
@@ -59,7 +60,12 @@ func (r *run) restoreHost(ctx context.Context, record *plan.Record) {
 	}
 	phrase := "; what the host had before was put back"
 	if err != nil {
-		phrase = fmt.Sprintf("; then, putting back what the host had before: %s", r.redact(err.Error()))
+		cause := r.redact(cmp.Or(errors.Unwrap(err), err).Error())
+		if left, err := r.list(ctx); err == nil && len(left) == 0 {
+			phrase += ", but " + cause
+		} else {
+			phrase = "; what the host had before could not be put back: " + cause
+		}
 	}
 	record.FailureOf(r.Goal).Reason += phrase
 	// Without a target, nothing keeps the failed revision running.

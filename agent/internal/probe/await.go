@@ -188,7 +188,9 @@ func (w *wait) ended(ctx context.Context) (bool, error) {
 	case inst.State == runtime.Exited:
 		return true, w.failure(ctx, inst.HowItEnded())
 	case inst.State == runtime.Restarting, inst.Restarts > w.Restarts:
-		if w.crash = "crash-looping"; inst.State == runtime.Restarting || inst.ExitCode != 0 {
+		if w.crash = "crash-looping"; inst.State == runtime.Restarting && inst.Ending != "" {
+			w.crash += ", as " + inst.Ending
+		} else if inst.State == runtime.Restarting || inst.ExitCode != 0 {
 			w.crash += fmt.Sprintf(", exit code %d", inst.ExitCode)
 		}
 		if !w.crashExcused() {
