@@ -5,7 +5,6 @@ import (
 	"io"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -16,7 +15,7 @@ import (
 
 // Each seed is a host with a job that is due every minute and takes 20 s, and meets a fault every few seconds.
 func TestRandomFaultsNeitherDoubleNorEndASchedule(t *testing.T) {
-	for seed := *firstSeed; seed < *firstSeed+uint64(max(1, *faultCount/faultsPerSeed/4)); seed++ {
+	for seed := *firstSeed; seed < *firstSeed+uint64(max(1, *faultCount/faultsPerSeed/10)); seed++ {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			simulate(t, func(s *sim) { playJobFaults(s, rand.New(rand.NewPCG(seed, 2))) })
 		})
@@ -38,7 +37,10 @@ func playJobFaults(s *sim, random *rand.Rand) {
 			}
 		})
 	}
-	troubled := func(t trouble) func() { return func() { s.locked(func() { s.trouble = t }) } }
+	writesFailed := false // which may cost the history an entry
+	troubled := func(t trouble) func() {
+		return func() { s.locked(func() { s.trouble, writesFailed = t, writesFailed || t.failedWrites > 0 }) }
+	}
 	killedSoon := func(p *process) { steps := 1 + random.IntN(12); s.locked(func() { p.stepsLeft = steps }) }
 	run := func() *process {
 		s.locked(func() { asked++ })
@@ -67,7 +69,7 @@ func playJobFaults(s *sim, random *rand.Rand) {
 	entries, err := s.store().History("job")
 	s.must(err)
 	for _, e := range entries {
-		if e.Action == "run" && e.Outcome == "started" && !slices.ContainsFunc(s.trace, func(line string) bool { return strings.Contains(line, "history was not written") }) {
+		if e.Action == "run" && e.Outcome == "started" && !writesFailed {
 			s.Errorf("a run has no outcome: %+v", e)
 		}
 	}

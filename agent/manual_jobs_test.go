@@ -52,6 +52,12 @@ func (s *sim) runAgentFor(d time.Duration) []string {
 	return s.runAgent(d)
 }
 
+// idleUntil lets time pass without an agent, until so long after the simulation began.
+func (s *sim) idleUntil(d time.Duration) {
+	s.stopAgent()
+	time.Sleep(d - time.Since(s.began))
+}
+
 func (s *sim) loseState() {
 	s.stopAgent()
 	s.must(os.RemoveAll(filepath.Join(s.root, "state")))
@@ -171,7 +177,9 @@ func TestAScheduleRunsAJobAndCatchesUpOnce(t *testing.T) {
 			t.Fatalf("the warnings are %v", warnings)
 		}
 		s.expectStatus("job", "idle", "no agent is running")
-		s.expect(s.runAgentFor(23*time.Hour - time.Minute))
+		s.expect(s.runAgentFor(time.Minute))
+		s.idleUntil(27*time.Hour - 2*time.Minute)
+		s.expect(s.runAgentFor(time.Minute))
 		s.expectStatus("job", "idle", "next run")
 		s.expect(s.runAgentFor(2*time.Minute), "start job good1")
 		s.expectHistory("job", "create done", "run completed")
@@ -180,31 +188,34 @@ func TestAScheduleRunsAJobAndCatchesUpOnce(t *testing.T) {
 		time.Sleep(100 * time.Hour)
 		s.expectDeployed()
 		s.breakSpec()
-		s.expect(s.runAgentFor(time.Hour), "start job good1")
-		s.expect(s.runAgentFor(24*time.Hour), "start job good1")
+		s.expect(s.runAgentFor(10*time.Minute), "start job good1")
+		s.idleUntil(147*time.Hour - time.Minute)
+		s.expect(s.runAgentFor(2*time.Minute), "start job good1")
+		s.idleUntil(150 * time.Hour)
 
 		s.set("job", "good1", manual, `schedule: "0 5 * * * UTC"`) // which has passed today
-		s.expect(s.runAgentFor(time.Hour))
+		s.expect(s.runAgentFor(time.Minute))
 		s.loseState()
-		s.expect(s.runAgentFor(time.Hour))
-		s.expect(s.runAgentFor(24*time.Hour), "start job good1")
+		s.expect(s.runAgentFor(time.Minute))
+		s.idleUntil(173*time.Hour - time.Minute)
+		s.expect(s.runAgentFor(2*time.Minute), "start job good1")
 	})
 }
 
 func TestAClockThatGoesBackRepeatsNoRunAndEndsNoSchedule(t *testing.T) {
 	simulate(t, func(s *sim) {
 		s.set("job", "good1", manual, nightly)
-		s.expect(s.runAgentFor(4*time.Hour), "start job good1")
-		for _, step := range []struct {
-			behind time.Duration
-			runs   int
-		}{{2 * time.Hour, 0}, {1000 * 24 * time.Hour, 0}, {0, 0}, {1000 * 24 * time.Hour, 1}} {
+		s.deploy()
+		s.idleUntil(3 * time.Hour)
+		s.expect(s.runAgentFor(time.Minute), "start job good1")
+		const years = 1000 * 24 * time.Hour
+		for _, behind := range []time.Duration{5 * time.Minute, years, 0, years} {
 			s.stopAgent()
-			s.clockBehind = step.behind
-			if did := s.runAgentFor(2*time.Hour + time.Duration(step.runs)*24*time.Hour); len(did) != step.runs {
-				t.Fatalf("%s behind, it did %q", step.behind, did)
-			}
+			s.clockBehind = behind
+			s.expect(s.runAgentFor(10 * time.Minute))
 		}
+		s.idleUntil(27*time.Hour - time.Minute)
+		s.expect(s.runAgentFor(2*time.Minute), "start job good1")
 	})
 }
 
@@ -242,7 +253,9 @@ func TestALongRunOutlastsAgentsEditsAndItsNextTime(t *testing.T) {
 func TestAHungRunCanBeEnded(t *testing.T) {
 	simulate(t, func(s *sim) {
 		s.set("job", "long1", manual, nightly)
-		s.expect(s.runAgentFor(181*time.Minute), "start job long1")
+		s.deploy()
+		s.idleUntil(3 * time.Hour)
+		s.expect(s.runAgentFor(5*time.Minute), "start job long1")
 		s.expectNotices("changed job")
 		s.set("job", "long2", manual, nightly, "ready: {timeout: 10m}")
 		s.outcome("stop", func(p *process) (Outcome, error) { return p.Stop(p.ctx, "job") })
@@ -252,7 +265,8 @@ func TestAHungRunCanBeEnded(t *testing.T) {
 		s.expectNotices("changed job")
 		s.expectHistory("job", "run failed", "stop done", "update done")
 
-		s.expect(s.runAgentFor(25*time.Hour), "start job long2", "stop job long2")
+		s.idleUntil(27 * time.Hour)
+		s.expect(s.runAgentFor(11*time.Minute), "start job long2", "stop job long2")
 		s.expectStatus("job", "failed", "stopped after 10m")
 		s.stopAgent()
 		if run, _, err := s.runJob("job"); err != nil || !strings.Contains(run.Error, "stopped after 10m") {
@@ -336,7 +350,9 @@ func TestAnAgentKilledAtAnyStepRunsAJobExactlyOnce(t *testing.T) {
 	for step, reached := 1, true; reached; step++ {
 		simulate(t, func(s *sim) {
 			s.set("job", "good1", manual, hourly)
-			s.runAgentFor(119 * time.Minute)
+			s.deploy()
+			s.idleUntil(118 * time.Minute)
+			s.runAgentFor(time.Minute)
 			s.locked(func() { s.agent.stepsLeft = step })
 			time.Sleep(2 * time.Minute)
 			s.locked(func() { reached, s.agent.stepsLeft = s.agent.stepsLeft <= 0, 0 })

@@ -30,7 +30,9 @@ func TestMetricsAndTheLogFollowAChangeThatIsRolledBack(t *testing.T) {
 		text, err := os.ReadFile("../../" + file)
 		must(t, err)
 		for _, name := range regexp.MustCompile(`\brefit_[a-z_]+`).FindAllString(string(text), -1) {
-			matches(t, scrape, "# TYPE "+name+" ")
+			if !strings.HasPrefix(name, "refit_job_") { // which the test of a job's metrics has
+				matches(t, scrape, "# TYPE "+name+" ")
+			}
 		}
 	}
 	if _, served := s.request(http.MethodGet, "/status"); served != s.OK("status", "-o", "json").Stdout {
@@ -46,6 +48,22 @@ func TestMetricsAndTheLogFollowAChangeThatIsRolledBack(t *testing.T) {
 	s.awaitMetrics("refit_workload_ready 0", "refit_workload_held 1", "refit_workload_rollbacks_total 1")
 	s.OK("pause")
 	s.awaitMetrics("refit_paused 1")
+}
+
+func TestAFailedRunShowsInTheMetrics(t *testing.T) {
+	s := newSite(t)
+	s.Write("refit.d/job.yaml", `processes: {backup: {job: manual, schedule: "@yearly", command: ["false"]}}`)
+	s.listen()
+	s.awaitMetrics("refit_job_last_run_failed 0", `refit_job_next_run_timestamp_seconds [1-9].*`)
+	s.Run("run", "backup")
+	scrape := s.awaitMetrics("refit_job_last_run_failed 1", `refit_job_last_run_timestamp_seconds [1-9].*`, "refit_job_last_success_timestamp_seconds 0")
+	for _, file := range []string{"packaging/prometheus/alerts.yml", "docs/monitoring.md"} {
+		text, err := os.ReadFile("../../" + file)
+		must(t, err)
+		for _, name := range regexp.MustCompile(`\brefit_job_[a-z_]+`).FindAllString(string(text), -1) {
+			matches(t, scrape, "# TYPE "+name+" ")
+		}
+	}
 }
 
 func TestRestartsAreCountedAcrossReplacements(t *testing.T) {

@@ -158,6 +158,8 @@ func (n *Node) row(v *view.Site, w *view.Workload) fleet.Row {
 		row.Reason = "it crashed after it was ready; watching it until its monitor period ends"
 	case task == nil && row.Progress != fleet.Done:
 		row.Reason = report.JoinReasons(w.Condition(v.Now()), w.Step.Hold.Text, w.Record.LastError)
+	case task == nil && w.Manual() && w.Record.Runs.Last.Error != "":
+		row.Reason = "its last run failed: " + w.Record.Runs.Last.Error
 	case task == nil:
 	case task.Op == plan.Fetch:
 		row.Reason = "pulling"

@@ -277,7 +277,7 @@ func (p transition) change(inst *runtime.Instance) Change {
 	current := p.w.Current()
 	switch {
 	case current == nil && p.w.isJob() && p.forced():
-		return because(Create, Forced)
+		return because(Create, p.whyForced())
 	case current == nil && p.w.Record.Target.Hash == "":
 		return because(Create, New)
 	case current == nil && p.goal.Rules.Job == spec.JobOnImageChange && !p.goal.hasImageOf(p.w.Record.Target):
@@ -346,7 +346,7 @@ func (p transition) differences(current runtime.Instance) Reasons {
 func (p transition) reasonsToRenew(inst runtime.Instance) Reasons {
 	var reasons Reasons
 	if p.forced() {
-		reasons = append(reasons, Reason{Code: Forced})
+		reasons = append(reasons, Reason{Code: p.whyForced()})
 	}
 	if p.restartDue(p.w) {
 		reasons = append(reasons, Reason{Code: Restarted})
@@ -371,6 +371,13 @@ func (p transition) reasonsToRenew(inst runtime.Instance) Reasons {
 // a follower, which restarts only if its dependency does.
 func (p transition) forced() bool {
 	return p.Policy.Force && p.firstSwitch() && !p.Policy.Follower(p.w.Name) && (p.goal.Rules.Job == "" || p.Policy.named(p.w.Name))
+}
+
+func (p transition) whyForced() ReasonCode {
+	if p.Policy.Run {
+		return Requested
+	}
+	return Forced
 }
 
 // owesFreshStart gives a broken workload one more start per command or fleet resume. A start made
