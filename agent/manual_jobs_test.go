@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"refit/internal/fleet"
+	"refit/runtime"
 	"refit/spec"
 )
 
@@ -362,4 +363,40 @@ func TestAnAgentKilledAtAnyStepRunsAJobExactlyOnce(t *testing.T) {
 			s.expectHistory("job", "create done", "run completed", "run completed")
 		})
 	}
+}
+
+func TestAManualJobKeepsItsAddressAndWaitsForItsStorage(t *testing.T) {
+	simulate(t, func(s *sim) {
+		s.bridgeSpec = "bridges: {br0: {pool: {subnet: 10.0.0.0/24}}}\n"
+		s.set("job", "good1", manual, hourly, "interfaces: [{bridge: br0, address: auto}]")
+		s.expectDeployed()
+		s.set("web", "good2", "interfaces: [{bridge: br0, address: auto}]")
+		s.expect(s.runAgentFor(61*time.Minute), "start web good2", "start job good1")
+		address := runtime.AddressFact([]spec.Interface{{Bridge: "br0"}}, 0)
+		if own, other := s.instances("job")[0].Facts[address], s.instances("web")[0].Facts[address]; own == "" || own == other {
+			t.Fatalf("the job has the address %q, and web %q", own, other)
+		}
+		s.expect(s.planned())
+
+		mount := s.engines[spec.KindContainer].Unmount(siteName, "job")
+		s.expect(s.runAgentFor(61 * time.Minute))
+		s.expectStatus("job", "completed", "volume job")
+		s.expectNotRun("job", "volume job")
+		mount()
+		s.expect(s.runAgentFor(2*time.Minute), "start job good1")
+	})
+}
+
+func TestRunWaitsForADependencyThatIsStarting(t *testing.T) {
+	simulate(t, func(s *sim) {
+		s.set("db", "good7")
+		s.set("job", "good1", manual, "depends_on: [db]")
+		s.deploy()
+		s.set("db", "good8")
+		s.deployWith(Options{NoWait: true})
+		s.did()
+		_, _, err := s.runJob("job")
+		s.must(err)
+		s.expect(s.did(), "start job good1")
+	})
 }
