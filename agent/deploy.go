@@ -215,6 +215,9 @@ func (s *Site) Destroy(ctx context.Context, data bool) (Destroyed, error) {
 	if err := s.claimForOrder(); err != nil {
 		return result, err
 	}
+	if s.executor(plan.Policy{}).SweepRuns(ctx) {
+		return result, errors.New("a `refit run` is still using the site's networks and data; end it first")
+	}
 	wasPaused, _ := s.store.Paused() // the view reports an error
 	_, running := s.locks.RunningAgent()
 	if running {

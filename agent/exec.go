@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"syscall"
 
 	"refit/agent/internal/desired"
 	"refit/agent/internal/plan"
@@ -31,7 +32,7 @@ func (s *Site) Exec(ctx context.Context, name string, command runtime.Command) (
 		return 0, s.notRunning(name, kind, inst)
 	}
 	code, err := attacher.Attach(ctx, *inst, command)
-	if err != nil && ctx.Err() == nil {
+	if err != nil && ctx.Err() == nil && !errors.Is(err, syscall.EPIPE) {
 		// In a crash loop it may have ended since it was seen.
 		if now, _ := s.observeWorkload(ctx, name); now != nil && now.Current() != nil && now.Current().ID == inst.ID && now.Current().State != runtime.Running {
 			return 0, s.notRunning(name, kind, now.Current())

@@ -6,6 +6,8 @@ import "time"
 type Process struct {
 	Command     []string          `json:"command"`
 	Environment map[string]string `json:"environment,omitempty"`
+	// User is USER[:GROUP], each a name or a number that the host resolves; empty means refit's own.
+	User string `json:"user,omitempty"`
 	Lifecycle
 }
 

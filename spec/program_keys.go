@@ -3,6 +3,7 @@ package spec
 import (
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -52,10 +53,17 @@ type processEntry struct {
 	commonKeys
 	programKeys
 	Command at[commandLine] `yaml:"command,required"`
+	User    at[string]      `yaml:"user"`
 }
 
+// userAndGroup takes what useradd and directory services allow, but nothing that a program could read as an option.
+var userAndGroup = regexp.MustCompile(`^[^-:\s\pC][^:\s\pC]*(:[^-:\s\pC][^:\pC]*)?$`)
+
 func (e *processEntry) define(w *draft) Definition {
-	p := &Process{Command: e.Command.Value, Environment: e.environment(w), Lifecycle: e.apply(w, e.common())}
+	p := &Process{Command: e.Command.Value, Environment: e.environment(w), User: e.User.Value, Lifecycle: e.apply(w, e.common())}
+	if p.User != "" && !userAndGroup.MatchString(p.User) {
+		w.fail(e.User.Pos, "user must be USER or USER:GROUP, each a name or a number, such as prometheus or \"1000:1000\"")
+	}
 	p.StopSignal = unless(p.StopSignal, "SIGTERM")
 	if e.Command.Valid && (len(p.Command) == 0 || p.Command[0] == "") {
 		w.fail(e.Command.Pos, "command is empty; name a program")

@@ -173,6 +173,7 @@ var descriptions = keyDescriptions{
 	},
 	"process": {
 		"command": "The program and its arguments: a list, or a string that is split as a shell would. No shell runs it.",
+		"user":    "USER[:GROUP] of the host to run as, by name or number. It needs a refit that runs as root. Default: refit's own.",
 	},
 
 	// Containers.

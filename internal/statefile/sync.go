@@ -74,6 +74,13 @@ func fsync(path string) error {
 	if err == nil {
 		err = errors.Join(file.Sync(), file.Close())
 	}
+	return unlessUnsyncable(err)
+}
+
+// SyncFile syncs the content of a file or folder that is open.
+func SyncFile(file *os.File) error { return unlessUnsyncable(file.Sync()) }
+
+func unlessUnsyncable(err error) error {
 	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
 		return nil
 	}

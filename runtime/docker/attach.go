@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"syscall"
+	"time"
 
 	cerrdefs "github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types"
@@ -20,7 +21,8 @@ var _ runtime.Attacher = (*driver)(nil)
 
 func (d *driver) Attach(ctx context.Context, inst runtime.Instance, command runtime.Command) (int, error) {
 	return ask(ctx, d, func(e *engine) (int, error) {
-		if _, err := e.inspectOurs(ctx, inst.ID); err != nil {
+		before, err := e.inspectOurs(ctx, inst.ID)
+		if err != nil {
 			return 0, err
 		}
 		if err := e.requireShell(ctx, inst.ID, command); err != nil {
@@ -35,7 +37,9 @@ func (d *driver) Attach(ctx context.Context, inst runtime.Instance, command runt
 			return 0, fmt.Errorf("exec: %w", err)
 		}
 		streams, err := e.ContainerExecAttach(ctx, exec.ID, container.ExecAttachOptions{Tty: options.Tty, ConsoleSize: options.ConsoleSize})
-		if err != nil {
+		if err != nil && command.User != "" { // Podman's reason does not reach the client
+			return 0, fmt.Errorf("exec: %w; check that the image has the user %s", err, command.User)
+		} else if err != nil {
 			return 0, fmt.Errorf("exec: %w", err)
 		}
 		defer streams.Close()
@@ -43,14 +47,36 @@ func (d *driver) Attach(ctx context.Context, inst runtime.Instance, command runt
 			return e.ContainerExecResize(ctx, exec.ID, size)
 		})
 		if err != nil {
+			e.endExec(ctx, exec.ID, options.Tty)
 			return 0, err
 		}
 		code, err := e.exitCode(ctx, exec.ID)
-		if cerrdefs.IsNotFound(err) {
-			err = errors.New("its container was removed while the command ran")
+		if err != nil && ctx.Err() == nil { // the engine forgets a command when its container ends
+			if now, gone := e.ContainerInspect(ctx, inst.ID); cerrdefs.IsNotFound(gone) || gone == nil && (!now.State.Running || now.State.StartedAt != before.State.StartedAt) {
+				err = fmt.Errorf("the container ended while the command ran; `refit logs %s` shows why, and `refit run %[1]s -- COMMAND` outlasts it", inst.Name)
+			}
 		}
 		return code, err
 	})
+}
+
+// endExec signals a command that nobody listens to any more. The engines have no call for that and would let it run on,
+// so this works only where refit can see and signal the container's processes.
+func (e *engine) endExec(ctx context.Context, id string, terminal bool) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+	defer cancel()
+	exec, err := e.ContainerExecInspect(ctx, id)
+	if err != nil || !exec.Running || exec.Pid <= 1 || !inContainer(exec.Pid, exec.ContainerID) {
+		return
+	}
+	target, signal := exec.Pid, syscall.SIGTERM
+	if group, _ := syscall.Getpgid(exec.Pid); group == exec.Pid {
+		target = -group
+	}
+	if terminal {
+		signal = syscall.SIGHUP // a shell ignores the other
+	}
+	_ = syscall.Kill(target, signal)
 }
 
 // requireShell looks for the shell, if one is to be run. The engines' own word on a missing one is hard to read.

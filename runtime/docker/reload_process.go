@@ -30,7 +30,7 @@ func openMainProcess(c container.InspectResponse) (*mainProcess, error) {
 		return nil, err
 	}
 	folder := fmt.Sprint("/proc/", c.State.Pid)
-	if cgroups, _ := os.ReadFile(folder + "/cgroup"); !bytes.Contains(cgroups, []byte(c.ID)) {
+	if !inContainer(c.State.Pid, c.ID) {
 		_ = handle.Release()
 		return nil, fmt.Errorf("the process of container %s has ended, or refit cannot see it; a reload needs refit on the engine's host, in its PID namespace", c.Name[1:])
 	}
@@ -40,6 +40,12 @@ func openMainProcess(c container.InspectResponse) (*mainProcess, error) {
 		return nil, fmt.Errorf("refit cannot reach the process of container %s (%w); a reload needs refit to run as root", c.Name[1:], err)
 	}
 	return &mainProcess{handle, root}, nil
+}
+
+// inContainer reports whether the pid, as refit sees pids, is one of that container's.
+func inContainer(pid int, id string) bool {
+	cgroups, _ := os.ReadFile(fmt.Sprint("/proc/", pid, "/cgroup"))
+	return id != "" && bytes.Contains(cgroups, []byte(id))
 }
 
 func (p *mainProcess) Close() error { return errors.Join(p.handle.Release(), p.root.Close()) }

@@ -5,6 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
 	"github.com/docker/docker/api/types"
 	"github.com/docker/docker/api/types/container"
@@ -64,6 +67,9 @@ func (e *engine) resolveRun(ctx context.Context, id string, rev runtime.Revision
 	if err != nil {
 		return nil, err
 	}
+	if e.podman != nil {
+		e.leaveSitesNamespaces(ctx, s)
+	}
 	if err := e.standApart(ctx, s, command.Program()); err != nil {
 		return nil, err
 	}
@@ -79,6 +85,33 @@ func (e *engine) resolveRun(ctx context.Context, id string, rev runtime.Revision
 		return nil, err
 	}
 	return s, e.ensureVolumes(ctx, s.Mounts)
+}
+
+// leaveSitesNamespaces keeps a run out of the namespaces of the site's containers, as Podman would not remove one of
+// those while the run lasts. In place of an owner's network namespace, the run joins the owner's networks.
+func (e *engine) leaveSitesNamespaces(ctx context.Context, s *resolvedSpec) {
+	for _, mode := range []*string{&s.NetworkMode, &s.PID, &s.IPC} {
+		for _, name := range namespaceOwners(*mode) {
+			owner, err := e.inspectOurs(ctx, name)
+			if err != nil {
+				continue
+			}
+			if *mode = ""; mode != &s.NetworkMode {
+				continue
+			}
+			if owner.HostConfig.NetworkMode.IsHost() || owner.HostConfig.NetworkMode.IsNone() {
+				*mode = string(owner.HostConfig.NetworkMode)
+				continue
+			}
+			for _, network := range slices.Sorted(maps.Keys(owner.NetworkSettings.Networks)) {
+				if !strings.HasPrefix(network, bridgeNetworkPrefix) {
+					joined := spec.Attachment{}
+					joined.Network.Name, joined.Network.External = network, true
+					s.Networks = append(s.Networks, joined)
+				}
+			}
+		}
+	}
 }
 
 // standApart makes s run the command once, with nothing that belongs to the running instance alone.

@@ -48,6 +48,9 @@ func New(site runtime.Site) runtime.Driver {
 
 func (d *driver) Stage(_ context.Context, rev runtime.Revision) (runtime.Instance, error) {
 	rec, err := newRecord(rev)
+	if err == nil && rev.Beside {
+		_, err = d.store.joinData(rev.Name, rec.Process.User)
+	}
 	if err != nil {
 		return runtime.Instance{}, err
 	}
@@ -67,7 +70,7 @@ func newRecord(rev runtime.Revision) (record, error) {
 	dir, dirErr := filepath.Abs(rev.Dir)
 	_, policyErr := parsePolicy(process.Lifecycle)
 	rec := record{Version: formatVersion, ID: newID(rev.Name), Tag: rev.Tag, Process: *process, Dir: dir, Reloadable: rev.Reloadable, State: runtime.Created}
-	return rec, errors.Join(checkFileName(rev.Name), dirErr, policyErr)
+	return rec, errors.Join(checkFileName(rev.Name), dirErr, policyErr, checkUser(process.User))
 }
 
 func (d *driver) Activate(ctx context.Context, inst runtime.Instance) error {
@@ -76,6 +79,9 @@ func (d *driver) Activate(ctx context.Context, inst runtime.Instance) error {
 		return err
 	}
 	if err := d.endWorkload(ctx, rec); err != nil {
+		return err
+	}
+	if err := d.store.giveData(rec.Tag.Name, rec.Process.User); err != nil {
 		return err
 	}
 	return d.launch(ctx, rec)
@@ -97,7 +103,7 @@ func (*driver) Promote(context.Context, runtime.Instance) error { return nil }
 
 // launch starts a supervisor and waits for it to start the command.
 func (d *driver) launch(ctx context.Context, rec record) error {
-	cmd, control, err := spawn(nil, supervisorName, rec.ID, d.store.dir)
+	cmd, control, err := spawn(nil, nil, supervisorName, rec.ID, d.store.dir)
 	if err != nil {
 		return err
 	}
@@ -175,5 +181,5 @@ func (d *driver) Purge(ctx context.Context, data bool) ([]string, error) {
 		}
 		removed = append(removed, "data of process "+entry.Name())
 	}
-	return removed, nil
+	return removed, os.RemoveAll(d.store.ownersRoot())
 }

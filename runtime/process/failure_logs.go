@@ -13,20 +13,40 @@ import (
 )
 
 // ReadFileEnd takes a path on the host, in the working folder, or after $REFIT_DATA.
-func (d *driver) ReadFileEnd(ctx context.Context, inst runtime.Instance, path string, limit int) ([]byte, int64, error) {
+func (d *driver) ReadFileEnd(ctx context.Context, inst runtime.Instance, path string, limit int) (end []byte, size int64, err error) {
 	rec, err := d.find(ctx, inst.ID)
 	if err != nil {
 		return nil, 0, err
 	}
-	if first, rest, _ := strings.Cut(path, "/"); first == "$REFIT_DATA" || first == "${REFIT_DATA}" {
-		path = filepath.Join(d.store.dataDir(rec.Tag.Name), rest)
-	} else if !filepath.IsAbs(path) {
-		path = filepath.Join(rec.Dir, path)
+	user, err := findUser(rec.Process.User)
+	if err != nil {
+		return nil, 0, err
 	}
-	root, err := os.OpenRoot(filepath.Dir(path))
+	folder := ""
+	if first, rest, _ := strings.Cut(path, "/"); first == "$REFIT_DATA" || first == "${REFIT_DATA}" {
+		folder, path = d.store.dataDir(rec.Tag.Name), rest
+	} else if !filepath.IsAbs(path) {
+		folder = rec.Dir
+	}
+	switch {
+	case user == nil:
+		path = filepath.Join(folder, path)
+		return readEnd(filepath.Dir(path), filepath.Base(path), limit)
+	case folder != "": // another user's links must not lead root out of that folder
+		return readEnd(folder, path, limit)
+	}
+	err = asUser(user, func() (err error) {
+		end, size, err = readEnd(filepath.Dir(path), filepath.Base(path), limit)
+		return err
+	})
+	return end, size, err
+}
+
+func readEnd(folder, name string, limit int) ([]byte, int64, error) {
+	root, err := os.OpenRoot(folder)
 	if err != nil {
 		return nil, 0, err
 	}
 	defer root.Close()
-	return tail.File(root, filepath.Base(path), limit)
+	return tail.File(root, name, limit)
 }

@@ -154,7 +154,7 @@ func TestAJobsExitIsRecordedOnceTheDiskTakesIt(t *testing.T) {
 
 func TestASupervisorRunsNothingIfRefitDiesBeforeGivingItsOrders(t *testing.T) {
 	f := newFixture(t)
-	cmd, control, err := spawn(nil, supervisorName, f.stage(shell("true")).ID, f.driver.store.dir)
+	cmd, control, err := spawn(nil, nil, supervisorName, f.stage(shell("true")).ID, f.driver.store.dir)
 	f.must(err)
 	f.must(control.Close())
 	if err := cmd.Wait(); err == nil || f.only().State != runtime.Created {

@@ -36,13 +36,17 @@ func Supervise() {
 	case len(os.Args) == 1 && os.Args[0] == runnerName:
 		becomeParent("runner")
 		syscall.Exit(runTask(os.Stdin, os.Stdout))
+	case len(os.Args) == 2 && os.Args[0] == runnerName:
+		files := inheritedStreams()
+		becomeParent("runner")
+		syscall.Exit(runAttached(os.Stdin, files))
 	}
 	canReexec.Store(true)
 }
 
 // spawn executes this binary again, in a session of its own. The returned socket is the new
 // process's standard input, and carries its orders and its answer.
-func spawn(output io.Writer, args ...string) (*exec.Cmd, *os.File, error) {
+func spawn(output io.Writer, extra []*os.File, args ...string) (*exec.Cmd, *os.File, error) {
 	if !canReexec.Load() {
 		return nil, nil, errors.New("this program did not call process.Supervise")
 	}
@@ -59,6 +63,7 @@ func spawn(output io.Writer, args ...string) (*exec.Cmd, *os.File, error) {
 		Dir:         "/",
 		Stdin:       theirs,
 		Stdout:      output,
+		ExtraFiles:  extra,
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 		WaitDelay:   time.Second,
 	}

@@ -46,7 +46,7 @@ func (t task) run(ctx context.Context) (runtime.Result, error) {
 		return runtime.Result{}, errors.New("the command is empty")
 	}
 	var output tail.Buffer
-	cmd, control, err := spawn(&output, runnerName)
+	cmd, control, err := spawn(&output, nil, runnerName)
 	if err != nil {
 		return runtime.Result{}, err
 	}
@@ -70,20 +70,28 @@ func (t task) run(ctx context.Context) (runtime.Result, error) {
 
 // runTask is the runner's main function.
 func runTask(control io.ReadWriter, output *os.File) int {
+	return serve(control, func(abandoned context.Context, t task) int {
+		exitCode := t.runUntil(abandoned, output)
+		if t.Scratch {
+			_ = removeTree(t.DataDir) // Purge takes what is left.
+		}
+		return exitCode
+	})
+}
+
+// serve reads an order from the control socket, carries it out, and answers with its exit code.
+func serve[Order any](control io.ReadWriter, run func(abandoned context.Context, order Order) (exitCode int)) int {
 	abandoned, abandon := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer abandon()
-	var t task
-	if err := json.NewDecoder(control).Decode(&t); err != nil {
+	var order Order
+	if err := json.NewDecoder(control).Decode(&order); err != nil {
 		return 1
 	}
 	go func() {
 		_, _ = io.Copy(io.Discard, control)
 		abandon()
 	}()
-	exitCode := t.runUntil(abandoned, output)
-	if t.Scratch {
-		_ = removeTree(t.DataDir) // Purge takes what is left.
-	}
+	exitCode := run(abandoned, order)
 	if abandoned.Err() != nil || json.NewEncoder(control).Encode(exitCode) != nil {
 		return 1
 	}
@@ -91,18 +99,23 @@ func runTask(control io.ReadWriter, output *os.File) int {
 }
 
 func (t task) runUntil(abandoned context.Context, output *os.File) (exitCode int) {
-	tree, err := startTree(t, output)
+	tree, err := startTree(t, writingTo(output))
 	if err != nil {
 		_, _ = fmt.Fprintln(output, err)
 		return cannotStart
 	}
-	for !tree.exited && abandoned.Err() == nil {
+	tree.awaitMain(abandoned)
+	tree.kill()
+	return tree.exitCode
+}
+
+// awaitMain waits for the main process to exit, or the context to end.
+func (tree *processTree) awaitMain(ctx context.Context) {
+	for !tree.exited && ctx.Err() == nil {
 		select {
 		case <-tree.changed:
 			tree.reap()
-		case <-abandoned.Done():
+		case <-ctx.Done():
 		}
 	}
-	tree.kill()
-	return tree.exitCode
 }

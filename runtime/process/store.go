@@ -238,8 +238,9 @@ func readDirIfExists(dir string) ([]fs.DirEntry, error) {
 
 // removeTree is os.RemoveAll for folders that a workload wrote, which may have read-only ones inside.
 func removeTree(root string) error {
-	if os.RemoveAll(root) == nil {
-		return nil
+	// No mode is in root's way, and the chmod below would follow a symlink that another user has just put there.
+	if err := os.RemoveAll(root); err == nil || os.Geteuid() == 0 {
+		return err
 	}
 	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() {

@@ -157,7 +157,7 @@ func (s *supervisor) start(t task) (tree *processTree, drain func(), err error) 
 		return nil, nil, err
 	}
 	defer writer.Close()
-	if tree, err = startTree(t, writer); err != nil {
+	if tree, err = startTree(t, writingTo(writer)); err != nil {
 		_ = reader.Close()
 		return nil, nil, err
 	}

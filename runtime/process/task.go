@@ -10,12 +10,15 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
+	"refit/internal/account"
 	"refit/internal/statefile"
+	"refit/runtime"
 )
 
 // cannotStart is the exit code of a command that never ran, as in a shell.
-const cannotStart = 127
+const cannotStart = runtime.ExitNotFound
 
 // task is a command with its surroundings.
 type task struct {
@@ -23,12 +26,14 @@ type task struct {
 	Environment map[string]string
 	Dir         string
 	DataDir     string
+	// User is USER[:GROUP], or "" for refit's own.
+	User string
 	// Scratch has DataDir deleted afterwards.
 	Scratch bool
 }
 
 func (r record) task(dataDir string) task {
-	return task{Command: r.Process.Command, Environment: r.Process.Environment, Dir: r.Dir, DataDir: dataDir}
+	return task{Command: r.Process.Command, Environment: r.Process.Environment, Dir: r.Dir, DataDir: dataDir, User: r.Process.User}
 }
 
 // inheritedEnvironment is all that a command gets of refit's, which may hold credentials.
@@ -42,16 +47,42 @@ func inheritedEnvironment() map[string]string {
 	return env
 }
 
-// prepare makes the data folder and resolves the command.
-func (t task) prepare() (program string, environ []string, err error) {
+// prepareFolders makes the data folder, and gives it and the working folder to the user.
+func (t *task) prepareFolders(user *account.Account) error {
 	if err := statefile.MkdirAll(t.DataDir, 0o700); err != nil {
-		return "", nil, err
+		return err
 	}
 	// A missing folder would otherwise be reported as a missing program.
 	if _, err := os.Stat(t.Dir); err != nil {
-		return "", nil, fmt.Errorf("working folder: %w", err)
+		return fmt.Errorf("working folder: %w", err)
 	}
+	if !switchesTo(user) {
+		return nil
+	}
+	for _, folder := range []*string{&t.Dir, &t.DataDir} {
+		// The links on the way lie in root's folders, where the user could not follow them.
+		resolved, err := filepath.EvalSymlinks(*folder)
+		if err != nil {
+			return err
+		}
+		var stat syscall.Stat_t
+		if err = syscall.Stat(resolved, &stat); err == nil && (int(stat.Uid) != user.UID || int(stat.Gid) != user.GID) {
+			err = os.Chown(resolved, user.UID, user.GID) // which a read-only disk would refuse even if it changed nothing
+		}
+		if err != nil {
+			return err
+		}
+		*folder = resolved
+	}
+	return nil
+}
+
+// resolve finds the program, and makes its environment.
+func (t task) resolve(user *account.Account) (program string, environ []string, err error) {
 	env := inheritedEnvironment()
+	if user != nil {
+		env["HOME"], env["USER"], env["LOGNAME"] = user.Home, user.Name, user.Name
+	}
 	maps.Copy(env, t.Environment)
 	env["REFIT_DATA"] = t.DataDir
 	for _, name := range slices.Sorted(maps.Keys(env)) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
+	"refit/internal/account"
 	"refit/internal/wait"
 )
 
@@ -22,39 +23,86 @@ type processTree struct {
 	main int
 	// changed says when to call reap.
 	changed chan os.Signal
+	// release ends the thread that started it, if it needed one of its own.
+	release func()
 
 	paused, exited bool
 	exitCode       int
 	empty          bool
 }
 
-func startTree(t task, output *os.File) (*processTree, error) {
-	tree := &processTree{changed: make(chan os.Signal, 1)}
+// streams are a command's standard files. Without an input, it gets /dev/null.
+type streams struct {
+	in, out, err *os.File
+	// terminal makes the input its controlling terminal.
+	terminal bool
+}
+
+func writingTo(output *os.File) streams { return streams{out: output, err: output} }
+
+func startTree(t task, files streams) (*processTree, error) {
+	tree := &processTree{changed: make(chan os.Signal, 1), release: func() {}}
 	signal.Notify(tree.changed, syscall.SIGCHLD)
-	if err := tree.start(t, output); err != nil {
+	if err := tree.start(t, files); err != nil {
 		signal.Stop(tree.changed)
+		tree.release()
 		return nil, fmt.Errorf("cannot start %q: %w", t.Command[0], err)
 	}
 	return tree, nil
 }
 
-func (tree *processTree) start(t task, output *os.File) error {
-	program, environ, err := t.prepare()
+func (tree *processTree) start(t task, files streams) error {
+	user, err := findUser(t.User)
+	if err == nil {
+		err = t.prepareFolders(user)
+	}
 	if err != nil {
 		return err
 	}
-	null, err := os.Open(os.DevNull)
-	if err != nil {
+	if files.in == nil {
+		if files.in, err = os.Open(os.DevNull); err != nil {
+			return err
+		}
+		defer files.in.Close()
+	}
+	sys := &syscall.SysProcAttr{Setpgid: !files.terminal, Setsid: files.terminal, Setctty: files.terminal, Pdeathsig: syscall.SIGKILL}
+	fork := func() error {
+		program, environ, err := t.resolve(user)
+		if err == nil {
+			tree.main, err = syscall.ForkExec(program, t.Command, &syscall.ProcAttr{
+				Dir: t.Dir, Env: environ, Files: []uintptr{files.in.Fd(), files.out.Fd(), files.err.Fd()}, Sys: sys,
+			})
+		}
 		return err
 	}
-	defer null.Close()
-	tree.main, err = syscall.ForkExec(program, t.Command, &syscall.ProcAttr{
-		Dir:   t.Dir,
-		Env:   environ,
-		Files: []uintptr{null.Fd(), output.Fd(), output.Fd()},
-		Sys:   &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL},
+	if !switchesTo(user) {
+		return fork()
+	}
+	sys.Credential = credential(user)
+	if err := files.giveTo(user); err != nil {
+		return err
+	}
+	tree.release, err = onOwnThread(func() error {
+		if err := reveal(user, t.Dir, t.DataDir); err != nil {
+			return err
+		}
+		return fork()
 	})
 	return err
+}
+
+// giveTo lets the user open the pipes or the terminal again, as a program that logs to /dev/stderr does.
+func (s streams) giveTo(user *account.Account) error {
+	for _, file := range []*os.File{s.in, s.out, s.err} {
+		info, err := file.Stat()
+		if err == nil && (s.terminal || info.Mode()&os.ModeNamedPipe != 0) {
+			err = file.Chown(user.UID, -1)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // reap collects what has happened to the children, without blocking.
@@ -96,6 +144,7 @@ func (tree *processTree) stop(p policy) {
 
 // kill kills every process in the tree, and returns when none is left. Every run must end with it.
 func (tree *processTree) kill() {
+	defer tree.release()
 	defer signal.Stop(tree.changed)
 	tree.signalGroup(syscall.SIGKILL)
 	backoff := wait.Backoff{First: 10 * time.Millisecond, Max: time.Second}

@@ -44,10 +44,12 @@ func (x *Executor) RunOnce(ctx context.Context, runner runtime.Runner, w plan.Wo
 }
 
 // SweepRuns removes the throw-away instances whose refit was killed. What it cannot remove now waits for the next call.
-func (x *Executor) SweepRuns(ctx context.Context) {
+// It reports whether any run is still under way.
+func (x *Executor) SweepRuns(ctx context.Context) (underWay bool) {
 	for _, left := range x.Store.Runs() {
 		unlock, err := x.Locks.Run(left.ID)
 		if err != nil {
+			underWay = true
 			continue
 		}
 		if x.removeRun(ctx, left) == nil {
@@ -55,6 +57,7 @@ func (x *Executor) SweepRuns(ctx context.Context) {
 		}
 		unlock()
 	}
+	return underWay
 }
 
 func (x *Executor) removeRun(ctx context.Context, this store.OneOff) error {

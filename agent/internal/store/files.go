@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -23,10 +24,14 @@ import (
 
 // Verify compares a revision's files on the host with what was rendered.
 func (s *Store) Verify(w *renderers.Workload, ref plan.Ref) plan.Files {
-	return verify(s.FilesDir(w.Name, ref), w.Files)
+	return verify(s.FilesDir(w.Name, ref), w)
 }
 
-func verify(dir string, files []spec.File) plan.Files {
+func verify(dir string, w *renderers.Workload) plan.Files {
+	files, err := filesOnHost(w)
+	if err != nil {
+		return plan.FilesIntact // a user that cannot be looked up just now is no reason for a restart
+	}
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return lost(files)
@@ -76,8 +81,26 @@ func matches(root *os.Root, file spec.File, info fs.FileInfo) bool {
 	if !info.Mode().IsRegular() || info.Size() != int64(len(file.Content)) {
 		return false
 	}
-	content, err := root.ReadFile(local(file.Path))
-	return err == nil && bytes.Equal(content, file.Content)
+	handle, err := openRegular(root, local(file.Path), os.O_RDONLY)
+	if err != nil {
+		return false
+	}
+	defer handle.Close()
+	content := make([]byte, len(file.Content)+1)
+	n, _ := io.ReadFull(handle, content) // after an error it is too short
+	return bytes.Equal(content[:n], file.Content)
+}
+
+// openRegular does not hang on a pipe that a process has put in the file's place since it was looked at.
+func openRegular(root *os.Root, name string, flag int) (*os.File, error) {
+	handle, err := root.OpenFile(name, flag|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	if info, err := handle.Stat(); err != nil || !info.Mode().IsRegular() {
+		return nil, errors.Join(fmt.Errorf("%s is no regular file", name), err, handle.Close())
+	}
+	return handle, nil
 }
 
 func ownedAsWanted(info fs.FileInfo, owner *spec.Owner) bool {
@@ -115,9 +138,13 @@ func rendered(files []spec.File, name string) bool {
 
 // repairFiles writes the files that differ, and syncs them: the engine may start the workload after a power cut,
 // before refit can repair anything. beside, if not nil, runs during the sync, with dir in place.
-func repairFiles(dir string, files []spec.File, beside func() error) error {
+func repairFiles(dir string, workload *renderers.Workload, beside func() error) error {
+	files, err := filesOnHost(workload)
+	if err != nil {
+		return err
+	}
 	var w fileWriter
-	err := w.repair(dir, files)
+	err = w.repair(dir, files)
 	var group errgroup.Group
 	if err == nil && beside != nil {
 		group.Go(beside)
@@ -174,7 +201,6 @@ func (w *fileWriter) write(file spec.File) error {
 	if err != nil {
 		return err
 	}
-	w.unsynced = append(w.unsynced, filepath.Join(w.root.Name(), name))
 	if !file.Folder {
 		_, err = handle.Write(file.Content)
 	}
@@ -183,7 +209,25 @@ func (w *fileWriter) write(file spec.File) error {
 			err = errors.New("only root can give a file another owner; run refit as root, or drop `owner`")
 		}
 	}
-	return errors.Join(err, handle.Chmod(file.Mode), handle.Close())
+	err = errors.Join(err, handle.Chmod(file.Mode))
+	if file.Owner == nil || path.IsAbs(file.Path) {
+		w.unsynced = append(w.unsynced, filepath.Join(w.root.Name(), name))
+	} else { // a process's user may by then have made that path lead elsewhere
+		err = errors.Join(err, statefile.SyncFile(handle), w.syncFolder(path.Dir(name)))
+	}
+	return errors.Join(err, handle.Close())
+}
+
+func (w *fileWriter) syncFolder(name string) error {
+	folder, err := openFolder(w.root, name)
+	if err != nil {
+		return err
+	}
+	return errors.Join(statefile.SyncFile(folder), folder.Close())
+}
+
+func openFolder(root *os.Root, name string) (*os.File, error) {
+	return root.OpenFile(name, os.O_RDONLY|syscall.O_DIRECTORY, 0)
 }
 
 // makeParents makes the folders above a file, and sets their mode itself: the umask must not close a path inside a mounted folder.
@@ -197,7 +241,7 @@ func (w *fileWriter) makeParents(name string) error {
 
 func create(root *os.Root, name string, folder bool) (*os.File, error) {
 	if info, err := root.Lstat(name); folder && err == nil && info.IsDir() {
-		return root.Open(name)
+		return openFolder(root, name)
 	}
 	if err := root.RemoveAll(name); err != nil {
 		return nil, err
@@ -208,5 +252,5 @@ func create(root *os.Root, name string, folder bool) (*os.File, error) {
 	if err := root.Mkdir(name, 0o700); err != nil {
 		return nil, err
 	}
-	return root.Open(name)
+	return openFolder(root, name)
 }

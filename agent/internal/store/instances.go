@@ -18,7 +18,6 @@ import (
 	"refit/internal/statefile"
 	"refit/renderers"
 	"refit/runtime"
-	"refit/spec"
 )
 
 // An instance that can be reloaded has a folder with its own copy of its files, and a symlink that each start follows.
@@ -41,20 +40,20 @@ func ownFiles(link string) string { return filepath.Join(filepath.Dir(link), ins
 // NewInstanceFiles writes the files for an instance that can be reloaded, and returns its Dir.
 func (s *Store) NewInstanceFiles(w *renderers.Workload) (string, error) {
 	link := filepath.Join(s.instancesDir(w.Name), strings.ToLower(rand.Text()[:12]), instanceLink)
-	return link, s.writeInstanceFiles(link, w.Files)
+	return link, s.writeInstanceFiles(link, w)
 }
 
 // RepairInstance writes those of an instance's own files that are missing or altered, if it has any.
 func (s *Store) RepairInstance(w *renderers.Workload, inst runtime.Instance) error {
-	if !s.hasFiles(inst) || verify(inst.Dir, w.Files) == plan.FilesIntact {
+	if !s.hasFiles(inst) || verify(inst.Dir, w) == plan.FilesIntact {
 		return nil
 	}
-	return s.writeInstanceFiles(inst.Dir, w.Files)
+	return s.writeInstanceFiles(inst.Dir, w)
 }
 
-func (s *Store) writeInstanceFiles(link string, files []spec.File) error {
+func (s *Store) writeInstanceFiles(link string, w *renderers.Workload) error {
 	return s.change(link, func() error {
-		if err := repairFiles(ownFiles(link), files, nil); err != nil {
+		if err := repairFiles(ownFiles(link), w, nil); err != nil {
 			return err
 		}
 		return point(link, instanceFiles)
@@ -74,7 +73,7 @@ func (s *Store) VerifyInstance(w *renderers.Workload, ref plan.Ref, inst runtime
 	if !s.hasFiles(inst) {
 		return stored
 	}
-	return max(verify(inst.Dir, w.Files), min(stored, plan.FilesMissing))
+	return max(verify(inst.Dir, w), min(stored, plan.FilesMissing))
 }
 
 // RewriteInstance gives an instance the files of a stored revision, and calls rewritten while no start can see them
@@ -86,7 +85,7 @@ func (s *Store) RewriteInstance(w *renderers.Workload, ref plan.Ref, inst runtim
 	if !s.hasFiles(inst) {
 		return fmt.Errorf("%w: its files lie in another state folder", runtime.ErrRefused)
 	}
-	changes, err := openChanged(ownFiles(inst.Dir), w.Files)
+	changes, err := openChanged(ownFiles(inst.Dir), w)
 	defer changes.close()
 	if err != nil {
 		return fmt.Errorf("%w: %w", runtime.ErrRefused, err)
@@ -142,7 +141,11 @@ func (s *Store) CollectInstances(name string, keep []runtime.Instance) error {
 type changedFiles map[*os.File][]byte
 
 // openChanged opens the files whose bytes differ. It writes nothing, so that a refusal leaves them all as they were.
-func openChanged(dir string, files []spec.File) (changedFiles, error) {
+func openChanged(dir string, w *renderers.Workload) (changedFiles, error) {
+	files, err := filesOnHost(w)
+	if err != nil {
+		return nil, err
+	}
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return nil, err
@@ -174,7 +177,7 @@ func openToWrite(root *os.Root, name string, mode fs.FileMode) (*os.File, error)
 		}
 		defer root.Chmod(name, mode) //nolint:errcheck // the file then counts as altered
 	}
-	return root.OpenFile(name, os.O_WRONLY, 0)
+	return openRegular(root, name, os.O_WRONLY)
 }
 
 // write does not sync, so that the files differ from each other as briefly as can be.

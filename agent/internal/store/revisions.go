@@ -59,7 +59,7 @@ func (s *Store) Revisions(name string) (all []*renderers.Workload) {
 func (s *Store) SaveRevision(w *renderers.Workload, ref plan.Ref) error {
 	manifest, dir := s.manifestPath(w.Name, ref), s.FilesDir(w.Name, ref)
 	return s.change(manifest, func() error {
-		return repairFiles(dir, w.Files, func() error { return statefile.Write(manifest, w) })
+		return repairFiles(dir, w, func() error { return statefile.Write(manifest, w) })
 	})
 }
 

@@ -29,7 +29,7 @@ func (s *Store) runDir(run OneOff) string {
 // SaveRun writes a run's files, and returns their folder.
 func (s *Store) SaveRun(run OneOff, w *renderers.Workload) (string, error) {
 	dir := filepath.Join(s.runDir(run), "files")
-	return dir, s.change(dir, func() error { return repairFiles(dir, w.Files, nil) })
+	return dir, s.change(dir, func() error { return repairFiles(dir, w, nil) })
 }
 
 // Runs lists those that are under way or left behind. It leaves out what it cannot read.

@@ -121,12 +121,13 @@ func attachConnectsACommand(f *fixture) {
 	f.expectStreams(run)
 	f.expectTerminal(run)
 
-	s := f.begin(run, runtime.Command{Args: shell("echo waiting; cat")})
+	s := f.begin(run, runtime.Command{Args: shell(`echo $$ > "%s/pid"; echo waiting; exec sleep 3600`, f.harness.DataDir)})
 	s.expect("waiting")
 	s.cancel()
 	if _, err := s.wait(); !errors.Is(err, context.Canceled) {
 		f.Errorf("an interrupted command gave the error %v", err)
 	}
+	f.begin(run, runtime.Command{Args: shell(`while kill -0 $(cat "%s/pid"); do sleep 0.05; done`, f.harness.DataDir)}).expectExit(0)
 	f.expectUndisturbed(inst)
 
 	f.begin(run, runtime.Command{Args: shell("echo waiting; cat")}).expect("waiting")

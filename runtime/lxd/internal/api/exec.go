@@ -20,13 +20,9 @@ func Exec(ctx context.Context, name string, command []string) (runtime.Result, e
 	if err != nil {
 		return runtime.Result{}, err
 	}
-	o, runErr := await(ctx, answer.Operation)
-	// The exit codes 126 and 127 fail the operation, and some releases then answer the wait with nothing else.
-	if _, refused := errors.AsType[*Error](runErr); refused && !o.Ended() {
-		o, _ = get[Operation](ctx, answer.Operation) // without it, the error alone speaks
-	}
+	o, runErr := awaitCommand(ctx, answer.Operation)
 	if o.Metadata.ExitCode == nil {
-		return runtime.Result{}, cmp.Or(runErr, failed("the command ended with no exit code"))
+		return runtime.Result{}, cmp.Or(runErr, errNoExitCode)
 	}
 	var output tail.Buffer
 	for _, stream := range []string{"1", "2"} {
@@ -37,6 +33,18 @@ func Exec(ctx context.Context, name string, command []string) (runtime.Result, e
 		}
 	}
 	return runtime.Result{ExitCode: *o.Metadata.ExitCode, Output: string(output)}, runErr
+}
+
+var errNoExitCode = failed("the command ended with no exit code")
+
+// awaitCommand is await for an operation whose exit code is wanted even if it fails.
+func awaitCommand(ctx context.Context, address string) (Operation, error) {
+	o, err := await(ctx, address)
+	// The exit codes 126 and 127 fail the operation, and some releases then answer the wait with nothing else.
+	if _, refused := errors.AsType[*Error](err); refused && !o.Ended() {
+		o, _ = get[Operation](ctx, address) // without it, the error alone speaks
+	}
+	return o, err
 }
 
 // takeRecord copies a stream's record to output and deletes it, or each probe would leave two files on the host.
