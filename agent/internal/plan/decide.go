@@ -370,7 +370,7 @@ func (p transition) reasonsToRenew(inst runtime.Instance) Reasons {
 // forced reports whether --force applies. It spares a job that was not named, such as a migration, and
 // a follower, which restarts only if its dependency does.
 func (p transition) forced() bool {
-	return p.Policy.Force && p.firstSwitch() && !p.Policy.Follower(p.w.Name) && (p.goal.Rules.Job == "" || p.Policy.named(p.w.Name))
+	return p.Policy.Force && p.firstSwitch() && !p.Policy.Follower(p.w.Name) && (p.goal.Rules.Job == "" && !p.Policy.Run || p.Policy.named(p.w.Name))
 }
 
 func (p transition) whyForced() ReasonCode {
