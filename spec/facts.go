@@ -59,7 +59,7 @@ func (dir *directory) addFacts(hosts []*Host) {
 			}
 			switch len(files) {
 			case 0:
-				return nil, fmt.Errorf("host %q %w; run `refit facts` on it, and save what that prints as %s", host.Name, ErrNoFacts, path.Join(folder, host.Name+".json"))
+				return nil, fmt.Errorf("host %q %w; run `refit facts` on it, and save what that prints as %s, or run `refit facts --ssh --write`", host.Name, ErrNoFacts, path.Join(folder, host.Name+".json"))
 			case 1:
 				return dir.readFacts(files[0])
 			}
