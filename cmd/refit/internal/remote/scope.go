@@ -24,14 +24,23 @@ func EnterScope(ctx context.Context, site string) error {
 	}
 	defer manager.Close()
 	result := make(chan string, 1)
-	_, err = manager.StartTransientUnitContext(ctx, fmt.Sprintf("refit-ssh-%s-%x.scope", site, time.Now().UnixNano()), "fail", []systemd.Property{
+	start := func(properties ...systemd.Property) error {
+		_, err := manager.StartTransientUnitContext(ctx, fmt.Sprintf("refit-ssh-%s-%x.scope", site, time.Now().UnixNano()), "fail", properties, result)
+		return err
+	}
+	properties := []systemd.Property{
 		systemd.PropDescription("refit deploy --ssh of site " + site),
 		systemd.PropPids(0), // the sender
 		// So at shutdown, its processes are stopped in their order first.
 		systemd.PropBefore("refit-processes.service"),
 		{Name: "TasksMax", Value: dbus.MakeVariant(^uint64(0))},
 		{Name: "CollectMode", Value: dbus.MakeVariant("inactive-or-failed")},
-	}, result)
+	}
+	// Newer systemd stops a whole scope when one process runs out of memory. Older ones neither do that nor know the property.
+	survive := systemd.Property{Name: "OOMPolicy", Value: dbus.MakeVariant("continue")}
+	if err = start(append(properties, survive)...); err != nil {
+		err = start(properties...)
+	}
 	if err != nil {
 		return err
 	}
