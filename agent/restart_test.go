@@ -16,7 +16,11 @@ import (
 // restart runs the operator's command, beside the agent if one runs.
 func (s *sim) restart(names ...string) (outcome Outcome, err error) {
 	time.Sleep(time.Millisecond)
-	<-s.start("restart", func(p *process) { outcome, err = p.Restart(p.ctx, names...) }).ended
+	p := s.start("restart", func(p *process) { outcome, err = p.Restart(p.ctx, names...) })
+	<-p.ended
+	if i := slices.IndexFunc(p.events, func(e Event) bool { return e.Name == "" && e.Phase == Failed }); i >= 0 {
+		s.Errorf("the restart says %q", p.events[i].Text)
+	}
 	return outcome, err
 }
 
@@ -136,6 +140,18 @@ func TestARestartGoesInOrderAndTakesItsFollowersAlong(t *testing.T) {
 			"stop web good1", "start web good1", "stop api good2", "start api good2", "stop apex good4", "start apex good4")
 		s.pause("api")
 		s.expect(s.restarted("web"), "stop web good1", "start web good1")
+	})
+}
+
+func TestARestartKeepsToMaxParallel(t *testing.T) {
+	withWeb(t, func(s *sim) {
+		s.topSpec = "rollout: {max_parallel: 1}\n"
+		s.set("api", "good2")
+		s.deploy()
+		did := s.restarted("web", "api")
+		if apart := s.instances("web")[0].StartedAt.Sub(s.instances("api")[0].StartedAt).Abs(); len(did) != 4 || apart < loadTime {
+			s.Errorf("did %q, with the starts %s apart", did, apart)
+		}
 	})
 }
 

@@ -13,9 +13,9 @@ import (
 // SiteSummary is what the state folder and the locks say of one site.
 type SiteSummary struct {
 	Name string `json:"name"`
-	// Directory is the one that it was last deployed from. For a repository or a fleet, that is the checkout.
+	// Directory is the one that it was last deployed from. For any other source, that is a checkout in the state folder.
 	Directory string `json:"directory"`
-	// Source is "directory", "repository" or "fleet".
+	// Source is "directory", "repository", "fleet" or "ssh".
 	Source string `json:"source"`
 	// Repository is the URL without credentials, if it is on record.
 	Repository string `json:"repository,omitempty"`
@@ -38,6 +38,8 @@ func Sites(stateDir string) ([]SiteSummary, error) {
 			site.Source, site.Repository = "repository", source.GitURL(site.Directory)
 		} else if _, followed := checkout.HomeOf(site.Directory, checkout.Fleet); followed {
 			site.Source = "fleet"
+		} else if _, sent := checkout.HomeOf(site.Directory, checkout.SSH); sent {
+			site.Source = "ssh"
 		}
 		if err := site.read(stateDir); err != nil {
 			site.Error = err.Error()

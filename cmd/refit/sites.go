@@ -39,12 +39,9 @@ func (a *app) printSites(sites []agent.SiteSummary, state string) {
 	}
 	var rows []row
 	for _, site := range sites {
-		running, follows := "none", "-"
+		running := "none"
 		if site.AgentPID != 0 {
 			running = fmt.Sprintf("pid %d", site.AgentPID)
-		}
-		if site.Source != "directory" {
-			follows = cmp.Or(site.Repository, "a "+site.Source)
 		}
 		var r row
 		if site.Paused {
@@ -53,8 +50,8 @@ func (a *app) printSites(sites []agent.SiteSummary, state string) {
 		if site.Error != "" {
 			r.style, r.output = red, []string{site.Error}
 		}
-		r.cells = []string{site.Name, strconv.Itoa(len(site.Workloads)), running, site.Directory, follows}
+		r.cells = []string{site.Name, strconv.Itoa(len(site.Workloads)), running, site.Directory, cmp.Or(site.Repository, site.Source)}
 		rows = append(rows, r)
 	}
-	a.out.table([]string{"SITE", "WORKLOADS", "AGENT", "DIRECTORY", "FOLLOWS"}, rows)
+	a.out.table([]string{"SITE", "WORKLOADS", "AGENT", "DIRECTORY", "SOURCE"}, rows)
 }

@@ -90,7 +90,7 @@ func (a *Announcer) Directory(v *view.Site, next desired.Snapshot) {
 		text = next.Err.Error()
 	}
 	switch {
-	case text == a.directory:
+	case text == a.directory, v.Policy.Restarts != nil: // a restart only treats the directory as invalid
 	case next.Busy:
 		a.log.Emitf(event.Held, "not reading the directory yet: %s", text)
 	case next.Err != nil:
