@@ -132,8 +132,9 @@ func (f *logFinder) find(ctx context.Context, name string) (instanceLog, error) 
 }
 
 func (s *Site) logOf(inst runtime.Instance) (instanceLog, error) {
-	log, ok := instanceLog{inst: inst}, false
-	if log.Logger, ok = s.drivers[log.inst.Kind].(runtime.Logger); !ok {
+	logger, ok := s.drivers[inst.Kind].(runtime.Logger)
+	log := instanceLog{Logger: logger, inst: inst}
+	if !ok {
 		return instanceLog{}, noOutput{fmt.Errorf("a %s keeps no output", log.inst.Kind)}
 	}
 	if log.inst.Facts[desired.SecretsFact] == "" {
