@@ -27,7 +27,7 @@ func (s *Site) Exec(ctx context.Context, name string, command runtime.Command) (
 	attacher, attaches := s.drivers[kind].(runtime.Attacher)
 	switch {
 	case !attaches && s.drivers[kind] != nil:
-		return 0, fmt.Errorf("refit cannot run a command in %s; %s", name, otherWayIn(name, kind))
+		return 0, fmt.Errorf("`exec` does not work for %s; %s", name, otherWayIn(name, kind))
 	case inst == nil || inst.State != runtime.Running:
 		return 0, s.notRunning(name, kind, inst)
 	}
@@ -55,7 +55,7 @@ func (s *Site) RunCommand(ctx context.Context, name string, fromDirectory bool, 
 	}
 	runner, runs := s.drivers[content.Kind].(runtime.Runner)
 	if !runs {
-		return 0, fmt.Errorf("refit cannot make a throw-away instance of %s; %s", name, otherWayIn(name, content.Kind))
+		return 0, fmt.Errorf("%s can have no throw-away instance; %s", name, otherWayIn(name, content.Kind))
 	}
 	if w.Desired != nil && w.Desired.Hash != ref.Hash {
 		s.log.Emitf(Held, "%s: using the deployed revision %s; --desired uses the directory's, %s", name, plan.Short(ref.Hash), plan.Short(w.Desired.Hash))

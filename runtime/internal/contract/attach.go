@@ -94,9 +94,9 @@ func (f *fixture) expectStreams(run attach) {
 		f.Fatalf("a command that leaves its input unread gave exit code %d and the error %v", code, err)
 	}
 
-	code, err = run(f.ctx(), runtime.Command{Args: []string{"no-such-program"}, Stdin: strings.NewReader(""), Stdout: &stdout, Stderr: &stderr})
-	if code != runtime.ExitNotFound && code != runtime.ExitCannotRun || err != nil {
-		f.Fatalf("a missing program gave exit code %d and the error %v", code, err)
+	s := f.begin(run, runtime.Command{Args: []string{"no-such-program"}})
+	if code, err := s.wait(); code != runtime.ExitNotFound && code != runtime.ExitCannotRun || err != nil || s.output.String() == "" {
+		f.Fatalf("a missing program gave exit code %d, the error %v and the output %q", code, err, s.output.String())
 	}
 }
 

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/url"
 	"strconv"
+	"sync/atomic"
 
 	"golang.org/x/net/websocket"
 	"golang.org/x/sync/errgroup"
@@ -60,8 +62,9 @@ func Attach(ctx context.Context, name string, command runtime.Command) (exitCode
 	if t := command.Terminal; t != nil {
 		go t.Follow(running, func(size runtime.WindowSize) { sendSize(sockets["control"], size) })
 	}
+	var spoke atomic.Bool
 	for stream, output := range outputs {
-		group.Go(func() error { return receiveOutput(sockets[stream], output, command.Terminal != nil) })
+		group.Go(func() error { return receiveOutput(sockets[stream], output, command.Terminal != nil, &spoke) })
 	}
 	// This cannot wait for a slow reader of the output, as the daemon soon forgets an operation that has ended.
 	group.Go(func() error {
@@ -73,7 +76,15 @@ func Attach(ctx context.Context, name string, command runtime.Command) (exitCode
 		return nil
 	})
 	err = group.Wait()
-	return exitCode, cmp.Or(ctx.Err(), err)
+	// The daemon says nothing of a program that it could not start.
+	switch {
+	case err != nil, spoke.Load(), exitCode != runtime.ExitNotFound && exitCode != runtime.ExitCannotRun:
+		return exitCode, cmp.Or(ctx.Err(), err)
+	case len(command.Args) == 0:
+		return 0, runtime.ErrNoShell
+	}
+	_, err = fmt.Fprintf(command.Stderr, "%q was not found, or cannot be run\n", command.Args[0])
+	return exitCode, err
 }
 
 // openWebsocket connects to a path of the API, until the context ends.
@@ -116,10 +127,11 @@ func sendInput(socket *websocket.Conn, input io.Reader) {
 }
 
 // receiveOutput copies a stream to its end. The daemon ends a terminal's operation only once both sides have ended theirs.
-func receiveOutput(socket *websocket.Conn, output io.Writer, terminal bool) (err error) {
+func receiveOutput(socket *websocket.Conn, output io.Writer, terminal bool, spoke *atomic.Bool) (err error) {
 	ended := false
 	write := websocket.Codec{Unmarshal: func(data []byte, payloadType byte, _ any) error {
 		if ended = payloadType == websocket.TextFrame; !ended {
+			spoke.Store(true)
 			_, err = output.Write(data)
 		}
 		return err
