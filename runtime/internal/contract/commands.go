@@ -59,7 +59,11 @@ func checkChangesNothing(f *fixture) {
 	f.expectResult(result, 5, "new setting", "refused")
 
 	// The write may fail or go elsewhere, hence the subshell.
-	result, err = checker.Check(f.ctx(), rev, shell(`(echo spoilt > "%s/visits") 2>/dev/null; seq 30000; echo end`, f.harness.DataDir), time.Hour)
+	spoil := fmt.Sprintf(`(echo spoilt > "%s/visits") 2>/dev/null;`, f.harness.DataDir)
+	if f.harness.NoOwnData {
+		spoil = ""
+	}
+	result, err = checker.Check(f.ctx(), rev, shell("%s seq 30000; echo end", spoil), time.Hour)
 	f.must(err)
 	f.expectResult(result, 0, "30000\nend")
 

@@ -24,8 +24,11 @@ type Harness struct {
 	NewDriver func(t *testing.T, site runtime.Site) runtime.Driver
 	// Define returns a definition that behaves so, with storage that lasts at DataDir.
 	Define func(site runtime.Site, workload string, b Behaviour) spec.Definition
-	// FilesDir is the folder that the suite's files are delivered to, such as /etc/contract.
+	// FilesDir is the folder that the suite's files are delivered to, such as /etc/contract. Where sites would share it,
+	// {site} in it and in DataDir stands for the site's name.
 	FilesDir string
+	// Files, if set, returns what an instance needs beside its definition to behave so.
+	Files func(site runtime.Site, workload string, b Behaviour) []spec.File
 	// DataDir is where a script finds the workload's lasting storage. The shell expands it.
 	DataDir string
 	// Pause freezes a running instance behind the driver's back.
@@ -34,6 +37,10 @@ type Harness struct {
 	NeverRestarts bool
 	// NoExitCodes is set for an engine that does not learn how an instance ended.
 	NoExitCodes bool
+	// ForgetsCrashes is set for an engine that drops the exit code of a crash once it has started the instance again.
+	ForgetsCrashes bool
+	// NoOwnData is set for an engine whose workloads keep their data on the host itself. Nothing purges that, or shields it from a check.
+	NoOwnData bool
 	// NoLogTimes is set for an engine that does not know when a line was written.
 	NoLogTimes bool
 	// Parallel runs the tests side by side. The functions above must then be safe for that.
@@ -75,7 +82,7 @@ func Run(t *testing.T, h Harness) {
 		{"instances outlast the state folder", instancesOutlastState, true},
 		{"workloads change concurrently", workloadsChangeConcurrently, true},
 		{"files are delivered", filesAreDelivered, true},
-		{"data outlasts instances until it is purged", dataOutlastsInstances, true},
+		{"data outlasts instances until it is purged", dataOutlastsInstances, !h.NoOwnData},
 		{"logs hold both streams and can be tailed", logsCanBeTailed, true},
 		{"logs can be limited to this start", logsOfThisStart, true},
 		{"logs have times, and can be limited by them", logsHaveTimes, !h.NoLogTimes},

@@ -21,8 +21,10 @@ import (
 type fixture struct {
 	*testing.T
 	harness Harness
-	site    runtime.Site
-	driver  runtime.Driver
+	// forAnySite is the harness as it was given, for another fixture.
+	forAnySite Harness
+	site       runtime.Site
+	driver     runtime.Driver
 }
 
 func newFixture(t *testing.T, h Harness) *fixture {
@@ -32,7 +34,9 @@ func newFixture(t *testing.T, h Harness) *fixture {
 		StateDir:  filepath.Join(t.TempDir(), "state"),
 		RunDir:    filepath.Join(t.TempDir(), "run"),
 	}
-	f := &fixture{T: t, harness: h, site: site, driver: h.NewDriver(t, site)}
+	f := &fixture{T: t, harness: h, forAnySite: h, site: site, driver: h.NewDriver(t, site)}
+	own := strings.NewReplacer("{site}", site.Name)
+	f.harness.FilesDir, f.harness.DataDir = own.Replace(h.FilesDir), own.Replace(h.DataDir)
 	t.Cleanup(f.destroy)
 	return f
 }
@@ -101,6 +105,10 @@ func (f *fixture) file(name, content string) spec.File {
 func (f *fixture) revision(name string, b Behaviour, files ...spec.File) runtime.Revision {
 	f.Helper()
 	definition := f.harness.Define(f.site, name, b)
+	if f.harness.Files != nil {
+		files = slices.Concat(files, f.harness.Files(f.site, name, b))
+		slices.SortFunc(files, func(a, b spec.File) int { return strings.Compare(a.Path, b.Path) })
+	}
 	hash := fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, b.Script, files)))
 	rev := runtime.Revision{
 		Tag:        runtime.Tag{Name: name, Hash: hash, Claims: definition.Claims(spec.Ready{})},

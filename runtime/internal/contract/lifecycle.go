@@ -94,7 +94,7 @@ func replacesFromAnyState(parent *fixture) {
 		if state.name == "crash-looping" && parent.harness.NeverRestarts {
 			continue // a crash leaves it exited
 		}
-		parent.harness.run(parent.T, state.name, func(f *fixture) {
+		parent.forAnySite.run(parent.T, state.name, func(f *fixture) {
 			next := f.replace(state.reach(f), f.revision("web", serving("echo fixed")))
 			f.expectListed("web", next)
 			f.awaitOutput(next, "fixed")
@@ -151,7 +151,7 @@ func stoppedStartsAfresh(f *fixture) {
 	before := f.awaitInstance(f.start("web", serving(script)), "a lasting run", func(now runtime.Instance) bool {
 		return now.State == runtime.Running && now.Restarts == restarts
 	})
-	if before.ExitCode != restarts { // its one crash had code 1
+	if before.ExitCode != restarts && !f.harness.ForgetsCrashes { // its one crash had code 1
 		f.Errorf("after %d restarts, its last exit code is %d", restarts, before.ExitCode)
 	}
 	if after := f.restart(before); after.Restarts != 0 || !after.StartedAt.After(before.StartedAt) {
@@ -177,7 +177,7 @@ func stoppedJobHasNotEnded(f *fixture) {
 }
 
 func sitesAreIsolated(f *fixture) {
-	other := newFixture(f.T, f.harness)
+	other := newFixture(f.T, f.forAnySite)
 	ours, theirs := f.running("web"), other.running("web")
 	f.expectListed("", ours)
 	other.expectListed("web", theirs)
