@@ -21,9 +21,6 @@ import (
 // searchPath is systemd's own, so that a command is the same whether a shell, cron or the agent runs refit.
 const searchPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-// notFound is a shell's exit code for a command that cannot be run.
-const notFound = 127
-
 func environment() []string { return []string{"PATH=" + searchPath, "HOME=/root", "LANG=C.UTF-8"} }
 
 func lookPath(name string) (string, error) {
@@ -42,7 +39,7 @@ func lookPath(name string) (string, error) {
 func run(ctx context.Context, command []string) (runtime.Result, error) {
 	program, err := lookPath(command[0])
 	if err != nil {
-		return runtime.Result{ExitCode: notFound, Output: err.Error() + "\n"}, nil
+		return runtime.Result{ExitCode: runtime.ExitNotFound, Output: err.Error() + "\n"}, nil
 	}
 	// The kernel sends Pdeathsig when the thread ends.
 	goruntime.LockOSThread()
@@ -58,7 +55,7 @@ func run(ctx context.Context, command []string) (runtime.Result, error) {
 	case ctx.Err() != nil && err != nil:
 		return result, context.Cause(ctx)
 	case cmd.ProcessState == nil:
-		return runtime.Result{ExitCode: notFound, Output: err.Error() + "\n"}, nil
+		return runtime.Result{ExitCode: runtime.ExitNotFound, Output: err.Error() + "\n"}, nil
 	}
 	if status := cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
 		result.ExitCode = 128 + int(status.Signal())

@@ -4,6 +4,8 @@ package system
 
 import (
 	"fmt"
+	"os"
+	"strings"
 	"testing"
 
 	"refit/internal/lab"
@@ -12,38 +14,37 @@ import (
 	"refit/spec"
 )
 
-func unitOf(site runtime.Site, workload string) string {
-	return site.Name + "-" + workload + ".service"
-}
-
-// Each instance brings its own unit file, so every start waits for a daemon-reload.
+// The units are the host's own, and run a script that is among the files.
 func TestContract(t *testing.T) {
-	onHost(t, map[string]func(*testing.T){"systemd": func(t *testing.T) {
-		contract.Run(t, contract.Harness{
-			NewDriver: func(_ *testing.T, site runtime.Site) runtime.Driver { return New(site) },
-			Define: func(site runtime.Site, workload string, _ contract.Behaviour) spec.Definition {
-				return &spec.System{Unit: unitOf(site, workload)}
-			},
-			Files: func(site runtime.Site, workload string, b contract.Behaviour) []spec.File {
-				script, restart := "/etc/"+site.Name+"-"+workload+".sh", "on-failure"
-				if b.Lifecycle.Restart == "no" {
-					restart = "no"
-				}
-				unit := fmt.Sprintf("[Unit]\nStartLimitIntervalSec=0\n[Service]\nExecStart=/bin/sh %s\nRestart=%s\nTimeoutStopSec=%d\nStateDirectory=%s\n",
-					script, restart, int(b.Lifecycle.GracePeriod().Seconds()), site.Name)
-				return []spec.File{
-					{Path: script, Content: []byte(b.Script), Mode: 0o644},
-					{Path: "/etc/systemd/system/" + unitOf(site, workload), Content: []byte(unit), Mode: 0o644},
-				}
-			},
-			FilesDir: "/etc/{site}",
-			DataDir:  "/var/lib/{site}",
-			Pause: func(t *testing.T, inst runtime.Instance) {
-				lab.Run(t, "systemctl", "freeze", inst.Claims[0][len("unit "):])
-			},
-			ForgetsCrashes: true,
-			NoOwnData:      true,
-			Parallel:       true,
-		})
-	}})
+	t.Parallel()
+	if !lab.BesideSystemd(t) {
+		return
+	}
+	for template, restart := range map[string]string{"service": "on-failure", "job": "no"} {
+		unit := "[Unit]\nStartLimitIntervalSec=0\n[Service]\nExecStart=/bin/sh /etc/%i.sh\nTimeoutStopSec=1\nRestart=" + restart
+		check(t, os.WriteFile("/etc/systemd/system/"+template+"@.service", []byte(unit), 0o644))
+	}
+	lab.Run(t, "systemctl", "start", "dbus") // which a freeze needs
+	contract.Run(t, contract.Harness{
+		NewDriver: func(_ *testing.T, site runtime.Site) runtime.Driver { return New(site) },
+		Define: func(site runtime.Site, workload string, b contract.Behaviour) spec.Definition {
+			template := "service"
+			if b.Lifecycle.Restart == "no" {
+				template = "job"
+			}
+			return &spec.System{Unit: fmt.Sprintf("%s@%s-%s.service", template, site.Name, workload)}
+		},
+		Files: func(site runtime.Site, workload string, b contract.Behaviour) []spec.File {
+			script := "mkdir -p /var/lib/" + site.Name + "\n" + b.Script
+			return []spec.File{{Path: "/etc/" + site.Name + "-" + workload + ".sh", Content: []byte(script), Mode: 0o644}}
+		},
+		FilesDir: "/etc/{site}",
+		DataDir:  "/var/lib/{site}",
+		Pause: func(t *testing.T, inst runtime.Instance) {
+			lab.Run(t, "systemctl", "freeze", strings.TrimPrefix(inst.Claims[0], "unit "))
+		},
+		ForgetsCrashes: true,
+		NoOwnData:      true,
+		Parallel:       true,
+	})
 }

@@ -49,6 +49,9 @@ func restartUnit(ctx context.Context, before unit, found foundUnit) error {
 	defer cancel()
 	jobErr := systemctl(limited, "restart", before.id)
 	if jobErr == nil {
+		if before.autoRestarts() || before.restarts > 0 {
+			clearWay(ctx, unit{id: before.id}) // a restart that was due meanwhile would count against this start
+		}
 		return nil
 	}
 	if limited.Err() != nil && ctx.Err() == nil {
