@@ -48,6 +48,8 @@ type Revision struct {
 	Beside bool
 	// Timeout is how long its start may take.
 	Timeout time.Duration
+	// ReloadsUnit is set if a Configurer's Reload follows a Rewrite, and not a signal or a command.
+	ReloadsUnit bool
 }
 
 // Instance is one object on an engine.

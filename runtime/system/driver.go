@@ -20,6 +20,7 @@ type driver struct{ store store }
 var _ interface {
 	runtime.Checker
 	runtime.Configurer
+	runtime.Examiner
 	runtime.Executor
 	runtime.FileReader
 	runtime.Logger
@@ -110,15 +111,8 @@ func (d *driver) claim(ctx context.Context, rec *record, inst *instance, crashes
 			return err
 		}
 		inst.Unit, inst.Start.Replaces = u.id, u.invocation
-		if _, owned := rec.Units[u.id]; !owned {
-			found, err := findUnit(ctx, u)
-			if err != nil {
-				return err
-			}
-			if rec.Units == nil {
-				rec.Units = map[string]foundUnit{}
-			}
-			rec.Units[u.id] = found
+		if err := claimUnit(ctx, rec, u); err != nil {
+			return err
 		}
 	}
 	rec.Current = inst.ID
@@ -205,7 +199,16 @@ func (d *driver) Stop(ctx context.Context, wanted runtime.Instance) error {
 	if err != nil || inst == nil || inst.ID != rec.Current {
 		return err
 	}
-	inst.Start.Stopped = true
+	if inst.Start.Stopped = true; inst.Unit != "" {
+		u, err := showUnit(ctx, inst.Unit)
+		if err == nil {
+			u.id = inst.Unit
+			err = claimUnit(ctx, rec, u)
+		}
+		if err != nil {
+			return err
+		}
+	}
 	if err := d.store.save(ctx, rec); err != nil || inst.Unit == "" {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -60,6 +61,17 @@ func originalsComeBack(f *fixture) {
 	_, err := f.Purge(f.Context(), false)
 	check(f.T, err)
 	f.expect("find "+hostDir+" -maxdepth 1 -name $S", "")
+}
+
+// The lab's kernel has no SELinux, so a script stands in for the policy.
+func newFilesAreLabelled(f *fixture) {
+	defer func(real string) { selinuxFile = real }(selinuxFile)
+	selinuxFile = "/usr/local/sbin/matchpathcon"
+	check(f.T, os.WriteFile(selinuxFile, []byte("#!/bin/sh\necho u:r:$4_${5##*/}:s0\n"), 0o755))
+	f.write(f.file("made/a", "A"))
+	if got := f.xattr("made", labelXattr) + f.xattr("made/a", labelXattr); got != "u:r:dir_made:s0\x00u:r:file_a:s0\x00" {
+		f.Errorf("the folder and the file have the labels %q", got)
+	}
 }
 
 func modesAndOwners(f *fixture) {
@@ -184,6 +196,10 @@ func pathHasOneOwner(f *fixture) {
 	}
 	other.remove()
 	f.expect("cat a", "ours")
+	findings, err := other.Examine(f.Context(), runtime.Exam{})
+	if err != nil || !slices.ContainsFunc(findings, func(found runtime.Finding) bool { return strings.Contains(found.Text, f.store.site) }) {
+		f.Errorf("doctor does not name the unknown site: %+v, %v", findings, err)
+	}
 	f.remove()
 	other.write(f.file("a", "theirs"))
 }

@@ -20,6 +20,8 @@ func TestOnAHost(t *testing.T) {
 	if !lab.BesideSystemd(t) {
 		return
 	}
+	// This one sets a variable of the package, so it ends before the others begin.
+	t.Run("a new file gets the policy's label", func(t *testing.T) { newFilesAreLabelled(newFixture(t)) })
 	for _, test := range slices.Concat(fileTests, unitTests) {
 		t.Run(test.name, func(t *testing.T) {
 			t.Parallel()

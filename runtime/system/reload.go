@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"time"
 
 	"refit/runtime"
 	"refit/runtime/internal/engineerr"
@@ -23,6 +22,11 @@ func (d *driver) Rewrite(ctx context.Context, wanted runtime.Instance, rev runti
 	rec, inst := dr.rec, dr.rec.instance(wanted.ID)
 	if inst == nil || inst.ID != rec.Current || rec.Unfinished {
 		return engineerr.Refused("its files are not the ones in place")
+	}
+	if rev.ReloadsUnit {
+		if _, err := d.reloadableUnit(ctx, wanted); err != nil {
+			return err
+		}
 	}
 	for _, f := range dr.files {
 		if f.obstacle != nil {
@@ -58,20 +62,28 @@ func (d *driver) activeUnit(ctx context.Context, wanted runtime.Instance) (unit,
 	return u, err
 }
 
-func (d *driver) Reload(ctx context.Context, inst runtime.Instance) (runtime.Result, error) {
+func (d *driver) reloadableUnit(ctx context.Context, inst runtime.Instance) (unit, error) {
 	u, err := d.activeUnit(ctx, inst)
+	if err == nil && !u.canReload {
+		err = engineerr.Refused("%s has no ExecReload", u.id)
+	}
+	return u, err
+}
+
+// quotedLines is how much of the journal goes with a reload that has failed.
+const quotedLines = 10
+
+func (d *driver) Reload(ctx context.Context, inst runtime.Instance) (runtime.Result, error) {
+	u, err := d.reloadableUnit(ctx, inst)
 	if err != nil {
 		return runtime.Result{}, err
-	} else if !u.canReload {
-		return runtime.Result{}, engineerr.Refused("%s has no ExecReload", u.id)
 	}
-	began := time.Now()
 	if err = systemctl(ctx, "reload", u.id); err == nil || ctx.Err() != nil {
 		return runtime.Result{}, err
 	}
 	var output strings.Builder
 	syncJournal(ctx)
-	if d.Logs(ctx, inst, runtime.LogOptions{Since: began}, &output) != nil || output.Len() == 0 {
+	if d.Logs(ctx, inst, runtime.LogOptions{Tail: quotedLines}, &output) != nil || output.Len() == 0 {
 		fmt.Fprintln(&output, err)
 	}
 	return runtime.Result{ExitCode: 1, Output: output.String()}, nil

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"refit/internal/wait"
@@ -14,10 +15,19 @@ import (
 // restartWait is how long a restart is waited for. A start that takes longer goes on, and List tells how it ends.
 const restartWait = 3 * time.Second
 
-// findUnit notes how a unit is, before refit changes it.
-func findUnit(ctx context.Context, u unit) (foundUnit, error) {
+// claimUnit notes how a unit is before refit first changes it. Triggers may come later, as when an upgrade moves sshd to a socket.
+func claimUnit(ctx context.Context, rec *record, u unit) error {
+	found, owned := rec.Units[u.id]
+	if !owned {
+		found.Running = !u.down()
+	}
 	triggers, err := u.activeTriggers(ctx)
-	return foundUnit{Running: !u.down(), Triggers: triggers}, err
+	found.Triggers = slices.Compact(slices.Sorted(slices.Values(append(triggers, found.Triggers...))))
+	if rec.Units == nil {
+		rec.Units = map[string]foundUnit{}
+	}
+	rec.Units[u.id] = found
+	return err
 }
 
 // clearWay undoes whatever would keep systemd from starting the unit: a freeze, a failure, or its limit on starts.
@@ -32,7 +42,7 @@ func clearWay(ctx context.Context, u unit) {
 func startTriggers(ctx context.Context, found foundUnit) error {
 	triggers, err := showUnits(ctx, found.Triggers)
 	for _, trigger := range triggers {
-		if trigger.down() {
+		if trigger.down() && trigger.load == "loaded" {
 			clearWay(ctx, trigger)
 			err = errors.Join(err, systemctl(ctx, "start", trigger.id))
 		}
@@ -119,7 +129,7 @@ func resumeUnit(ctx context.Context, name string, found foundUnit) error {
 	switch {
 	case err != nil || u.load == "not-found" || u.load == "masked":
 		return err
-	case !found.Running:
+	case !found.Running && u.down(): // else a trigger has started it on refit's files
 		return startTriggers(ctx, found)
 	}
 	if err = restartUnit(ctx, u, found); err == nil {

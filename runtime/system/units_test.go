@@ -117,7 +117,9 @@ func unitsAreRefused(f *fixture) {
 	f.deploy(spec.System{Unit: name + "-alias.service"})
 	f.awaitRuns("host")
 	newFixture(f.T).expectRefusal("the unit "+def.Unit+" belongs to the workload w of site "+name, def)
-	if _, err := f.Reload(f.Context(), f.list()[0]); !errors.Is(err, runtime.ErrRefused) {
+	next := revision(def, f.file("a", "new"))
+	next.ReloadsUnit = true
+	if err := f.Rewrite(f.Context(), f.list()[0], next); !errors.Is(err, runtime.ErrRefused) {
 		f.Errorf("a unit without ExecReload gave the error %v", err)
 	}
 }

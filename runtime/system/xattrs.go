@@ -73,7 +73,7 @@ func defaultLabel(target string, kind nodeType) string {
 		mode = "dir"
 	}
 	program, _ := lookPath("matchpathcon")
-	output, _ := exec.Command(program, "-n", "-m", mode, target).Output()
+	output, _ := exec.Command(program, "-N", "-n", "-m", mode, target).Output()
 	if label := strings.TrimSpace(string(output)); strings.Contains(label, ":") {
 		return label
 	}

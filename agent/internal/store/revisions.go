@@ -29,12 +29,13 @@ func (s *Store) FilesDir(name string, ref plan.Ref) string {
 // ForDriver returns a workload as its driver sees it.
 func (s *Store) ForDriver(w *renderers.Workload, facts runtime.Facts) runtime.Revision {
 	return runtime.Revision{
-		Tag:        runtime.Tag{Name: w.Name, Hash: w.Hash, Facts: facts, Claims: spec.ClaimsOf(w.Definition, w.Rules.Ready, w.Files)},
-		Definition: w.Definition,
-		Files:      w.Files,
-		Job:        w.Rules.Job != "",
-		Timeout:    w.Rules.Ready.Timeout,
-		Dir:        s.FilesDir(w.Name, plan.Ref{Hash: w.Hash, Facts: facts}),
+		Tag:         runtime.Tag{Name: w.Name, Hash: w.Hash, Facts: facts, Claims: spec.ClaimsOf(w.Definition, w.Rules.Ready, w.Files)},
+		Definition:  w.Definition,
+		Files:       w.Files,
+		Job:         w.Rules.Job != "",
+		Timeout:     w.Rules.Ready.Timeout,
+		ReloadsUnit: w.Rules.Reload != nil && w.Rules.Reload.Unit,
+		Dir:         s.FilesDir(w.Name, plan.Ref{Hash: w.Hash, Facts: facts}),
 	}
 }
 
