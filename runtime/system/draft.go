@@ -209,10 +209,10 @@ func (d *driver) Overwrites(ctx context.Context, rev runtime.Revision) ([]runtim
 
 // fate completes a sentence about the file's path.
 func (f draftFile) fate(owned bool) string {
-	switch {
-	case f.now.Type == absent:
+	switch f.now.Type {
+	case absent:
 		return fmt.Sprintf("is created, with mode %04o", f.Mode)
-	case f.now.Type == symlink:
+	case symlink:
 		return fmt.Sprintf("replaces a symlink to %q", f.now.Target)
 	}
 	fate := "replaces the host's own file"

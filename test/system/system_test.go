@@ -73,6 +73,12 @@ func TestTheHostsOwnServices(t *testing.T) {
 	}
 	t.Run("the example, from a typo to its removal", func(t *testing.T) { t.Parallel(); theExample(t) })
 	t.Run("secrets", func(t *testing.T) { t.Parallel(); secretsStayHidden(t) })
+}
+
+func TestFilesAlone_Long(t *testing.T) {
+	if !onOwnHost(t) {
+		return
+	}
 	t.Run("the agent repairs an edit", func(t *testing.T) { t.Parallel(); agentRepairs(t) })
 	t.Run("two workloads trade files", func(t *testing.T) { t.Parallel(); filesAreTraded(t) })
 }
