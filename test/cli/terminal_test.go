@@ -53,10 +53,10 @@ func TestAShellGetsTheTerminalAndGivesItBack(t *testing.T) {
 		}
 	}
 
-	typeUntil("stty size; until [ \"$(stty size)\" = '40 120' ]; do sleep 0.05; done; sh -c 'echo re$0; exec cat' sized\n", "31 97")
+	typeUntil("stty size; until [ \"$(stty size)\" = '40 120' ]; do sleep 0.05; done; echo re''sized > note; tail -f note\n", "31 97")
 	must(pty.Setsize(screen, &pty.Winsize{Rows: 40, Cols: 120}))
 	typeUntil("", "resized")
-	typeUntil("\x03", "^C") // which must end cat, and not refit
+	typeUntil("\x03", "^C") // which must end tail, and not refit
 	typeUntil("echo al$((1))ve; exit 9\n", "al1ve")
 	if err := refit.Wait(); refit.ProcessState.ExitCode() != 9 {
 		t.Errorf("got %v, want exit status 9", err)
