@@ -13,6 +13,9 @@ import (
 	"refit/test/internal/rig"
 )
 
+// sshSamples are of Ansible, which is slow and steady. refit gets three times as many.
+const sshSamples = 3
+
 // sshTool is a directory that one tool deploys to the three nodes. The tools share the nodes, so each
 // has a port, a sysctl and a keyword of sshd's to itself.
 type sshTool struct {
@@ -100,19 +103,37 @@ func BenchmarkSSH(b *testing.B) {
 				}
 				return took
 			}
-			var ours, oneByOne, theirs []time.Duration
+			var ours, oneByOne, unproven, theirs []time.Duration
 			for range sshSamples {
 				together(1)
 				oneByOne = append(oneByOne, change(refit))
 				together(len(hosts.Nodes))
-				ours, theirs = append(ours, change(refit)), append(theirs, change(ansible))
+				withoutProofs(site, func() { unproven = append(unproven, change(refit)) })
+				ours, theirs = append(ours, change(refit), change(refit), change(refit)), append(theirs, change(ansible))
 			}
-			b.ReportMetric(compareRates(b, ours, theirs)/report(b, "one-by-one", oneByOne), "ansible/one-by-one")
+			median := compareRates(b, ours, theirs)
+			b.ReportMetric(median/report(b, "one-by-one", oneByOne), "ansible/one-by-one")
+			b.ReportMetric(median/report(b, "unproven", unproven), "ansible/unproven")
 		})
 	}
 }
 
-const sshSamples = 5
+// withoutProofs has refit do no more than the play meanwhile: it watches nothing after a reload, and
+// leaves it to nginx's own command to turn a bad config down.
+func withoutProofs(site *rig.Site, work func()) {
+	edits := [][3]string{
+		{"refit.d/hosts.yaml", "ready: {port: 22}", "ready: {port: 22, stable: 0s}"},
+		{"refit.yaml", "path: /up}", "path: /up, stable: 0s}"},
+		{"refit.yaml", "check: [nginx, -t]\n    reload: SIGHUP", "reload: {exec: [nginx, -s, reload]}"},
+	}
+	for _, edit := range edits {
+		site.Edit(edit[0], edit[1], edit[2])
+	}
+	work()
+	for _, edit := range edits {
+		site.Edit(edit[0], edit[2], edit[1])
+	}
+}
 
 // compareRates reports both medians, and how many times as fast refit is. It returns Ansible's median.
 func compareRates(b *testing.B, refit, ansible []time.Duration) float64 {
