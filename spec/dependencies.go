@@ -88,13 +88,13 @@ func (g *graph) visit(w *draft) {
 }
 
 // OnlyAFleetWaits ends the warning about a dependency on other hosts, which a fleet has no use for.
-const OnlyAFleetWaits = "so only --ssh or a fleet on etcd waits for it; add `required: false` if nothing should"
+const OnlyAFleetWaits = "so only a fleet on etcd waits for it; add `required: false` if nothing should"
 
 func (w *draft) dependOn(n need, other *draft) {
 	switch {
 	case other.presence != present && n.optional:
 	case other.presence == elsewhere:
-		w.warnWithoutFleet(n.pos, strconv.Quote(n.Name)+" is placed on other hosts, "+OnlyAFleetWaits)
+		w.warnWithoutFleet(n.pos, strconv.Quote(n.Name)+" is placed on other hosts; without --ssh a host deploys alone, "+OnlyAFleetWaits)
 		w.addDependency(n.Dependency)
 	case other.presence == disabled:
 		w.fail(n.pos, "%q is disabled; enable it, or give this dependency `required: false`", n.Name)
