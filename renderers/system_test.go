@@ -69,3 +69,9 @@ func TestTwoSystemWorkloadsShareOnlyAFolder(t *testing.T) {
 		equal(t, find(t, site, "a").Err != nil && find(t, site, "b").Err != nil, true)
 	}
 }
+
+func TestAPlanShowsASwitchWhoseNameSuggestsASecret(t *testing.T) {
+	config := func(text string) *renderers.Workload { return web(t, system(`files: {/etc/a: {content: "`+text+`"}}`)) }
+	changes := renderers.Compare(config(`PasswordAuthentication yes\n`), config(`PasswordAuthentication no\r\npassword no1\npassword = no more\n`))
+	equal(t, strings.Join(changes[0].Lines, "|"), `- PasswordAuthentication yes|+ PasswordAuthentication no\r|+ password ********|+ password = ********`)
+}

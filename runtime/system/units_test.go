@@ -69,7 +69,8 @@ func troubledUnitTakesTheFix(f *fixture) {
 	}
 	f.deploy(def, f.file("main", "exit 3"))
 	f.awaitState(runtime.Exited)
-	f.expect("systemctl start $S 2>/dev/null || echo refused", "refused")
+	// Another test's daemon-reload may lift the limit.
+	lab.Eventually(f, "the limit on starts", func() bool { return f.sh("systemctl start $S 2>/dev/null || echo refused") != "" })
 	expectFixed("after-the-limit")
 
 	f.sh("touch hang; systemctl restart --no-block $S")

@@ -24,7 +24,9 @@ var (
 	harmlessWord = regexp.MustCompile(`(?i)(?:proxy|fastcgi|uwsgi|scgi|grpc|memcached)_pass|bypass|passthrough|passive|server_tokens`)
 	// assignment is a key and what parts it from its value, in INI, YAML, JSON, XML, code, flags or plain words.
 	assignment = regexp.MustCompile(`(stats auth|[\w.-]+)["']?\]?(?:\s*(?:=>|[=:>,(])\s*|\s+)`)
-	keyBegins  = regexp.MustCompile(`-----BEGIN [A-Z0-9 ]*(?:PRIVATE KEY|Static key)[A-Za-z0-9 ]*-----`)
+	// onOrOff is the whole value of a switch, such as sshd's PasswordAuthentication.
+	onOrOff   = regexp.MustCompile(`^(?i:yes|no|true|false|on|off)\s*$`)
+	keyBegins = regexp.MustCompile(`-----BEGIN [A-Z0-9 ]*(?:PRIVATE KEY|Static key)[A-Za-z0-9 ]*-----`)
 
 	// inAddress has what comes before a password or token in a URL or a database's address.
 	inAddress = []*regexp.Regexp{
@@ -116,7 +118,7 @@ func secretStart(line string) int {
 		line, start = line[:found[0]], found[1]
 	}
 	for _, found := range assignment.FindAllStringSubmatchIndex(line, -1) {
-		if LooksSecret(line[found[2]:found[3]]) {
+		if LooksSecret(line[found[2]:found[3]]) && !onOrOff.MatchString(line[found[1]:]) {
 			return found[1]
 		}
 	}
