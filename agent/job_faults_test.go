@@ -37,10 +37,9 @@ func playJobFaults(s *sim, random *rand.Rand) {
 			}
 		})
 	}
-	writesFailed := false // which may cost the history an entry
-	troubled := func(t trouble) func() {
-		return func() { s.locked(func() { s.trouble, writesFailed = t, writesFailed || t.failedWrites > 0 }) }
-	}
+	// A failed write may cost the history an outcome, so half of the hosts have none.
+	failedWrites := []float64{0, 0.3}[random.IntN(2)]
+	troubled := func(t trouble) func() { return func() { s.locked(func() { s.trouble = t }) } }
 	killedSoon := func(p *process) { steps := 1 + random.IntN(12); s.locked(func() { p.stepsLeft = steps }) }
 	run := func() *process {
 		s.locked(func() { asked++ })
@@ -52,7 +51,7 @@ func playJobFaults(s *sim, random *rand.Rand) {
 		func() { s.start("deploy", func(p *process) { _, _ = p.Deploy(p.ctx, Options{}) }) },
 		func() { s.powerOff()() }, func() { s.stopByHand("job", random.IntN(2) == 0) },
 		troubled(trouble{}), troubled(trouble{failedCalls: 0.3}), troubled(trouble{slowCalls: 0.5, late: 3 * time.Second}),
-		troubled(trouble{failedWrites: 0.3}), troubled(trouble{lost: []channel{engineEvents, recordEvents}}),
+		troubled(trouble{failedWrites: failedWrites}), troubled(trouble{lost: []channel{engineEvents, recordEvents}}),
 	}
 	edit(busy)
 	for range faultsPerSeed {
@@ -69,7 +68,7 @@ func playJobFaults(s *sim, random *rand.Rand) {
 	entries, err := s.store().History("job")
 	s.must(err)
 	for _, e := range entries {
-		if e.Action == "run" && e.Outcome == "started" && !writesFailed {
+		if e.Action == "run" && e.Outcome == "started" && failedWrites == 0 {
 			s.Errorf("a run has no outcome: %+v", e)
 		}
 	}
