@@ -33,7 +33,7 @@ var ErrRunsOn = errors.New("the job runs on")
 const runPollLimit = time.Second
 
 // RunJob runs a job now, copies its output to w, and returns how it ended. It deploys an edit of the job first.
-// If the directory is invalid, a manual job runs as it was last deployed.
+// If that edit is held or the directory is invalid, a manual job runs as it was last deployed.
 func (s *Site) RunJob(ctx context.Context, name string, output io.Writer) (JobRun, error) {
 	v, err := s.viewFor(ctx, name)
 	if err == nil {
@@ -59,6 +59,9 @@ func (s *Site) RunJob(ctx context.Context, name string, output io.Writer) (JobRu
 	if !slices.ContainsFunc(w.Done, func(t plan.Task) bool { return t.Op == plan.StartRun || t.Op == plan.Switch && !t.Fallback }) {
 		why := cmp.Or(w.Step.RunHold.Text, w.Step.Hold.Text, "another refit has just run it")
 		return JobRun{}, errors.New(strings.Join(append([]string{name + " was not run: " + why}, w.Step.Hold.Output...), "\n  "))
+	}
+	if w.Step.Hold.Cause == plan.Deferred {
+		s.log.Emit(Event{Phase: Held, Name: name, Kind: w.Kind, Text: "it runs as it was last deployed, as " + w.Step.Hold.Text})
 	}
 	inst, runs := w.Current(), w.Record.Runs
 	if w.Manual() {

@@ -3,11 +3,13 @@ package agent
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"refit/internal/fleet"
+	"refit/internal/statefile"
 	"refit/runtime"
 	"refit/spec"
 )
@@ -113,6 +115,22 @@ func TestAManualJobIsPreparedAndNeverRunUnasked(t *testing.T) {
 			s.expect(s.did(), "start job good2")
 		})
 	}
+}
+
+func TestEachEditOfAManualJobBeginsWhereTheLastEnded(t *testing.T) {
+	simulate(t, func(s *sim) {
+		s.set("job", "good1", manual)
+		_, _, err := s.runJob("job")
+		s.must(err)
+		for _, c := range []config{"good2", "good3"} {
+			s.set("job", c, manual)
+			s.deploy()
+		}
+		entries, err := s.store().History("job")
+		if s.must(err); len(entries) != 4 || entries[3].From != entries[2].To {
+			t.Fatalf("the history is %+v", entries)
+		}
+	})
 }
 
 func TestAWorkloadCanBecomeAManualJobAndBack(t *testing.T) {
@@ -291,7 +309,7 @@ func TestAFailedRunIsToldOfAndIsNoVerdict(t *testing.T) {
 			t.Fatalf("status says %+v", w)
 		}
 		s.locked(func() {
-			if w := f.status.Workloads["job"]; w.Failure != nil || w.Health.State != "" || f.status.Rows[0].Progress != fleet.Done {
+			if w := f.status.Workloads["job"]; w.Failure != nil || w.Health.State != "" || f.status.Rows[0].Progress != fleet.Done || f.status.Rows[0].State != "failed" {
 				t.Errorf("the fleet is told %+v", f.status)
 			}
 		})
@@ -345,6 +363,51 @@ func TestHoldsAndDependenciesPutOffARunAndAWindowOnlyAChange(t *testing.T) {
 		s.do("resume", func(p *process) error { _, err := p.Resume(p.ctx, ""); return err })
 		s.expect(s.runAgentFor(time.Minute), "start db good7", "start job good1")
 	})
+}
+
+func TestRunDeploysNoEditThatIsHeld(t *testing.T) {
+	for _, job := range []string{manual, "job: on_change"} {
+		for _, why := range []string{"window", "paused", "site is paused", "failed elsewhere"} {
+			simulate(t, func(s *sim) {
+				f, keys := s.joinFleet(), []string{job}
+				if why == "window" {
+					keys = append(keys, `window: "22:00-23:00 UTC"`)
+				}
+				s.set("job", "good1", keys...)
+				s.runAgentFor(time.Minute)
+				switch why {
+				case "paused":
+					s.do("pause", func(p *process) error { return p.Pause(p.ctx, "job") })
+				case "site is paused":
+					s.do("pause", func(p *process) error { return p.Pause(p.ctx, "") })
+				case "failed elsewhere":
+					f.direct("job", func(d *fleet.Directive) { d.Halted = "it failed elsewhere" })
+					stored := fleet.Assignment{Directives: map[string]fleet.Directive{"job": {Halted: "it failed elsewhere"}}}
+					s.must(statefile.Write(filepath.Join(filepath.Dir(s.dir), "standing.json"), stored)) // which is all that a command sees
+				}
+				_, _, err := s.runJob("job")
+				s.must(err)
+				s.expect(s.did(), "start job good1")
+
+				s.set("job", "good2", keys...)
+				if s.expect(s.runAgentFor(time.Minute)); job == manual {
+					p := s.start("run", func(p *process) { _, err = p.RunJob(p.ctx, "job", &strings.Builder{}) })
+					<-p.ended
+					if s.must(err); !slices.ContainsFunc(p.events, func(e Event) bool { return e.Phase == Held && strings.Contains(e.Text, why) }) {
+						t.Fatalf("run does not say %q: %+v", why, p.events)
+					}
+					s.expect(s.runAgentFor(time.Minute), "start job good1")
+					s.deploy("job")
+					_, _, err = s.runJob("job")
+					s.must(err)
+					s.expect(s.did(), "start job good2")
+				} else {
+					s.expectNotRun("job", why)
+					s.expect(s.force("job"), "start job good2")
+				}
+			})
+		}
+	}
 }
 
 func TestAnAgentKilledAtAnyStepRunsAJobExactlyOnce(t *testing.T) {

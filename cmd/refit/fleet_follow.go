@@ -87,6 +87,8 @@ func (s *rolloutStory) tell(status fleet.Status) {
 			switch {
 			case host.Revision != s.revision || host.Contact != fleet.Connected:
 				continue
+			case w.Progress == fleet.Done && w.Manual:
+				text, colour = "prepared on "+short(w.Running), green
 			case w.Progress == fleet.Done:
 				text, colour = w.State+" on "+short(w.Running), green
 			case w.Progress == fleet.Failed:

@@ -45,6 +45,9 @@ func (s schedule) judge(status *Status) {
 					status.Problems = append(status.Problems, finding)
 				}
 			case Done:
+				if row.Manual && row.State == "failed" {
+					status.Notes = append(status.Notes, finding)
+				}
 			}
 		}
 	}

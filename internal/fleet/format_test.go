@@ -44,9 +44,10 @@ func TestFormatOneOfValues(t *testing.T) {
 	pinned(t, holder{"a", "web"}, `{"host":"a","workload":"web"}`)
 	pinned(t, identity{"M", 4}, `{"machine":"M","lease":4}`)
 	pinned(t, []Progress{Done, Working, Queued, Waiting, Held, Failed}, `["done","working","queued","waiting","held","failed"]`)
-	pinned(t, Report{7, []Row{{"web", spec.KindVM, "ready", Done, "1", "2", "why", []string{"10.0.0.1"}}}, map[string]Offer{"db": {spec.KindVM, 1, []string{"disk"}, "full"}}, "bad", ""},
+	pinned(t, Report{7, []Row{{"web", spec.KindVM, "ready", Done, "1", "2", "why", []string{"10.0.0.1"}, false}}, map[string]Offer{"db": {spec.KindVM, 1, []string{"disk"}, "full"}}, "bad", ""},
 		`{"revision":7,"workloads":[{"name":"web","kind":"vm","state":"ready","progress":"done","desired":"1","running":"2","reason":"why","addresses":["10.0.0.1"]}],`+
 			`"offers":{"db":{"kind":"vm","memory":1,"data":["disk"],"unfit":"full"}},"error":"bad"}`)
+	pinned(t, Row{Name: "backup", Manual: true}, `{"name":"backup","kind":"","state":"","progress":"","manual":true}`)
 }
 
 func TestFormatOneOfWhatFollowsALossInEtcd(t *testing.T) {

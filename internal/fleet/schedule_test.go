@@ -63,6 +63,17 @@ func TestHostsThatQueueBehindEachOthersBuildsAreStillWaitedFor(t *testing.T) {
 	}
 }
 
+func TestAFailedRunIsANoteAndNoProblem(t *testing.T) {
+	s := hostsWith(nil, gibibyte)
+	s.reports["h0"] = stored[Report]{Report{Rows: []Row{
+		{Name: "backup", State: "failed", Reason: "its last run failed", Progress: Done, Manual: true},
+		{Name: "vacuum", State: "completed", Progress: Done, Manual: true},
+	}}, 1}
+	if status := s.status("site"); len(status.Notes) != 1 || status.Notes[0].Workload != "backup" || len(status.Problems) > 0 || !status.Hosts[0].InSync {
+		t.Errorf("the status is %+v", status)
+	}
+}
+
 func TestNoEventAddsAReplicaOrMovesOneWithoutCause(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	for range 200 {

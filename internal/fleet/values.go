@@ -146,6 +146,8 @@ type Row struct {
 	Running   string    `json:"running,omitempty"`
 	Reason    string    `json:"reason,omitempty"`
 	Addresses []string  `json:"addresses,omitempty"`
+	// Manual is set for a manual job, whose State is that of its latest run.
+	Manual bool `json:"manual,omitempty"`
 }
 
 // Progress is how far a row is on its way to the revision.

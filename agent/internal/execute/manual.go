@@ -1,6 +1,7 @@
 package execute
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +21,7 @@ const remindAfter = 12 * time.Hour
 // prepareJob makes the goal the revision that a manual job's runs use. It starts nothing.
 func (r *run) prepareJob(ctx context.Context) error {
 	change := r.event(event.Changing)
+	change.From = cmp.Or(r.Workload.Record.Target.Hash, change.From) // its instance may be that of a run long ago
 	if r.Action != "" {
 		r.Log.Emit(change)
 	}

@@ -158,8 +158,6 @@ func (n *Node) row(v *view.Site, w *view.Workload) fleet.Row {
 		row.Reason = "it crashed after it was ready; watching it until its monitor period ends"
 	case task == nil && row.Progress != fleet.Done:
 		row.Reason = report.JoinReasons(w.Condition(v.Now()), w.Step.Hold.Text, w.Record.LastError)
-	case task == nil && w.Manual() && w.Record.Runs.Last.Error != "":
-		row.Reason = "its last run failed: " + w.Record.Runs.Last.Error
 	case task == nil:
 	case task.Op == plan.Fetch:
 		row.Reason = "pulling"
@@ -169,6 +167,11 @@ func (n *Node) row(v *view.Site, w *view.Workload) fleet.Row {
 		row.Reason = "waiting for it to be ready"
 	case task.Action != "":
 		row.Reason = string(task.Action) + ": " + report.JoinReasons(task.Reasons.Texts()...)
+	}
+	if state, reason := report.DescribeRuns(v, w); state != "" {
+		if row.State, row.Manual = state, true; row.Progress == fleet.Done {
+			row.Reason = reason
+		}
 	}
 	return row
 }

@@ -105,7 +105,7 @@ func (p *planner) decideDesired(w *Workload, step *Step) {
 	towards := transition{planner: p, w: w, goal: w.Desired}
 	task := towards.task()
 	step.Change, step.Task = task.Change, towards.prepared(task)
-	for _, hold := range []func(*Workload, Task) Hold{p.failure, p.blocked, p.running, p.halt, p.retry, p.repeat, p.window, p.dependencies, p.bridges, p.operation, p.claims, p.overlap, p.parallel, p.slot} {
+	for _, hold := range []func(*Workload, Task) Hold{p.failure, p.blocked, p.deferred, p.running, p.halt, p.retry, p.repeat, p.window, p.dependencies, p.bridges, p.operation, p.claims, p.overlap, p.parallel, p.slot} {
 		if step.Hold = hold(w, step.Task); step.Hold.Held() {
 			return
 		}

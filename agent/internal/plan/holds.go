@@ -33,6 +33,7 @@ const (
 	Parallel           // max_parallel others are being changed
 	Draining           // its old instance is still needed
 	Running            // a job's run has yet to end
+	Deferred           // an edit that the agent holds, and so `refit run` too
 	NoAssignment       // a fleet's assignment is missing or out of date
 	Slot               // a fleet's rollout has yet to reach this host
 	Halted             // a fleet's rollout failed on another host

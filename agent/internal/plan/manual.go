@@ -90,6 +90,23 @@ func (p *planner) running(w *Workload, t Task) Hold {
 	return Hold{}
 }
 
+// deferred keeps `refit run` from deploying an edit that waits for a resume, a fleet's halt or a window.
+func (p *planner) deferred(w *Workload, t Task) Hold {
+	if !p.Policy.Run || !p.Policy.named(w.Name) || t.Action == "" || w.Record.Target.Equal(w.Desired.Ref) {
+		return Hold{}
+	}
+	agent := *p
+	agent.Policy = Policy{Agent: true}
+	switch hold := firstHold(agent.operatorHold(w), agent.halt(w, t), agent.window(w, t)); {
+	case !hold.Held():
+		return Hold{}
+	case w.Desired.Rules.Job == spec.JobManual:
+		return Hold{Cause: Deferred, Text: fmt.Sprintf("its edit is held (%s); `refit deploy %s` applies it now", hold.Text, w.Name)}
+	default:
+		return Hold{Cause: Deferred, Text: fmt.Sprintf("its edit is held (%s); `refit reconfigure --force %s` runs it all the same", hold.Text, w.Name)}
+	}
+}
+
 func alreadyRunning(w *Workload) Hold {
 	return Hold{Cause: Running, Text: fmt.Sprintf("it is running already; `refit logs -f %s` follows that run, and `refit stop %[1]s` ends it", w.Name)}
 }
@@ -125,7 +142,7 @@ func (p *planner) decideRuns(w *Workload, step *Step) {
 	case w.Absent() && (step.Hold.Cause != Guarded || !step.Hold.Until.IsZero()): // only a removal that looks like an accident leaves it its schedule
 		return
 	case p.Policy.Run && p.Policy.named(w.Name):
-		if step.Hold.Held() && step.Hold.Cause != Invalid || w.Memo.did(start) || p.meanwhile(runs.Last.Started) {
+		if step.Hold.Held() && step.Hold.Cause != Invalid && step.Hold.Cause != Deferred || w.Memo.did(start) || p.meanwhile(runs.Last.Started) {
 			return
 		}
 	case p.Policy.Agent && !due.IsZero() && !due.After(p.Now):

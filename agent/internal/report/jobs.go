@@ -86,6 +86,13 @@ func (status *WorkloadStatus) addRuns(v *view.Site, w *view.Workload) {
 	status.State, status.Job, status.Reason = string(state), job, JoinReasons(append(reasons, status.Reason)...)
 }
 
+// DescribeRuns returns the state and reason that `status` gives a manual job, or "" for one that is not prepared.
+func DescribeRuns(v *view.Site, w *view.Workload) (state, reason string) {
+	var status WorkloadStatus
+	status.addRuns(v, w)
+	return status.State, status.Reason
+}
+
 func clock(t time.Time) string { return t.Local().Format("2006-01-02 15:04") }
 
 // scheduleWarnings name the schedules that no agent is there to follow.
