@@ -10,9 +10,6 @@ import (
 	"refit/test/internal/rig"
 )
 
-// freshLogins keeps refit from using a connection of an earlier command.
-const freshLogins = "REFIT_SSH_PERSIST=no"
-
 func anUnreachableHostIsNamed(t *testing.T, hosts *lab.SSHHosts) {
 	s := newExample(t, hosts)
 	s.Edit(hostsFile, "node2: {}", `node2: {ssh: "node2:2222"}`)
@@ -40,8 +37,9 @@ func TestAHostThatHasGoneSilentIsNamed_Long(t *testing.T) {
 }
 
 // Only node1 can reach the address by which the operator knows node2.
-func aJumpHostComesFromTheUsersConfig(t *testing.T, hosts *lab.SSHHosts) {
-	s := newSite(t, hosts, `system: {from: {files: {/etc/jumped: {content: "yes"}}, apply: ["true"]}}`)
+func TestAJumpHostComesFromTheUsersConfig_Long(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, lab.NewSSHHosts(t, 3), `system: {from: {files: {/etc/jumped: {content: "yes"}}, apply: ["true"]}}`)
 	s.Edit("refit.yaml", "node2: {}", "node2: {ssh: inner}")
 	s.Nodes[0].Sh("ip address add 10.0.1.11/24 dev eth0")
 	s.Nodes[1].Sh("ip address add 10.0.1.12/24 dev eth0")
@@ -71,8 +69,9 @@ func (s *site) expectLost(deploy *rig.Process) {
 	}
 }
 
-func TestOtherCutsLeaveNoChangeHalfway_Long(t *testing.T) {
+func TestACutChangeIsFinishedOrRolledBack_Long(t *testing.T) {
 	for name, cut := range map[string]cut{
+		"the login ends": endLogins,
 		"the operator's refit is killed": func(_ *site, deploy *rig.Process) {
 			deploy.Signal(syscall.SIGKILL)
 			deploy.Wait()

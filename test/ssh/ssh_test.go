@@ -21,8 +21,6 @@ func TestThreeHosts(t *testing.T) {
 		{"AnUnreachableHostIsNamed", anUnreachableHostIsNamed},
 		{"DependenciesOrderTheHosts", dependenciesOrderTheHosts},
 		{"SecretsAreSentEncrypted", secretsAreSentEncrypted},
-		{"AJumpHostComesFromTheUsersConfig", aJumpHostComesFromTheUsersConfig},
-		{"ACutChangeIsFinishedOrRolledBack", func(t *testing.T, hosts *lab.SSHHosts) { survivesCuts(t, hosts, endLogins) }},
 	} {
 		if !t.Run(step.name, func(t *testing.T) { step.run(t, hosts) }) {
 			return
