@@ -24,11 +24,11 @@ func TestOneDeploySetsUpSSHDASysctlAndTheWebExample_Long(t *testing.T) {
 	s.expectActions("deploy", "proxy reload")
 	s.expectOnEach(visit+"/up", "edited")
 
-	// An app that ends at once.
+	// An app that ends at once. It starts first, so the old one never stops, and nothing has to be rolled back.
 	const since = "docker events --since=$(cat /run/since) --until=$(date +%s.%N) --filter=event=create | wc -l"
 	s.onEach("date +%s.%N >/run/since")
 	s.Edit("refit.yaml", "    on_unready: restart\n", "    on_unready: restart\n    command: [gunicorn, missing:app]\n")
-	s.expectResults(1, "deploy", "rolled back", "not touched", "not touched")
+	s.expectResults(1, "deploy", "failed", "not touched", "not touched")
 	for i, created := range strings.Split(s.onEach(since), ", ") {
 		expect(t, s.Nodes[i].Name+" has had a container created", created != "0", i == 0)
 	}
