@@ -110,7 +110,8 @@ func TestASupervisorRestoresWhatWasLost(t *testing.T) {
 			}
 			f.awaitOutput("hello")
 
-			f.must(lose(f.driver.store, before.ID))
+			// The supervisor was asked until its record was back, so it may still be writing.
+			lab.Eventually(t, "the second loss", func() bool { return lose(f.driver.store, before.ID) == nil })
 			f.must(f.driver.Stop(f.ctx, before))
 			f.expectDead(f.processes())
 		})
