@@ -105,11 +105,22 @@ func (h *handover) folder(root *os.Root) error {
 		return err
 	}
 	for _, name := range names {
-		if err := h.entry(root, name, here.Dev); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if isMountPoint(dir, name) {
+			continue
+		}
+		// A file that not even root may change, such as an immutable one, must not block the start and its rollback.
+		if err := h.entry(root, name, here.Dev); err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) {
 			return err
 		}
 	}
 	return dir.Chown(h.to.UID, h.to.GID)
+}
+
+// isMountPoint also finds a bind mount from the same file system, which has the same device. It needs Linux 5.8.
+func isMountPoint(dir *os.File, name string) bool {
+	var stat unix.Statx_t
+	err := unix.Statx(int(dir.Fd()), name, unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT, 0, &stat)
+	return err == nil && stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0
 }
 
 func (h *handover) entry(root *os.Root, name string, device uint64) error {

@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"refit/runtime"
 	"refit/spec"
 )
@@ -97,6 +99,36 @@ func TestDataFollowsItsUserAndNoLinkLeadsOutOfIt(t *testing.T) {
 	f.runJobAs("", `chown -R 64102 "$REFIT_DATA/deep"`)
 	f.runJobAs("", "true")
 	f.expectOwner(filepath.Join(data, "deep", "new"), 64102)
+}
+
+func TestAChangeOfUserLeavesAloneWhatIsMountedInTheDataOrMayNotBeChanged(t *testing.T) {
+	f := newRootFixture(t)
+	f.runJobAs("", `mkdir ../photos; touch ../photos/a ../key; cd "$REFIT_DATA"; mkdir photos; touch key frozen plain`)
+	data := f.driver.store.dataDir("app")
+	frozen, err := os.Open(filepath.Join(data, "frozen"))
+	f.must(err)
+	defer frozen.Close()
+	const immutable = 0x10 // as `chattr +i` sets it
+	if unix.IoctlSetPointerInt(int(frozen.Fd()), unix.FS_IOC_SETFLAGS, immutable) != nil {
+		t.Log("no file can be made immutable here")
+	}
+	defer unix.IoctlSetPointerInt(int(frozen.Fd()), unix.FS_IOC_SETFLAGS, 0) //nolint:errcheck // else the cleanup fails
+
+	release, err := onOwnThread(func() error {
+		if err := unshareMounts(); err != nil {
+			return err
+		}
+		bind := func(name string) error {
+			return unix.Mount(filepath.Join(f.base, name), filepath.Join(data, name), "", unix.MS_BIND, "")
+		}
+		return errors.Join(bind("photos"), bind("key"), f.driver.store.giveData("app", alice))
+	})
+	release()
+	f.must(err)
+	f.expectOwner(filepath.Join(data, "plain"), 64101)
+	for _, name := range []string{"photos", "photos/a", "key"} {
+		f.expectOwner(filepath.Join(f.base, name), 0)
+	}
 }
 
 func TestTheNoteOfADataFoldersUserIsAnEmptyFileOfThatUser(t *testing.T) {
