@@ -83,7 +83,7 @@ func (p *planner) decidePresent(w *Workload) {
 	if hold := p.operatorHold(w); hold.Held() && (w.Desired != nil || hidesInvalid) {
 		step.Hold, step.NeedsSlot = hold, false
 	}
-	if !p.Policy.Covers(w.Name) || p.Policy.ExistingOnly && step.Action == Create && (!w.isJob() || !p.Policy.Forces(w.Name)) {
+	if !p.Policy.Covers(w.Name) || p.Policy.ExistingOnly && step.Action == Create && !w.Existed && (!w.isJob() || !p.Policy.Forces(w.Name)) {
 		p.leaveAlone(step)
 		return
 	}

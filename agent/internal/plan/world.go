@@ -105,6 +105,8 @@ type Workload struct {
 	Err       error
 	Instances []runtime.Instance
 	Record    Record
+	// Existed is set once this command has seen an instance. Podman removes a container with the one whose namespace it shares.
+	Existed bool
 	// Leased is set if it may hold an address, which only its removal frees.
 	Leased bool
 	// Limited is set while a task with Task.Limited is under way.

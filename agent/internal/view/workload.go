@@ -123,6 +123,7 @@ func (s *Site) assess(w *Workload) {
 	if o.Freshness != observed.Fresh {
 		return
 	}
+	w.Existed = w.Existed || len(o.Instances) > 0
 	record, err := s.Store.Record(w.Name)
 	if err == nil && !record.Equal(w.Record) {
 		if len(record.EmptyStorage) > len(w.Record.EmptyStorage) {
