@@ -167,7 +167,7 @@ func (d *driver) Purge(ctx context.Context, data bool) ([]string, error) {
 	if len(instances) > 0 {
 		return nil, fmt.Errorf("process %s still exists", instances[0].Name)
 	}
-	if err := errors.Join(removeTree(d.store.scratchRoot()), os.RemoveAll(d.store.logsRoot())); err != nil || !data {
+	if err := errors.Join(statefile.RemoveTree(d.store.scratchRoot()), os.RemoveAll(d.store.logsRoot())); err != nil || !data {
 		return nil, err
 	}
 	entries, err := readDirIfExists(d.store.dataRoot())
@@ -176,7 +176,7 @@ func (d *driver) Purge(ctx context.Context, data bool) ([]string, error) {
 	}
 	var removed []string
 	for _, entry := range entries {
-		if err := removeTree(d.store.dataDir(entry.Name())); err != nil {
+		if err := statefile.RemoveTree(d.store.dataDir(entry.Name())); err != nil {
 			return removed, err
 		}
 		removed = append(removed, "data of process "+entry.Name())

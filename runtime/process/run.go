@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"refit/internal/statefile"
 	"refit/runtime"
 	"refit/runtime/internal/tail"
 )
@@ -73,7 +74,7 @@ func runTask(control io.ReadWriter, output *os.File) int {
 	return serve(control, func(abandoned context.Context, t task) int {
 		exitCode := t.runUntil(abandoned, output)
 		if t.Scratch {
-			_ = removeTree(t.DataDir) // Purge takes what is left.
+			_ = statefile.RemoveTree(t.DataDir) // Purge takes what is left.
 		}
 		return exitCode
 	})

@@ -40,7 +40,7 @@ func (s *Store) write(path string, data any) error {
 }
 
 func (s *Store) remove(path string) error {
-	return s.change(path, func() error { return os.RemoveAll(path) })
+	return s.change(path, func() error { return statefile.RemoveTree(path) })
 }
 
 // EngineDir is where the driver of one kind keeps its own files.
