@@ -60,11 +60,13 @@ type Options struct {
 
 	// except are left alone, whatever the rest says.
 	except []string
+	// verdict fails the revisions that the named workloads run.
+	verdict string
 }
 
 func (o Options) policy() plan.Policy {
 	return plan.Policy{
-		Began: time.Now(), Names: o.Names, Except: o.except, LiftsHolds: true, ExistingOnly: o.ExistingOnly,
+		Began: time.Now(), Names: o.Names, Except: o.except, Verdict: o.verdict, LiftsHolds: true, ExistingOnly: o.ExistingOnly,
 		Force: o.Force, Pull: o.Pull, Prune: o.Prune, NoWait: o.NoWait, Adopt: o.Adopt, LeaveData: o.LeaveData,
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"refit/agent/internal/desired"
 	"refit/agent/internal/lock"
@@ -30,6 +31,8 @@ type Receiver struct {
 	home   checkout.Home
 	store  *store.Store
 	locks  *lock.Locks
+	// changes are those of its deploys.
+	changes []change
 }
 
 // NewReceiver changes nothing. The Dir of config is not used.
@@ -153,6 +156,7 @@ func (r *Receiver) Deploy(ctx context.Context, opts Options, except []string, ac
 		return Outcome{}, err
 	}
 	defer unlock()
+	began := time.Now()
 	partial := len(except)+len(opts.Names) > 0 || opts.ExistingOnly
 	if _, running := r.locks.RunningAgent(); running && partial {
 		if err := r.pause(); err != nil {
@@ -168,6 +172,7 @@ func (r *Receiver) Deploy(ctx context.Context, opts Options, except []string, ac
 	}
 	opts.except = except
 	outcome, err := s.Deploy(ctx, opts)
+	r.noteChanges(outcome, began)
 	if err == nil && r.paused() && (!partial || s.hasNoSteps(ctx)) {
 		outcome.AgentPaused, err = false, r.resume()
 	}

@@ -60,11 +60,10 @@ func (a *app) deployBySSH(command *cobra.Command, flags sshFlags, opts agent.Opt
 		}
 	}
 	results, stopped := remote.Roll(ctx, s.hosts, s.batches, func(turn remote.Turn) (agent.Outcome, error) {
-		own, i := opts, index[turn.Host]
-		own.Names = s.hosts[i].Survey.Known
+		i := index[turn.Host]
 		defer progress.forget(turn.Host)
-		return r.hosts[i].session.Deploy(own, turn.Except)
-	})
+		return r.hosts[i].session.TakeTurn(s.hosts[i], turn, opts)
+	}, func(host string) ([]agent.Result, error) { return r.hosts[index[host]].session.Recheck() })
 	for _, h := range r.hosts {
 		r.judge(h, results[h.Name])
 	}

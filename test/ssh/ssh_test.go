@@ -18,6 +18,7 @@ func TestThreeHosts(t *testing.T) {
 		{"OneDeploySetsUpTheExample", oneDeploySetsUpTheExample},
 		{"ABadChangeTouchesOneHost", aBadChangeTouchesOneHost},
 		{"ATypoForSSHDLocksNobodyOut", func(t *testing.T, hosts *lab.SSHHosts) { newExample(t, hosts).survivesTypos(keysOnly) }},
+		{"AValidConfigThatRefusesTheOperatorIsRolledBack", func(t *testing.T, hosts *lab.SSHHosts) { newExample(t, hosts).survivesRefusal(keysOnly) }},
 		{"AnUnreachableHostIsNamed", anUnreachableHostIsNamed},
 		{"DependenciesOrderTheHosts", dependenciesOrderTheHosts},
 		{"SecretsAreSentEncrypted", secretsAreSentEncrypted},
@@ -83,6 +84,18 @@ func (s *site) survivesTypos(methods string) {
 	for i, now := range strings.Split(s.onEach(reloads), ", ") {
 		expect(s.t, s.Nodes[i].Name+" has had sshd touched", now != untouched[i], i == 0)
 	}
+}
+
+// survivesRefusal misspells a user, which sshd finds no fault with.
+func (s *site) survivesRefusal(methods string) {
+	s.Edit(sshdFile, "MaxAuthTries 4", "AllowUsers admni")
+	s.prints(1, "deploy sshd", "a new login fails", "Permission denied", "node2  not touched")
+	s.expectOnEach("grep -rl admni /etc/ssh || true", "")
+	s.expectLogins(methods)
+}
+
+func TestAFirstDeployThatRefusesTheOperatorIsUndone_Long(t *testing.T) {
+	newSystemOnly(t).survivesRefusal(keysAndPasswords)
 }
 
 func TestATypoInTheFirstDeployLocksNobodyOut_Long(t *testing.T) {

@@ -53,6 +53,9 @@ func (w *Workload) CrashedInMonitor(now time.Time) bool {
 
 // monitor returns the task that fails a revision in its monitor period, or none.
 func (p *planner) monitor(w *Workload) Task {
+	if t := p.givenVerdict(w); t.Op != Idle {
+		return t
+	}
 	inst := w.monitored(p.Now)
 	if inst == nil || w.Record.Stopped || p.paused(w) || inst.State == runtime.Paused && !Suspended(*inst) || inst.Operation != "" || p.dependencyDisturbed(w, *inst) {
 		return Task{}
@@ -84,6 +87,22 @@ func (p *planner) monitor(w *Workload) Task {
 		return Task{}
 	}
 	t.Verdict = fmt.Sprintf("%s after it became ready, %s", p.Now.Sub(w.Record.Monitor.Since).Round(time.Second), t.Verdict)
+	return t
+}
+
+// givenVerdict returns the task that fails a revision for the Verdict of the policy, or none.
+func (p *planner) givenVerdict(w *Workload) Task {
+	if p.Policy.Verdict == "" || !p.Policy.named(w.Name) {
+		return Task{}
+	}
+	r, inst := w.Record, w.Current()
+	if inst == nil || w.Kept == nil || w.Desired == nil || !w.Desired.Equal(r.Target) || !r.LastGood().Equal(r.Target) {
+		return Task{}
+	}
+	t := Task{Op: Fail, Goal: w.Kept, Fallback: true, Instance: inst, Verdict: p.Policy.Verdict}
+	if p.retry(w, t).Held() {
+		return Task{}
+	}
 	return t
 }
 

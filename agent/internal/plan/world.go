@@ -43,6 +43,8 @@ type Policy struct {
 	Names []string
 	// Except are left alone, as their turn in a rollout is another.
 	Except []string
+	// Verdict is why the named workloads have failed on their desired revisions, although they are ready.
+	Verdict string
 	// Followers restart with those, and so are covered too.
 	Followers []string
 	// ExistingOnly neither creates nor removes.

@@ -89,7 +89,23 @@ func (d *Dialer) Dial(ctx context.Context, login spec.Login) (*Session, error) {
 		c.end()
 		return nil, cmp.Or(ctx.Err(), err)
 	}
+	session.logInAgain, session.unattended = func() error { return d.logInAgain(args) }, kept && !d.Prompts
 	return session, nil
+}
+
+// logInAgain goes as far as a root shell, and shares no connection.
+func (d *Dialer) logInAgain(args []string) error {
+	ctx := context.Background() // it belongs to a turn, which Ctrl-C lets finish
+	c, err := d.connectQuietly(ctx, append([]string{"-o", "ControlPath=none"}, args...))
+	if err != nil {
+		return err
+	}
+	fmt.Fprintln(c.in, "echo", marker+string(stageRoot))
+	reached, _, err := c.nextStage(ctx, loginTimeout)
+	if c.end(); reached != stageRoot {
+		return errors.New(c.complaint(cmp.Or(err, errors.New("the host has no sudo"))))
+	}
+	return nil
 }
 
 func (d *Dialer) connectQuietly(ctx context.Context, args []string) (*connection, error) {

@@ -139,7 +139,7 @@ func TestRoll(t *testing.T) {
 			}
 			result.Name = turn.Names[0]
 			return agent.Outcome{Workloads: []agent.Result{result}}, err
-		})
+		}, allWell)
 		cancel()
 		var verdicts []Verdict
 		for _, h := range hosts {
@@ -159,7 +159,7 @@ func TestTheTurnsOfABatchRunAtOnce(t *testing.T) {
 		begun.Done()
 		begun.Wait()
 		return agent.Outcome{}, nil
-	})
+	}, allWell)
 	if stopped != nil {
 		t.Fatal(stopped)
 	}
@@ -172,8 +172,32 @@ func TestAHostBetweenItsTurnsIsPartlyChanged(t *testing.T) {
 			return agent.Outcome{}, errors.New("disk full")
 		}
 		return agent.Outcome{Workloads: []agent.Result{{Name: "db", Action: "replace"}}}, nil
-	})
+	}, allWell)
 	if a := results["a"]; a.Verdict() != Partial || !slices.Equal(a.Left, []string{"app"}) {
 		t.Fatalf("a is %s, with %v left", a.Verdict(), a.Left)
+	}
+}
+
+func allWell(string) ([]agent.Result, error) { return nil, nil }
+
+func TestAHostThatFailsAfterItsTurnStopsTheRest(t *testing.T) {
+	for during, want := range map[string]string{"b": "[failed changed not touched not touched]", "d": "[failed changed changed changed]"} {
+		hosts, dead := hostsOf(t, fourHosts+"processes: {web: {extends: p}}"), false
+		results, _ := Roll(t.Context(), hosts, batchesOf(t, hosts), func(turn Turn) (agent.Outcome, error) {
+			dead = dead || turn.Host == during
+			return agent.Outcome{Workloads: []agent.Result{{Name: "web", Action: "replace"}}}, nil
+		}, func(host string) ([]agent.Result, error) {
+			if dead && host == "a" {
+				return []agent.Result{{Name: "web", Error: "crashed"}}, nil
+			}
+			return nil, nil
+		})
+		var verdicts []Verdict
+		for _, h := range hosts {
+			verdicts = append(verdicts, results[h.Name].Verdict())
+		}
+		if got := fmt.Sprint(verdicts); got != want {
+			t.Errorf("with a crash during the turn of %s: got %s, want %s", during, got, want)
+		}
 	}
 }

@@ -42,6 +42,9 @@ const (
 	opStatus op = "status"
 	opFacts  op = "facts"
 	opDeploy op = "deploy"
+	// opRecheck asks whether what was deployed still works, and opReject says that it does not.
+	opRecheck op = "recheck"
+	opReject  op = "reject"
 	// opSettle ends a rollout that has succeeded.
 	opSettle op = "settle"
 	// opPing has no answer.
@@ -66,6 +69,7 @@ type request struct {
 	Archive []byte        `json:"archive,omitempty"`
 	Options agent.Options `json:"options,omitzero"`
 	Except  []string      `json:"except,omitempty"`
+	Reason  string        `json:"reason,omitempty"`
 	// Whole says that the host matches all of the directory.
 	Whole bool `json:"whole,omitempty"`
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"refit/agent"
 	"refit/renderers"
@@ -64,7 +65,11 @@ func (r *Result) Verdict() Verdict {
 
 func (r *Result) add(next agent.Outcome) {
 	r.Outcome.Site, r.Outcome.AgentPaused, r.Outcome.Errors = next.Site, next.AgentPaused, next.Errors
-	for _, w := range next.Workloads {
+	r.update(next.Workloads)
+}
+
+func (r *Result) update(workloads []agent.Result) {
+	for _, w := range workloads {
 		switch i := slices.IndexFunc(r.Outcome.Workloads, func(old agent.Result) bool { return old.Name == w.Name }); {
 		case i < 0:
 			r.Outcome.Workloads = append(r.Outcome.Workloads, w)
@@ -78,8 +83,10 @@ func (r *Result) add(next agent.Outcome) {
 }
 
 // Roll runs the batches until one fails or the context ends. A batch that has begun is finished. The error is why
-// it stopped, unless that was a host's failure.
-func Roll(ctx context.Context, hosts []Host, batches [][]Turn, deploy func(Turn) (agent.Outcome, error)) (results map[string]*Result, stopped error) {
+// it stopped, unless that was a host's failure. After each batch, recheck is asked what has failed since on the hosts that were done earlier.
+func Roll(
+	ctx context.Context, hosts []Host, batches [][]Turn, deploy func(Turn) (agent.Outcome, error), recheck func(host string) ([]agent.Result, error),
+) (results map[string]*Result, stopped error) {
 	results = map[string]*Result{}
 	for _, h := range hosts {
 		results[h.Name] = &Result{}
@@ -92,6 +99,7 @@ func Roll(ctx context.Context, hosts []Host, batches [][]Turn, deploy func(Turn)
 			}
 		}
 		var turns sync.WaitGroup
+		var latest atomic.Pointer[Result]
 		for _, turn := range batch {
 			r := results[turn.Host]
 			if failed || stopped != nil {
@@ -103,15 +111,29 @@ func Roll(ctx context.Context, hosts []Host, batches [][]Turn, deploy func(Turn)
 				if r.began, r.Err = true, err; err == nil {
 					r.add(outcome)
 				}
+				latest.Store(r)
 			})
 		}
 		turns.Wait()
-		failed = failed || slices.ContainsFunc(batch, func(turn Turn) bool {
-			return results[turn.Host].Err != nil || results[turn.Host].Outcome.Failed()
-		})
+		if latest.Load() == nil {
+			continue
+		}
+		for host, r := range results {
+			if r.began && !r.failed() && r != latest.Load() {
+				turns.Go(func() {
+					var since []agent.Result
+					since, r.Err = recheck(host)
+					r.update(since)
+				})
+			}
+		}
+		turns.Wait()
+		failed = slices.ContainsFunc(hosts, func(h Host) bool { return results[h.Name].failed() })
 	}
 	return results, stopped
 }
+
+func (r *Result) failed() bool { return r.Err != nil || r.Outcome.Failed() }
 
 // heldDependency finds a dependency of the batch on other hosts whose change is held on all of them.
 func heldDependency(hosts []Host, results map[string]*Result, batch []Turn) error {

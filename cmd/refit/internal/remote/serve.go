@@ -138,6 +138,10 @@ func (s *Server) answer(ctx context.Context, r request) (a answer, err error) {
 		a.Status, err = s.status(ctx)
 	case r.Op == opDeploy && s.unlock != nil:
 		a.Outcome, err = s.deploy(ctx, r)
+	case r.Op == opRecheck:
+		a.Outcome.Workloads, err = s.receiver.Recheck(ctx)
+	case r.Op == opReject && s.unlock != nil:
+		a.Outcome, err = s.receiver.Reject(ctx, r.Options.Names, r.Reason)
 	case r.Op == opSettle && s.unlock != nil:
 		if err = s.keepProgram(); err == nil && r.Whole {
 			err = s.receiver.Settle(ctx, s.activate)

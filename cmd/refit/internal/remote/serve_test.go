@@ -27,7 +27,7 @@ import (
 type memoryHost struct {
 	t      *testing.T
 	config agent.Config
-	// release lets a container that is "slow" become ready.
+	// release lets a container that is "slow" become ready, and ends one that is "short-lived".
 	release chan struct{}
 	mu      sync.Mutex
 	starts  []string
@@ -49,6 +49,13 @@ func newMemoryHost(t *testing.T) *memoryHost {
 			}
 		}
 		fmt.Fprintln(p.Output, "up")
+		if v == "short-lived" {
+			select {
+			case <-h.release:
+				return 1
+			case <-ctx.Done():
+			}
+		}
 		<-ctx.Done()
 		return 0
 	})
@@ -253,6 +260,25 @@ func TestAnAgentKeepsToTheOrder(t *testing.T) {
 	}
 }
 
+func TestARecheckFindsWhatHasDiedSinceItsTurn(t *testing.T) {
+	h := newMemoryHost(t)
+	s := h.open(site("short-lived", "1", ""))
+	_, err := s.Deploy(agent.Options{}, nil)
+	must(t, err)
+	failed, err := s.Recheck()
+	if must(t, err); failed != nil {
+		t.Fatalf("while all is well: %+v", failed)
+	}
+	close(h.release)
+	h.await("the failure", func() bool {
+		failed, err = s.Recheck()
+		return failed != nil || err != nil
+	})
+	if must(t, err); len(failed) != 1 || failed[0].Name != "web" || failed[0].Error == "" {
+		t.Errorf("got %+v", failed)
+	}
+}
+
 // abandon cuts the connection while the host waits for web.
 func (h *memoryHost) abandon() pipes {
 	s, p, err := h.connect("a", site("slow", "1", ""))
@@ -315,7 +341,7 @@ func TestAHostThatIsRunOtherwiseIsRefused(t *testing.T) {
 
 // A host's refit may be of another release, so what protocol 1 has must keep its names.
 func TestProtocolOneIsStillRead(t *testing.T) {
-	decoder := json.NewDecoder(strings.NewReader(`{"op": "deploy", "archive": "", "except": ["db"], "whole": true,
+	decoder := json.NewDecoder(strings.NewReader(`{"op": "deploy", "archive": "", "except": ["db"], "whole": true, "reason": "r",
 		"opening": {"site": "s", "host": "h", "command": "c", "operator": "o", "rename_host": true, "digest": "d"},
 		"options": {"Names": ["web"], "ExistingOnly": true, "Force": true, "Pull": true, "Prune": true, "Adopt": true, "LeaveData": true}}
 		{"event": {"Phase": 3, "Name": "web", "Text": ""}, "error": "", "problems": [], "needs_files": true, "status": {}, "facts": {}, "outcome": {},

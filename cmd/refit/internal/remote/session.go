@@ -30,6 +30,10 @@ type Session struct {
 	// Report gets the host's events.
 	Report func(agent.Event)
 
+	// logInAgain makes a connection of its own, and cannot prompt. unattended says that this has been known to work.
+	logInAgain func() error
+	unattended bool
+
 	link    link
 	answers *json.Decoder
 	writing sync.Mutex
@@ -137,6 +141,12 @@ func (s *Session) Facts(ctx context.Context) (facts.Facts, error) {
 func (s *Session) Deploy(opts agent.Options, except []string) (agent.Outcome, error) {
 	a, err := s.ask(context.Background(), request{Op: opDeploy, Options: opts, Except: except})
 	return a.Outcome, err
+}
+
+// Recheck returns what Deploy has changed, and has failed since.
+func (s *Session) Recheck() ([]agent.Result, error) {
+	a, err := s.ask(context.Background(), request{Op: opRecheck})
+	return a.Outcome.Workloads, err
 }
 
 // Settle has the host keep this refit and, if it matches the whole of it, the directory.
