@@ -148,7 +148,7 @@ func (w *draft) bindSource(source string, pos Pos) string {
 	case strings.HasPrefix(source, "~"):
 		w.fail(pos, "%q depends on who runs refit; write the absolute path", source)
 	case !path.IsAbs(source):
-		w.warn(pos, "the bind mount %q lies outside the hash, so editing it replaces nothing; if it is config, deliver it under files", source)
+		w.warn(pos, "the bind mount %q lies outside the hash, so editing it replaces nothing unless the directory comes by git, a fleet or --ssh; if it is config, deliver it under files", source)
 		return "./" + path.Clean(source)
 	}
 	return path.Clean(source)

@@ -137,7 +137,7 @@ func (r *sshRun) pack(command *cobra.Command) (opening remote.Opening, bundle fl
 	if err := gitrepo.CheckFinished(r.dir); err != nil {
 		return opening, bundle, err
 	}
-	bundle, withheld, err := remote.Pack(r.dir, r.fsys, r.logins)
+	bundle, withheld, err := remote.Pack(command.Context(), r.dir, r.fsys, r.logins)
 	if withheld != nil {
 		r.log.line(dim, "note: private keys are not sent: %s", someOf(withheld))
 	}

@@ -129,6 +129,20 @@ func TestRefitIsSentOnlyToAHostThatLacksIt(t *testing.T) {
 	}
 }
 
+// Without secure_path, sudo passes on the PATH of the user who logs in.
+func TestRootRunsNothingFromAnotherUsersFolder(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("only root can give a folder to another user")
+	}
+	h := newStandIn(t)
+	h.script("theirs/refit", refitScript)
+	h.script("theirs/uname", "echo Plan9")
+	must(t, os.Chown(h.path("theirs"), 1000, 1000))
+	h.ssh("PATH=$HOME/theirs:$PATH")
+	must(t, h.dial())
+	h.expect("ran", "--brought")
+}
+
 func TestAFailedLoginIsExplained(t *testing.T) {
 	for _, c := range []struct{ file, script, want string }{
 		{"ssh", "echo Connection refused. >&2; exit 255", "Connection refused"},

@@ -5,14 +5,19 @@
 	say() { printf 'refit-ssh: %s %s\n' "$1" "${2-}"; }
 	say root
 	cd / && umask 022
-	PATH=$PATH:$folders
+	# sudo may pass on the user's PATH, of which only root's own folders are kept.
+	IFS=:
+	kept=
+	for folder in $PATH; do
+		[ -O "$folder" ] && kept=$kept$folder:
+	done
+	PATH=$kept$folders
 	link=$prefix/bin/refit
 
 	# One that somebody has installed comes first.
 	if [ -L "$link" ]; then
 		case $(readlink "$link") in "$prefix"/lib/refit/refit-*) brought=$link ;; esac
 	fi
-	IFS=:
 	for folder in $prefix/bin $PATH; do
 		if [ -f "$folder/refit" ] && [ -x "$folder/refit" ] && ! [ "$folder/refit" -ef "${brought-}" ]; then
 			say running "$folder/refit"

@@ -2,6 +2,7 @@ package remote
 
 import (
 	"bytes"
+	"context"
 	"io/fs"
 	"os"
 	"path"
@@ -20,8 +21,8 @@ import (
 var privateKey = regexp.MustCompile(`(?m)^(\x{FEFF})?(-----BEGIN [A-Z0-9 ]*PRIVATE KEY|PuTTY-User-Key-File-)`)
 
 // Pack takes the directory dir as a fleet's push does. It withholds every age key and every login's key, and any other private key
-// that no host's workload uses.
-func Pack(dir string, fsys fs.FS, logins []spec.Login) (bundle fleet.Bundle, withheld []string, err error) {
+// that no host's workload uses. It also leaves out what git ignores, and files such as .env, unless the site uses them.
+func Pack(ctx context.Context, dir string, fsys fs.FS, logins []spec.Login) (bundle fleet.Bundle, withheld []string, err error) {
 	var loginKeys []fs.FileInfo
 	for _, login := range logins {
 		if info, err := os.Stat(expandHome(keyPath(dir, login.KeyFile))); err == nil && login.KeyFile != "" {
@@ -29,7 +30,9 @@ func Pack(dir string, fsys fs.FS, logins []spec.Login) (bundle fleet.Bundle, wit
 		}
 	}
 	used := sync.OnceValue(func() *usage { return usageOf(fsys, logins) })
-	bundle, err = fleet.PackWithout(fsys, func(name string, content []byte) (withhold bool) {
+	ignored := ignoredByGit(ctx, dir)
+	shared := without{fsys, func(name string) bool { return isLocal(name, ignored) && !used().needs(name) }}
+	bundle, err = fleet.PackWithout(shared, func(name string, content []byte) (withhold bool) {
 		if withhold = fleet.HoldsAgeKey(content); !withhold && mayBeKey(content) && privateKey.Match(content) {
 			info, _ := fs.Stat(fsys, name) // it has just been read
 			withhold = slices.ContainsFunc(loginKeys, func(key fs.FileInfo) bool { return os.SameFile(key, info) }) || !used().has(name)
@@ -58,8 +61,9 @@ func expandHome(file string) string {
 // usage notes the paths that a render reads, or that a container mounts.
 type usage struct {
 	fs.FS
-	read    sync.Map
-	mounted []string
+	// seen has what is read, looked for or mounted, and the folders above it.
+	read, seen sync.Map
+	mounted    []string
 }
 
 func usageOf(fsys fs.FS, logins []spec.Login) *usage {
@@ -71,6 +75,7 @@ func usageOf(fsys fs.FS, logins []spec.Login) *usage {
 				for _, m := range c.Mounts {
 					if m.Type == "bind" && !path.IsAbs(m.Source) {
 						u.mounted = append(u.mounted, path.Clean(m.Source))
+						u.see(path.Clean(m.Source))
 					}
 				}
 			}
@@ -81,10 +86,26 @@ func usageOf(fsys fs.FS, logins []spec.Login) *usage {
 
 func (u *usage) Open(name string) (fs.File, error) {
 	u.read.Store(name, true)
+	u.see(name)
 	return u.FS.Open(name)
 }
 
-func (u *usage) Stat(name string) (fs.FileInfo, error) { return fs.Stat(u.FS, name) }
+func (u *usage) Stat(name string) (fs.FileInfo, error) {
+	u.see(name)
+	return fs.Stat(u.FS, name)
+}
+
+func (u *usage) see(name string) {
+	for ; name != path.Dir(name); name = path.Dir(name) {
+		u.seen.Store(name, true)
+	}
+}
+
+// needs reports whether the site could be another without a file or folder.
+func (u *usage) needs(name string) bool {
+	_, seen := u.seen.Load(name)
+	return seen || u.has(name) || slices.Contains(u.mounted, ".")
+}
 
 // has does not count a mount of the whole directory, which says nothing about one file.
 func (u *usage) has(name string) bool {

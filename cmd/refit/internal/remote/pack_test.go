@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -49,7 +50,7 @@ containers:
 	logins, _, err := renderers.Logins(root.FS())
 	must(t, err)
 
-	bundle, withheld, err := Pack(dir, root.FS(), logins)
+	bundle, withheld, err := Pack(t.Context(), dir, root.FS(), logins)
 	must(t, err)
 	if want := []string{"id_rsa", "mounted/age", "mounted/login"}; !slices.Equal(withheld, want) {
 		t.Errorf("withheld %v, want %v", withheld, want)
@@ -66,6 +67,35 @@ containers:
 	}
 	if digest, _ := fleet.DigestOf(os.DirFS(arrived)); digest != bundle.Digest() {
 		t.Error("what arrived has another digest, so it would be sent again")
+	}
+}
+
+func TestPackLeavesOutWhatIsOnlyTheOperators(t *testing.T) {
+	repository := t.TempDir()
+	dir := filepath.Join(repository, "site")
+	must(t, exec.Command("git", "init", "-q", repository).Run())
+	write(t, filepath.Join(repository, ".gitignore"), "*.tfstate\n.venv/\nbuild/\n*.env\n")
+	write(t, filepath.Join(dir, "refit.yaml"), `site: lab
+hosts: {a: }
+containers:
+  web: {image: x, env_file: [web.env], files: {/conf: {source: build/conf}}, volumes: ["./build/out/html:/html:ro"]}`)
+	for _, name := range strings.Fields(`README web.env other.env .envrc .vault_pass docs/a.tfstate docs/page .venv/bin/python
+		build/conf/a build/conf/deep/b build/out/html/page build/out/log`) {
+		write(t, filepath.Join(dir, name), "A=1")
+	}
+	bundle, _, err := Pack(t.Context(), dir, os.DirFS(dir), []spec.Login{{Host: "a"}})
+	must(t, err)
+	arrived := t.TempDir()
+	must(t, bundle.Extract(arrived))
+	var names []string
+	must(t, fs.WalkDir(os.DirFS(arrived), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			names = append(names, name)
+		}
+		return err
+	}))
+	if want := strings.Fields("README build/conf/a build/conf/deep/b build/out/html/page docs/page refit.yaml web.env"); !slices.Equal(names, want) {
+		t.Errorf("%v arrived, want %v", names, want)
 	}
 }
 

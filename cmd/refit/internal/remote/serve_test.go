@@ -154,7 +154,7 @@ func (h *memoryHost) work(files fstest.MapFS, opts agent.Options) string {
 	defer s.Close()
 	survey, err := s.Plan(h.t.Context(), opts)
 	must(h.t, err)
-	if slices.ContainsFunc(survey.Plan.Warnings, func(p *spec.Problem) bool { return strings.Contains(p.Message, "fleet") }) {
+	if slices.ContainsFunc(survey.Plan.Warnings, func(p *spec.Problem) bool { return strings.Contains(p.Message, "etcd") }) {
 		h.t.Errorf("it warns: %v", survey.Plan.Warnings)
 	}
 	staying, leaving := work(survey)
