@@ -229,6 +229,8 @@ type LogOptions struct {
 	// Timestamps begins each line with its time in the layout time.RFC3339Nano, and a space. The zero time stands
 	// for one that is not known.
 	Timestamps bool
+	// Quote says that the Tail is to explain a failure. A driver may then leave out lines of its engine's own.
+	Quote bool
 }
 
 // ErrNoTimes is what a Logger that keeps no times returns for Since or Timestamps, before it writes anything.

@@ -53,8 +53,10 @@ func (d *driver) Logs(ctx context.Context, wanted runtime.Instance, opts runtime
 	if wanted.State == runtime.Exited || wanted.State == runtime.Restarting {
 		syncJournal(ctx) // its last words are the ones that matter
 	}
-	if !opts.Follow {
-		return r.read(ctx)
+	if opts.Quote && opts.Tail > 0 && !opts.Follow {
+		return r.quote(ctx)
+	} else if !opts.Follow {
+		return r.read(ctx, r.write)
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -64,7 +66,7 @@ func (d *driver) Logs(ctx context.Context, wanted runtime.Instance, opts runtime
 			return inst == nil, err
 		}), errRemoved))
 	}()
-	if err = r.read(ctx); ctx.Err() != nil {
+	if err = r.read(ctx, r.write); ctx.Err() != nil {
 		return ignore(context.Cause(ctx), errRemoved)
 	}
 	return err
@@ -125,6 +127,7 @@ type journalEntry struct {
 	Realtime  int64          `json:"__REALTIME_TIMESTAMP,string"`
 	Monotonic int64          `json:"__MONOTONIC_TIMESTAMP,string"`
 	Boot      string         `json:"_BOOT_ID"`
+	PID       journalMessage `json:"_PID"`
 	Message   journalMessage `json:"MESSAGE"`
 }
 
@@ -141,8 +144,8 @@ func (m *journalMessage) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-func (r journalReader) read(ctx context.Context) error {
-	args := []string{"--unit=" + r.unit, "--output=json", "--output-fields=MESSAGE", "--all", "--quiet", "--no-pager"}
+func (r journalReader) read(ctx context.Context, each func(journalEntry) error) error {
+	args := []string{"--unit=" + r.unit, "--output=json", "--output-fields=MESSAGE,_PID", "--all", "--quiet", "--no-pager"}
 	if r.opts.Tail > 0 {
 		args = append(args, "--lines="+strconv.Itoa(r.opts.Tail))
 	} else {
@@ -163,7 +166,7 @@ func (r journalReader) read(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("reading the journal: %w", err)
 	}
-	if err = r.copy(output); err != nil {
+	if err = r.decode(output, each); err != nil {
 		cancel()
 	}
 	if waitErr := cmd.Wait(); err == nil && waitErr != nil {
@@ -172,7 +175,7 @@ func (r journalReader) read(ctx context.Context) error {
 	return err
 }
 
-func (r journalReader) copy(output io.Reader) error {
+func (r journalReader) decode(output io.Reader, each func(journalEntry) error) error {
 	for decoder := json.NewDecoder(output); ; {
 		var e journalEntry
 		if err := decoder.Decode(&e); err != nil {
@@ -182,8 +185,12 @@ func (r journalReader) copy(output io.Reader) error {
 		if when.Before(r.since) || e.Monotonic < r.sinceBoot || r.sinceBoot > 0 && e.Boot != strings.ReplaceAll(bootID(), "-", "") {
 			continue
 		}
-		if err := writeLines(r.w, e.Message, when, r.opts); err != nil {
+		if err := each(e); err != nil {
 			return err
 		}
 	}
+}
+
+func (r journalReader) write(e journalEntry) error {
+	return writeLines(r.w, e.Message, time.UnixMicro(e.Realtime), r.opts)
 }

@@ -83,7 +83,7 @@ func (d *driver) Reload(ctx context.Context, inst runtime.Instance) (runtime.Res
 	}
 	var output strings.Builder
 	syncJournal(ctx)
-	if d.Logs(ctx, inst, runtime.LogOptions{Tail: quotedLines}, &output) != nil || output.Len() == 0 {
+	if d.Logs(ctx, inst, runtime.LogOptions{Tail: quotedLines, Quote: true}, &output) != nil || output.Len() == 0 {
 		fmt.Fprintln(&output, err)
 	}
 	return runtime.Result{ExitCode: 1, Output: output.String()}, nil

@@ -249,7 +249,7 @@ func LastOutput(ctx context.Context, s Subject) []string {
 	ctx, cancel := context.WithTimeout(ctx, tryTimeout)
 	defer cancel()
 	var output strings.Builder
-	_ = logger.Logs(ctx, s.Instance, runtime.LogOptions{Tail: outputLines}, &output) // the verdict does not need it
+	_ = logger.Logs(ctx, s.Instance, runtime.LogOptions{Tail: outputLines, Quote: true}, &output) // the verdict does not need it
 	return LastLines(s.Redact(output.String()))
 }
 
