@@ -104,10 +104,11 @@ func (f *fixture) expectStreams(run attach) {
 func (f *fixture) expectTerminal(run attach) {
 	resized := make(chan runtime.WindowSize, 1)
 	s := f.begin(run, runtime.Command{Terminal: &runtime.Terminal{Type: "vt220", Size: runtime.WindowSize{Rows: 31, Columns: 97}, Resized: resized}})
-	s.send(`s() { until [ "$(stty size)" = "$1" ]; do sleep 0.05; done; echo "$TERM has $1"; }; s "31 97"; s "40 120"; exit 6` + "\n")
+	s.send(`s() { until [ "$(stty size)" = "$1" ]; do sleep 0.05; done; echo "$TERM has $1"; }; s "31 97"; s "40 120"; read key; exit 6` + "\n")
 	s.expect("vt220 has 31 97")
 	resized <- runtime.WindowSize{Rows: 40, Columns: 120}
 	s.expect("vt220 has 40 120")
+	s.send("\n") // only now, as LXD may drop what a command writes to its terminal just before it ends
 	s.expectExit(6)
 }
 
