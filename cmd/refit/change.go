@@ -52,6 +52,10 @@ func (c change) headline() string {
 
 func (c change) print(p *printer) {
 	p.line(actionNamed(c.action).style, "%s", c.headline())
+	c.printReasons(p)
+}
+
+func (c change) printReasons(p *printer) {
 	for _, reason := range c.reasons {
 		if reason != "new" { // which the headline says
 			p.line(plain, "    %s", reason)

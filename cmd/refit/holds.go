@@ -36,8 +36,8 @@ further back.`,
 			}
 			return a.obey(rollBack, func(r agent.Result) {
 				if len(planned.Steps) > 0 && planned.Steps[0].To == r.Running {
-					step := planned.Steps[0]
-					change{action: step.Action, name: step.Name, kind: step.Kind, from: step.From, to: step.To, reasons: step.Reasons, diffs: step.Diffs}.print(a.out)
+					a.out.line(plain, "what the rollback changed:")
+					change{reasons: planned.Steps[0].Reasons, diffs: planned.Steps[0].Diffs}.printReasons(a.out)
 				}
 				a.out.line(plain, "%s is back on %s, until its config changes or `refit deploy %[1]s`", r.Name, short(r.Running))
 			})(command, args)
