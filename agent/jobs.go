@@ -166,7 +166,9 @@ type resumingWriter struct {
 
 func (w *resumingWriter) Write(data []byte) (int, error) {
 	skipped := min(w.skip, int64(len(data)))
-	w.skip -= skipped
+	if w.skip -= skipped; int(skipped) == len(data) {
+		return len(data), nil // many empty writes to a pipe make its reader give up
+	}
 	n, err := w.to.Write(data[skipped:])
 	w.written.Add(int64(n))
 	return int(skipped) + n, err

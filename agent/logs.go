@@ -40,6 +40,9 @@ func (log instanceLog) copyTo(ctx context.Context, opts runtime.LogOptions, w io
 	}
 	masked := &redactingWriter{to: w, redact: log.redact}
 	err := log.Logs(ctx, log.inst, opts, masked)
+	if ctx.Err() != nil {
+		return err // what is pending may end in the middle of a secret
+	}
 	return cmp.Or(err, masked.flush(len(masked.pending)))
 }
 
@@ -292,6 +295,9 @@ func (w *redactingWriter) Write(data []byte) (int, error) {
 }
 
 func (w *redactingWriter) flush(end int) error {
+	if end == 0 {
+		return nil // as in resumingWriter
+	}
 	_, err := io.WriteString(w.to, w.redact(string(w.pending[:end])))
 	w.pending = w.pending[end:]
 	return err

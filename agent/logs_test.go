@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"bufio"
 	"context"
 	"fmt"
 	"io"
@@ -12,6 +13,48 @@ import (
 	"refit/runtime"
 	"refit/spec"
 )
+
+// A pipe hands empty writes on, and a bufio.Reader gives up after a hundred in a row.
+func TestOutputThatIsSkippedOrHeldBackEndsNoReader(t *testing.T) {
+	for want, wrap := range map[string]func(io.Writer) io.Writer{
+		"end\n":                            func(w io.Writer) io.Writer { return &resumingWriter{to: w, skip: 200} },
+		strings.Repeat(".", 200) + "end\n": func(w io.Writer) io.Writer { return &redactingWriter{to: w, redact: strings.Clone} },
+	} {
+		output, sink := io.Pipe()
+		go func() {
+			w := wrap(sink)
+			for _, part := range append(slices.Repeat([]string{"."}, 200), "end\n") {
+				_, _ = io.WriteString(w, part) // the reader shows what is missing
+			}
+		}()
+		if got, err := bufio.NewReader(output).ReadString('\n'); got != want {
+			t.Errorf("read %q (%v), want %q", got, err, want)
+		}
+		output.Close()
+	}
+}
+
+// cutLogger is interrupted after it has written its text.
+type cutLogger struct {
+	runtime.Logger
+	text      string
+	interrupt func()
+}
+
+func (l cutLogger) Logs(ctx context.Context, _ runtime.Instance, _ runtime.LogOptions, w io.Writer) error {
+	_, _ = io.WriteString(w, l.text) // a strings.Builder takes all
+	l.interrupt()
+	return ctx.Err()
+}
+
+func TestAnInterruptShowsNoBeginningOfASecret(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	log := instanceLog{Logger: cutLogger{text: "one\npassword hunt", interrupt: cancel}, redact: strings.NewReplacer("hunter2", "***").Replace}
+	var shown strings.Builder
+	if err := log.copyTo(ctx, runtime.LogOptions{Follow: true}, &shown); err == nil || shown.String() != "one\n" {
+		t.Errorf("it shows %q, with the error %v", shown.String(), err)
+	}
+}
 
 func TestASecretInLogsIsMaskedWhereverAWriteCutsIt(t *testing.T) {
 	const output = "password hunter2\nagain hunter2"

@@ -58,7 +58,7 @@ const (
 	NewImage           ReasonCode = "it has yet to run with this image"
 	RunInterrupted     ReasonCode = "its run under way is cut short"
 	RunForgotten       ReasonCode = "the record that it ran goes with it, so it runs again if it comes back"
-	NotRun             ReasonCode = "it is a manual job, so this does not run it"
+	NotRun             ReasonCode = "a change does not start a manual job"
 	Requested          ReasonCode = "the operator asked for it"
 	Scheduled          ReasonCode = "its schedule"
 	CatchingUp         ReasonCode = "catching up on "
