@@ -100,7 +100,11 @@ func (h Home) fillPartial(fill func(dir string) error) (string, error) {
 	if err := errors.Join(statefile.MkdirAll(string(h), 0o700), os.RemoveAll(partial), statefile.MkdirAll(partial, 0o755)); err != nil {
 		return "", err
 	}
-	return partial, fill(partial)
+	err := fill(partial)
+	if err != nil {
+		_ = os.RemoveAll(partial) // it may be what fills the disk; the next version tries again
+	}
+	return partial, err
 }
 
 // syncEach makes a tree outlast a power cut, one file at a time.
