@@ -53,7 +53,7 @@ func (s *Session) TakeTurn(h Host, turn Turn, opts agent.Options) (agent.Outcome
 	reason := "with it, a new login fails: " + refusal.Error()
 	a, err := s.ask(context.Background(), request{Op: opReject, Options: agent.Options{Names: risky}, Reason: reason})
 	if err != nil {
-		return outcome, fmt.Errorf("a new login fails (%v), and the change could not be rolled back: %w", refusal, err)
+		return outcome, fmt.Errorf("a new login fails (%w), and the change could not be rolled back: %w", refusal, err)
 	} else if !a.Outcome.Failed() {
 		return outcome, fmt.Errorf("a new login fails (%w), and the change was not rolled back", refusal)
 	}
