@@ -74,4 +74,6 @@ func TestAPlanShowsASwitchWhoseNameSuggestsASecret(t *testing.T) {
 	config := func(text string) *renderers.Workload { return web(t, system(`files: {/etc/a: {content: "`+text+`"}}`)) }
 	changes := renderers.Compare(config(`PasswordAuthentication yes\n`), config(`PasswordAuthentication no\r\npassword no1\npassword = no more\n`))
 	equal(t, strings.Join(changes[0].Lines, "|"), `- PasswordAuthentication yes|+ PasswordAuthentication no\r|+ password ********|+ password = ********`)
+	changes = renderers.Compare(config(`a\n`), config(`password: no\n  more words\nb\n`))
+	equal(t, strings.Contains(strings.Join(changes[0].Lines, "|"), "words"), false)
 }

@@ -81,6 +81,9 @@ func concealFrom(line string, column int) string {
 	}
 	line = goDSN.ReplaceAllString(line, "${1}"+mask+"${2}")
 	start := secretStart(line)
+	if start >= 0 && onOrOff.MatchString(line[start:]) {
+		start = -1
+	}
 	if found := beforeSecret.FindStringSubmatchIndex(line); found != nil && found[2] >= 0 {
 		start = earlier(start, found[2])
 	} else if found != nil {
@@ -118,7 +121,7 @@ func secretStart(line string) int {
 		line, start = line[:found[0]], found[1]
 	}
 	for _, found := range assignment.FindAllStringSubmatchIndex(line, -1) {
-		if LooksSecret(line[found[2]:found[3]]) && !onOrOff.MatchString(line[found[1]:]) {
+		if LooksSecret(line[found[2]:found[3]]) {
 			return found[1]
 		}
 	}
