@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -193,6 +194,36 @@ func (s *Site) validView(ctx context.Context, opts Options) (*view.Site, error) 
 
 // converge runs a loop until nothing more can be done. It follows the edits of a source that is not nil.
 func (s *Site) converge(ctx context.Context, v *view.Site, watched desired.Source) (Outcome, error) {
+	outcome, err := s.runLoop(ctx, v, watched)
+	if ctx.Err() != nil {
+		err = errors.Join(err, s.judgeVital(context.WithoutCancel(ctx), v))
+	}
+	return outcome, err
+}
+
+// judgeVital sees through the vital changes that an interrupted command has begun, from stored revisions alone.
+// A broken sshd that was left for the next refit could keep everybody from starting one.
+func (s *Site) judgeVital(ctx context.Context, interrupted *view.Site) error {
+	var names []string
+	for _, w := range interrupted.Workloads() {
+		if rev := cmp.Or(w.Desired, w.Kept); rev == nil || !rev.Vital || !interrupted.Policy.Covers(w.Name) {
+			continue
+		}
+		if r, _ := s.store.Record(w.Name); !r.Attempt.IsZero() || r.RollingBack { // the next command reports an error
+			names = append(names, w.Name)
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	v, err := s.storedView(ctx, plan.Policy{Began: interrupted.Policy.Began, Names: names, Restarts: map[string]string{}})
+	if err == nil {
+		_, err = s.runLoop(ctx, v, nil)
+	}
+	return err
+}
+
+func (s *Site) runLoop(ctx context.Context, v *view.Site, watched desired.Source) (Outcome, error) {
 	defer s.notifying(v)()
 	executor := s.executor(v.Policy)
 	executor.Flush(ctx)

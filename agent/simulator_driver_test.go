@@ -83,7 +83,7 @@ func (d faultyDriver) change(ctx context.Context, verb string, inst runtime.Inst
 		others := len(slices.DeleteFunc(slices.Clone(all), func(other runtime.Instance) bool { return itself(other) || !plan.Active(other) }))
 		switch verb {
 		case "start", "overlap", "reload":
-			if verb == "start" && others > 0 || verb == "overlap" && others > 1 {
+			if verb == "start" && others > 0 && d.kind != spec.KindSystem || verb == "overlap" && others > 1 {
 				s.Errorf("%s is started with %s while another instance of it runs", inst.Name, c)
 			}
 			if s.beforeActivate != nil {
@@ -212,6 +212,16 @@ func (d faultyDriver) Logs(ctx context.Context, inst runtime.Instance, opts runt
 
 func (d faultyDriver) Watch(ctx context.Context, changed func(name string)) error {
 	return d.Driver.Watch(ctx, func(name string) { d.process.sim.deliver(engineEvents, func() { changed(name) }) })
+}
+
+// faultyConfigurer is the faultyDriver of the kind system.
+type faultyConfigurer struct {
+	faultyDriver
+	runtime.Configurer
+}
+
+func (d faultyConfigurer) Reload(ctx context.Context, inst runtime.Instance) (runtime.Result, error) {
+	return runtime.Result{}, d.Signal(ctx, inst, "SIGHUP")
 }
 
 // original is a foreign container.

@@ -68,6 +68,8 @@ func (e entry) yaml() string {
 	defaults := []string{"command: [serve]", "check: [check]", "ready: {log: serving, timeout: 6s}", "files: {app.conf: {content: " + string(e.config) + "}}"}
 	if e.kind == spec.KindContainer {
 		defaults = append(defaults[:3], "image: app", "files: {/app.conf: {content: "+string(e.config)+"}}")
+	} else if e.kind == spec.KindSystem {
+		defaults = append(defaults[1:3], "unit: app", "files: {/app.conf: {content: "+string(e.config)+"}}")
 	}
 	for _, line := range defaults {
 		key, _, _ := strings.Cut(line, " ")
@@ -96,6 +98,8 @@ type sim struct {
 	// rescan, if set, is that of the next agent. clockBehind is how far the clock of the next refit is behind the engines'.
 	rescan, clockBehind time.Duration
 	pullInterval        time.Duration
+	// hasSystem gives the next refit an engine for the kind system too.
+	hasSystem bool
 	// beforeActivate, if set, sees each start and reload that refit asks for.
 	beforeActivate func(name string, c config)
 	// beforeStop, if set, sees each active instance that refit stops.
@@ -166,6 +170,7 @@ func simulate(t *testing.T, test func(*sim)) {
 		s.dir, s.bridges = filepath.Join(s.root, "directory"), &fakeBridges{sim: s}
 		s.engines = map[spec.Kind]*memengine.Engine{
 			spec.KindContainer: memengine.New(spec.KindContainer, s.program), spec.KindProcess: memengine.New(spec.KindProcess, s.program),
+			spec.KindSystem: memengine.New(spec.KindSystem, s.program),
 		}
 		s.engines[spec.KindContainer].Publish("app:latest", "first")
 		s.save()
@@ -218,7 +223,7 @@ func (s *sim) specFiles() map[string]string {
 	for _, section := range []struct {
 		kind spec.Kind
 		key  string
-	}{{spec.KindContainer, "containers:\n"}, {spec.KindProcess, "processes:\n"}} {
+	}{{spec.KindContainer, "containers:\n"}, {spec.KindProcess, "processes:\n"}, {spec.KindSystem, "system:\n"}} {
 		for _, name := range slices.Sorted(maps.Keys(s.entries)) {
 			if e := s.entries[name]; e.kind == section.kind {
 				file := cmp.Or(e.file, "refit.yaml")
@@ -299,7 +304,8 @@ func (s *sim) driver(kind spec.Kind) *memengine.Driver {
 func (s *sim) instances(name string) []runtime.Instance {
 	containers, _ := s.driver(spec.KindContainer).List(s.Context(), name) // which cannot fail
 	processes, _ := s.driver(spec.KindProcess).List(s.Context(), name)
-	return append(containers, processes...)
+	system, _ := s.driver(spec.KindSystem).List(s.Context(), name)
+	return slices.Concat(containers, processes, system)
 }
 
 func (s *sim) configOf(inst runtime.Instance) (c config) {
@@ -340,7 +346,8 @@ func (s *sim) powerOff() (boot func()) {
 	s.running.Wait()
 	s.must(os.RemoveAll(filepath.Join(s.root, "run")))
 	containers, processes := s.engines[spec.KindContainer].PowerOff(), s.engines[spec.KindProcess].PowerOff()
-	return func() { containers(); processes() }
+	system := s.engines[spec.KindSystem].PowerOff()
+	return func() { containers(); processes(); system() }
 }
 
 func (s *sim) must(err error) {
@@ -378,9 +385,16 @@ func (s *sim) start(command string, run func(*process)) *process {
 	engine := func(kind spec.Kind) func(runtime.Site) runtime.Driver {
 		return func(site runtime.Site) runtime.Driver { return faultyDriver{s.engines[kind].Driver(site), kind, p} }
 	}
+	engines := map[spec.Kind]func(runtime.Site) runtime.Driver{spec.KindContainer: engine(spec.KindContainer), spec.KindProcess: engine(spec.KindProcess)}
+	if s.hasSystem {
+		engines[spec.KindSystem] = func(site runtime.Site) runtime.Driver {
+			d := s.engines[spec.KindSystem].Driver(site)
+			return faultyConfigurer{faultyDriver{d, spec.KindSystem, p}, memengine.Configurer{Driver: d}}
+		}
+	}
 	site, err := open(Config{
 		Dir: s.dir, StateDir: filepath.Join(s.root, "state"), Host: "host", Identity: identity, Command: command, Report: p.report, PullInterval: s.pullInterval,
-		Engines: map[spec.Kind]func(runtime.Site) runtime.Driver{spec.KindContainer: engine(spec.KindContainer), spec.KindProcess: engine(spec.KindProcess)},
+		Engines: engines,
 		Bridges: func(runtime.Site) runtime.Bridges { return processBridges{s.bridges, p} },
 	}, siteName, p)
 	s.must(err)

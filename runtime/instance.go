@@ -93,6 +93,8 @@ type Instance struct {
 	PID int
 	// Stale says why a running instance must be replaced although its tag is right.
 	Stale string
+	// Edited has the destinations of a Configurer's files that were changed on the host, if that is all that Stale says.
+	Edited []string
 	// Reloadable is set if it was staged so. Dir is then the Revision.Dir that it was staged with, unless it keeps copies of its files.
 	Reloadable bool
 	Dir        string

@@ -32,6 +32,7 @@ func (d *Driver) Rewrite(_ context.Context, target runtime.Instance, rev runtime
 			}
 		}
 		inst.Tag, inst.revision.Tag, inst.revision.Files = rev.Tag, rev.Tag, rev.Files
+		inst.undoEdit()
 		return nil
 	})
 }

@@ -84,9 +84,11 @@ func (d *Driver) activate(target runtime.Instance, beside bool) error {
 	if inst == nil {
 		return errNoInstance
 	}
+	e.takeOver(inst, beside)
 	e.stop(inst)
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	inst.undoEdit()
 	for _, other := range e.instances {
 		for _, claim := range other.Claims {
 			if other.active() && strings.HasPrefix(claim, "port ") && slices.Contains(inst.Claims, claim) {
@@ -111,9 +113,10 @@ func (d *Driver) Stop(_ context.Context, target runtime.Instance) error {
 	return nil
 }
 
-// Remove refuses an instance that has not been stopped.
+// Remove refuses an instance that has not been stopped, but for a Configurer's.
 func (d *Driver) Remove(_ context.Context, target runtime.Instance) error {
 	e, inst := d.engine, d.own(target.ID)
+	e.takeOver(inst, true)
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	switch {

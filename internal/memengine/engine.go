@@ -87,7 +87,7 @@ type watcher struct {
 	wake  chan struct{}
 }
 
-// New returns an engine for containers or for processes.
+// New returns an engine for containers, for processes or for the kind system.
 func New(kind spec.Kind, program Program) *Engine {
 	return &Engine{
 		kind: kind, program: program, volumes: map[owner]string{}, named: map[owner]string{},
@@ -223,6 +223,9 @@ func (inst *instance) active() bool {
 func (inst *instance) restarts() bool {
 	if container, ok := inst.revision.Definition.(*spec.Container); ok {
 		return container.Restart != "no"
+	}
+	if system, ok := inst.revision.Definition.(*spec.System); ok {
+		return system.Unit != ""
 	}
 	return inst.revision.Definition.(*spec.Process).Restart != "no"
 }

@@ -21,6 +21,8 @@ import (
 type draft struct {
 	rev runtime.Revision
 	rec *record
+	// written are the files that refit last put in place, by path.
+	written map[string]file
 	// files go with those of the revision, one for one.
 	files []draftFile
 }
@@ -41,16 +43,16 @@ func (d *driver) draft(ctx context.Context, rev runtime.Revision) (*draft, error
 	if err != nil {
 		return nil, err
 	}
-	dr, written := &draft{rev: rev, rec: rec}, map[string]string{}
+	dr, taken := &draft{rev: rev, rec: rec, written: rec.written()}, map[string]string{}
 	for _, wanted := range rev.Files {
 		f, err := dr.resolve(ctx, wanted)
 		if err != nil {
 			return nil, err
 		}
-		if first, twice := written[f.Path]; twice && !wanted.Folder {
+		if first, twice := taken[f.Path]; twice && !wanted.Folder {
 			return nil, engineerr.Refused("%s and %s are one file on this host; keep one", first, wanted.Path)
 		}
-		dr.files, written[f.Path] = append(dr.files, f), wanted.Path
+		dr.files, taken[f.Path] = append(dr.files, f), wanted.Path
 	}
 	return dr, nil
 }
@@ -77,12 +79,31 @@ func (dr *draft) resolve(ctx context.Context, wanted spec.File) (f draftFile, er
 			original.Xattrs, err = p.xattrs()
 		}
 		f.file = file{Path: p.path(), node: withOwner(inPlaceOf(original, wanted), owner), Secret: wanted.Secret}
+		if owned {
+			err = f.keepLabel(p, dr.written[f.Path])
+		}
+		if f.Path != wanted.Path {
+			f.Destination = wanted.Path
+		}
 		if !f.now.same(f.node) {
 			f.obstacle = p.obstacle(f.now)
 		}
 		return err
 	})
 	return f, err
+}
+
+// keepLabel takes the label of the file that refit wrote last, which the operator may have mended with restorecon.
+// Any other file at the place may have been moved there with a wrong one.
+func (f *draftFile) keepLabel(p *place, last file) (err error) {
+	attributes := last.Xattrs
+	if f.now.Type == regular && f.now.sameContent(last.node) {
+		attributes, err = p.xattrs()
+	}
+	if label := attributes[labelXattr]; label != nil {
+		f.Xattrs[labelXattr] = label
+	}
+	return err
 }
 
 // inPlaceOf takes from the original what was not written, so that a private file stays private.
@@ -187,9 +208,8 @@ func (d *driver) Overwrites(ctx context.Context, rev runtime.Revision) ([]runtim
 		return nil, err
 	}
 	var overwrites []runtime.Overwrite
-	written := dr.rec.written()
 	for i, f := range dr.files {
-		last, owned := written[f.Path]
+		last, owned := dr.written[f.Path]
 		if f.Type == folder || f.obstacle != nil || f.now.same(f.node) || owned && f.now.sameContent(last.node) {
 			continue
 		}

@@ -3,6 +3,7 @@
 package system
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -76,7 +77,7 @@ func (s store) putFiles(rec *record, files []file) error {
 			errs = append(errs, s.putFile(rec, f.Path, f.node, false))
 		}
 	}
-	return errors.Join(errs...)
+	return cmp.Or(errs...)
 }
 
 // dropped lists the paths that the record owns and files lack.
@@ -155,24 +156,20 @@ func putFolder(f file, own bool) error {
 	})
 }
 
-// drift says how the host's files differ from those of the instance, or returns "".
-func (s store) drift(inst *instance) string {
-	var first string
-	var count int
+// drift says how the host's files differ from those of the instance, and lists their destinations.
+func (s store) drift(inst *instance) (summary string, edited []string) {
 	for _, f := range inst.Files {
 		if f.Type == folder {
 			continue
 		}
 		if how := s.driftOf(inst.Tag.Name, f); how != "" {
-			if count++; count == 1 {
-				first = f.Path + " " + how
-			}
+			summary, edited = cmp.Or(summary, f.Path+" "+how), append(edited, cmp.Or(f.Destination, f.Path))
 		}
 	}
-	if count > 1 {
-		return fmt.Sprintf("%d files differ; %s", count, first)
+	if len(edited) > 1 {
+		summary = fmt.Sprintf("%d files differ; %s", len(edited), summary)
 	}
-	return first
+	return summary, edited
 }
 
 func (s store) driftOf(name string, f file) string {

@@ -4,6 +4,7 @@ package system
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"reflect"
 	"slices"
@@ -22,6 +23,9 @@ var fileTests = []hostTest{
 	{"a dropped file is put back", droppedFileComesBack},
 	{"a shared folder goes with its last user", sharedFolderGoesLast},
 	{"drift is named and repaired, and an edit is kept", driftIsRepaired},
+	{"copies of edits are bounded", copiesAreBounded},
+	{"an ACL and a mended label outlast a change", attributesOutlastAChange},
+	{"a change that fills the disk is undone", fullDiskIsUndone},
 	{"what cannot be replaced is refused", obstaclesAreRefused},
 	{"another user's symlink is not followed", onlyRootsSymlinksAreFollowed},
 	{"a path has one owner", pathHasOneOwner},
@@ -144,6 +148,68 @@ func driftIsRepaired(f *fixture) {
 		f.Errorf("purged %q with the error %v", purged, err)
 	}
 	f.expect("find "+hostDir+" -maxdepth 1 -name $S", "")
+}
+
+func copiesAreBounded(f *fixture) {
+	f.sh("ln -s . link")
+	file, other := f.file("link/a", "ours"), f.file("other", "ours")
+	edit := func(name string, word any) {
+		check(f.T, os.WriteFile(f.dir+"/"+name, fmt.Append(nil, word, " "), 0o644))
+		rec, err := f.store.read("w")
+		check(f.T, errors.Join(err, f.store.putFiles(rec, rec.instance(rec.Current).Files)))
+	}
+	f.write(file, other)
+	edit("other", "precious")
+	for _, word := range []any{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 11, 10} {
+		edit("a", word)
+	}
+	f.expect("find "+f.store.editedDir("w")+" -type f | sort | xargs cat; ls "+f.store.editedDir("w")+" | wc -l", "precious 2 3 4 5 6 7 8 9 11 10 11")
+
+	f.sh("rm a")
+	if edited := f.list()[0].Edited; !slices.Equal(edited, []string{file.Path}) {
+		f.Errorf("it lists %q as edited, want the destination as it was written", edited)
+	}
+}
+
+func attributesOutlastAChange(f *fixture) {
+	// This is how the kernel stores u::rw,u:7:r,g::-,m::r,o::-.
+	const none = "\xff\xff\xff\xff"
+	const acl = "\x02\x00\x00\x00" + "\x01\x00\x06\x00" + none + "\x02\x00\x04\x00\x07\x00\x00\x00" + "\x04\x00\x00\x00" + none + "\x10\x00\x04\x00" + none + "\x20\x00\x00\x00" + none
+	set := func(name, attribute, value string) {
+		check(f.T, unix.Setxattr(f.dir+"/"+name, attribute, []byte(value), 0))
+	}
+	f.sh("touch kept stated")
+	set("kept", aclXattr, acl)
+	set("stated", aclXattr, acl)
+	set("kept", labelXattr, "wrong")
+	stated := f.file("stated", "1")
+	stated.KeepMode = false
+	f.write(f.file("kept", "1"), stated)
+	set("kept", labelXattr, "mended")
+	f.write(f.file("kept", "2"), stated)
+	f.sh("echo mine >new; mv new kept")
+	set("kept", labelXattr, "from-a-home-folder")
+	f.write(f.file("kept", "2"), stated)
+	if f.xattr("kept", aclXattr) != acl || f.xattr("stated", aclXattr) != "" || f.xattr("kept", labelXattr) != "mended" {
+		f.Errorf("the files have the ACLs %q and %q, and the label %q", f.xattr("kept", aclXattr), f.xattr("stated", aclXattr), f.xattr("kept", labelXattr))
+	}
+	f.remove()
+	if f.xattr("kept", aclXattr) != acl || f.xattr("stated", aclXattr) != acl {
+		f.Error("an original came back without its ACL")
+	}
+}
+
+func fullDiskIsUndone(f *fixture) {
+	f.sh("mkdir fs; mount -t tmpfs -o size=64k none fs")
+	old := []spec.File{f.file("fs/a", "1"), f.file("fs/b", "1"), f.file("fs/dropped", "1")}
+	f.write(old...)
+	staged, err := f.Stage(f.Context(), revision(spec.System{}, f.file("fs/a", "2"), f.file("fs/b", strings.Repeat("2", 100<<10))))
+	check(f.T, err)
+	if err := f.Activate(f.Context(), staged); err == nil || !strings.Contains(err.Error(), "/fs/b: no space left") {
+		f.Errorf("got the error %v, want it to name the file", err)
+	}
+	f.write(old...)
+	f.expect("ls -A fs | xargs; cat fs/*", "a b dropped\n111")
 }
 
 func obstaclesAreRefused(f *fixture) {

@@ -17,7 +17,7 @@ func TestTheStoredFormatIsPinned(t *testing.T) {
 		Site: "base", Name: "sshd", Current: "id", Unfinished: true, Folders: []string{"/etc/made"},
 		Instances: []*instance{{
 			ID: "id", Tag: runtime.Tag{Name: "sshd", Hash: "hash"}, Unit: "ssh.service", Apply: []string{"true"}, Timeout: time.Second, Reloadable: true,
-			Files:          []file{{Path: "/etc/made/a", node: node{Type: regular, Mode: 0o640, UID: 1, GID: 2, Digest: digestOf(nil)}, Secret: true}},
+			Files:          []file{{Path: "/etc/made/a", Destination: "/etc/link/a", node: node{Type: regular, Mode: 0o640, UID: 1, GID: 2, Digest: digestOf(nil)}, Secret: true}},
 			FirstActivated: when,
 			Start:          start{Time: when, Boot: "boot", Replaces: "run", Stopped: true, Crashes: 1, Failure: "failure", ExitCode: 3, Output: "output"},
 		}},

@@ -51,7 +51,7 @@ func (d *driver) List(ctx context.Context, name string) ([]runtime.Instance, err
 			if inst.ID == rec.Current && rec.Unfinished {
 				seen.Stale = "its last change was not finished"
 			} else if inst.ID == rec.Current {
-				seen.Stale = d.store.drift(inst)
+				seen.Stale, seen.Edited = d.store.drift(inst)
 			}
 			all = append(all, seen)
 		}

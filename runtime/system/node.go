@@ -89,6 +89,8 @@ func (p *place) write(n node, content []byte) error {
 	}
 	if err == nil {
 		err = p.sync()
+	} else if failed, ok := errors.AsType[*os.PathError](err); ok { // which names the temporary file
+		err = failed.Err
 	}
 	return pathError("writing", p.path(), err)
 }

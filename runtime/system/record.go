@@ -59,6 +59,8 @@ type start struct {
 // file is a file or a folder as it is to be.
 type file struct {
 	Path string `json:"path"`
+	// Destination is the path as it was written, if a symlink makes that another.
+	Destination string `json:"destination,omitempty"`
 	node
 	Secret bool `json:"secret,omitempty"`
 }

@@ -3,6 +3,7 @@
 package system
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -10,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -166,12 +168,33 @@ func (s store) content(name, digest string) ([]byte, error) {
 	return content, err
 }
 
+// keptEdits is how many different copies of one file stay, so that a program that keeps rewriting it fills no disk.
+const keptEdits = 10
+
 // keepEdited copies a file that is about to be overwritten, unless the store has its bytes.
 func (s store) keepEdited(name, path string, content []byte) error {
 	if _, err := s.content(name, digestOf(content)); err == nil {
 		return nil
 	}
-	return statefile.WriteBytes(filepath.Join(s.editedDir(name), time.Now().UTC().Format("2006-01-02T15:04:05.000Z"), path), content)
+	dir := s.editedDir(name)
+	earlier, _ := os.ReadDir(dir) // it may not exist yet
+	if err := statefile.WriteBytes(filepath.Join(dir, time.Now().UTC().Format("2006-01-02T15:04:05.000000Z"), path), content); err != nil {
+		return err
+	}
+	kept := 1
+	for _, entry := range slices.Backward(earlier) {
+		file := filepath.Join(dir, entry.Name(), path)
+		switch older, err := os.ReadFile(file); {
+		case err != nil:
+		case kept < keptEdits && !bytes.Equal(older, content):
+			kept++
+		default:
+			for file != dir && os.Remove(file) == nil { // and the folders that this leaves empty
+				file = filepath.Dir(file)
+			}
+		}
+	}
+	return nil
 }
 
 // Purge keeps the copies of edited files, unless data is to go too.

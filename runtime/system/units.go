@@ -19,7 +19,7 @@ const restartWait = 3 * time.Second
 func claimUnit(ctx context.Context, rec *record, u unit) error {
 	found, owned := rec.Units[u.id]
 	if !owned {
-		found.Running = !u.down()
+		found.Running = !u.down() || u.hasJob // at boot, refit may come first
 	}
 	triggers, err := u.activeTriggers(ctx)
 	found.Triggers = slices.Compact(slices.Sorted(slices.Values(append(triggers, found.Triggers...))))

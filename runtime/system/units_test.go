@@ -14,6 +14,7 @@ import (
 var unitTests = []hostTest{
 	{"a unit is left as it was found", unitIsLeftAsFound},
 	{"a unit in any trouble takes the fix", troubledUnitTakesTheFix},
+	{"a unit that waits for its start counts as found running", unitWaitsForItsStart},
 	{"the unit file is among the files", unitFileIsAmongTheFiles},
 	{"a unit that cannot be had is refused", unitsAreRefused},
 	{"a unit that starts on demand is at no fault", unitStartsOnDemand},
@@ -84,6 +85,20 @@ func troubledUnitTakesTheFix(f *fixture) {
 	f.deploy(def, f.file("main", "exit 3"), f.file("/etc/systemd/system/"+def.Unit+".d/slow.conf", "[Service]\nRestartSec=1h\n"))
 	f.awaitState(runtime.Restarting)
 	expectFixed("after-the-delay")
+}
+
+// At boot, the agent may come before sshd.
+func unitWaitsForItsStart(f *fixture) {
+	def := f.install(`[Unit]\nAfter='$S'-first.service\n`)
+	f.sh(`printf '[Service]\nType=oneshot\nExecStart=/bin/sleep 3600\n' >/etc/systemd/system/$S-first.service; systemctl start --no-block $S-first $S`)
+	staged, err := f.Stage(f.Context(), revision(def, f.serving("ours")))
+	check(f.T, err)
+	rec, inst, err := f.find(staged)
+	check(f.T, errors.Join(err, f.claim(f.Context(), rec, inst, 0)))
+	f.sh("systemctl stop $S-first")
+	f.awaitRuns("host")
+	f.remove()
+	f.expect("systemctl is-active $S || true", "active")
 }
 
 func unitFileIsAmongTheFiles(f *fixture) {

@@ -240,6 +240,7 @@ func Revision(w *renderers.Workload, facts runtime.Facts) *plan.Revision {
 		Criteria: criteria(w),
 		Notes:    notes(w),
 		Checked:  len(w.Rules.Check) > 0 || len(w.Syntax) > 0,
+		Vital:    w.Kind == spec.KindSystem,
 	}
 	if w.Kind == spec.KindProcess {
 		rev.FilesAdvice = " (a process must write to $REFIT_DATA, never to its `files`)"

@@ -60,7 +60,7 @@ func (r *run) reload(ctx context.Context) error {
 	if err == nil {
 		err = r.saveAttempt(ctx, inst)
 	}
-	if err == nil && inst.Reloadable && (began.Instance == inst.ID || !r.Goal.Equal(plan.RefOf(inst))) {
+	if err == nil && inst.Reloadable && (began.Instance == inst.ID || len(inst.Edited) > 0 || !r.Goal.Equal(plan.RefOf(inst))) {
 		if err = r.rewrite(context.WithoutCancel(ctx), inst); err == nil {
 			subject.Instance.Hash, subject.Instance.Facts = r.Goal.Hash, r.Goal.Facts
 			r.Workload.Instances[i] = subject.Instance

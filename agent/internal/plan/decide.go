@@ -198,10 +198,10 @@ func (p *planner) neededByDependents() map[string]bool {
 }
 
 // dropUnneededWaits leaves out the waits that the command did not ask for and no dependent needs.
-// A change that starts first is always seen through, or both instances would go on running.
+// A change that starts first is always seen through, or both instances would go on running. So is a vital one.
 func (p *planner) dropUnneededWaits(needed map[string]bool) {
 	for _, step := range p.steps {
-		if step.Task.Op == Await && !needed[step.Name] && (p.Policy.NoWait && step.Task.Beside == nil || step.Hold.Cause == OutOfScope) {
+		if step.Task.Op == Await && !needed[step.Name] && (p.Policy.NoWait && step.Task.Beside == nil && !step.Task.Goal.Vital || step.Hold.Cause == OutOfScope) {
 			step.Task = Task{}
 		}
 	}
@@ -241,7 +241,8 @@ func (p transition) task() Task {
 	case t.Action == "":
 		return p.afterStart(t)
 	}
-	t.Op = Switch
+	// The repair of an edit is no opening for a change that waits for its window.
+	t.Op, t.Restarting = Switch, t.Instance != nil && p.onlyEdited(p.w)
 	switch t = p.startFirst(t); t.Action {
 	case Start:
 	case Reload:
@@ -294,7 +295,7 @@ func (p transition) change(inst *runtime.Instance) Change {
 		return p.reloadOrReplace(*current, reasons)
 	}
 	if reasons := p.reasonsToRenew(*inst); len(reasons) > 0 {
-		return Change{Replace, reasons}
+		return Change{p.renewal(*inst), reasons}
 	}
 	if change := p.withDependencies(*inst); change.Action != "" {
 		return change

@@ -90,7 +90,7 @@ func (p *planner) slot(w *Workload, t Task) Hold {
 // broken reports whether the workload has nothing to lose. It leaves out what is merely down or starting, as everything is after a reboot.
 func (p *planner) broken(w *Workload) bool {
 	state, r := p.steps[w.Name].State, w.Record
-	if state.Good() {
+	if state.Good() || p.onlyEdited(w) {
 		return false
 	}
 	inst := w.Current()

@@ -161,10 +161,10 @@ func (p *planner) repeat(w *Workload, t Task) Hold {
 	if t.Op != Switch {
 		return Hold{}
 	}
-	switch next := w.Memo.nextStart(t.Goal); {
+	switch next := w.Memo.nextStart(t); {
 	case !p.Policy.Agent && w.Memo.did(t) && maps.Equal(w.Memo.done[t.key()].follows, t.Follows):
 		return Hold{Cause: Failed, Text: "since this command started it, " + strings.Join(t.Reasons.Texts(), ", and ")}
-	case p.Policy.Agent && t.Action != Reload && p.Now.Before(next):
+	case p.Policy.Agent && (t.Action != Reload || len(t.Instance.Edited) > 0) && p.Now.Before(next):
 		return Hold{Cause: Failed, Text: "it keeps being stopped or changed, so its next start is put off", Until: next}
 	}
 	return Hold{}
@@ -173,6 +173,7 @@ func (p *planner) repeat(w *Workload, t Task) Hold {
 func (p *planner) window(w *Workload, t Task) Hold {
 	window, state := w.rules().Window, p.steps[w.Name].State
 	healthy := state.Good() || state == StatePaused || state == StateStarting && w.Record.Attempt.IsZero() || w.Record.restarting()
+	healthy = healthy || t.displaces() && p.onlyEdited(w) && !t.Goal.Equal(RefOf(*w.Current()))
 	if !p.Policy.Agent || !t.displaces() || window.IsZero() || !healthy {
 		return Hold{}
 	}

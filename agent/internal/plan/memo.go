@@ -108,9 +108,12 @@ func (m *Memo) ForgetErrors() { m.errors = nil }
 // did reports whether this run has done the task before.
 func (m *Memo) did(t Task) bool { return m.done[t.key()].length > 0 }
 
-// nextStart is the earliest time for another start of rev, as what is desired or in its place.
-func (m *Memo) nextStart(rev *Revision) time.Time {
-	desired, fallback := m.done[Task{Op: Switch, Goal: rev}.key()], m.done[Task{Op: Switch, Goal: rev, Fallback: true}.key()]
+// nextStart is the earliest time for another start or reload such as t, as what is desired or in its place.
+func (m *Memo) nextStart(t Task) time.Time {
+	t.Fallback = false
+	desired := m.done[t.key()]
+	t.Fallback = true
+	fallback := m.done[t.key()]
 	if fallback.Next.After(desired.Next) {
 		return fallback.Next
 	}

@@ -84,7 +84,7 @@ type Record struct {
 	Previous string `json:"previous,omitempty"`
 	// Limited is set if the change that Attempt belongs to counts against max_parallel.
 	Limited bool `json:"limited,omitempty"`
-	// Restarting is set if Attempt belongs to an operator's restart.
+	// Restarting is set if Attempt belongs to an operator's restart, or to the repair of an edit.
 	Restarting bool `json:"restarting,omitempty"`
 	// RollingBack is set from a failure until the last good revision is ready again.
 	RollingBack bool `json:"rolling_back,omitempty"`

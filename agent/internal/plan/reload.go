@@ -59,7 +59,7 @@ func (p transition) reloadOrReplace(current runtime.Instance, reasons Reasons) C
 	if !p.goal.Reloads {
 		return Change{Replace, reasons}
 	}
-	reasons = slices.Clone(reasons)
+	reasons, current = slices.Clone(reasons), p.rewritten(current)
 	switch renew := p.reasonsToRenew(current); {
 	case len(renew) > 0:
 		return Change{Replace, append(reasons, renew...)}

@@ -128,7 +128,7 @@ type Task struct {
 	Change
 	// Fallback is set when Goal runs in place of what is desired.
 	Fallback bool
-	// Restarting is set for the tasks of an operator's restart, whose failure is no verdict on Goal.
+	// Restarting is set for the tasks of an operator's restart or of an edit's repair, whose failure is no verdict on Goal.
 	Restarting bool
 	// Instance is the one to start again, reload, await or keep; nil to stage a new one.
 	Instance *runtime.Instance

@@ -134,6 +134,8 @@ type Revision struct {
 	Checked bool
 	// Refreshes is set when the image is to be pulled even if it is present.
 	Refreshes bool
+	// Vital is set when the host may be out of reach while it is down, so that no command leaves its start without a verdict.
+	Vital bool
 	// Reloads is set when it differs from the current instance only in what a reload can change.
 	Reloads bool
 	Files   Files

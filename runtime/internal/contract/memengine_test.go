@@ -18,13 +18,20 @@ import (
 )
 
 // The suite says what an instance does in shell scripts, so here the engine's program is a real shell.
-func TestTheEngineInMemory(t *testing.T) {
+func TestTheEngineInMemory(t *testing.T) { runInMemory(t, spec.KindProcess) }
+
+func TestTheConfigurerInMemory(t *testing.T) { runInMemory(t, spec.KindSystem) }
+
+func runInMemory(t *testing.T, kind spec.Kind) {
+	t.Parallel()
 	// Under nohup, the shells would inherit an ignored SIGHUP, which they cannot trap.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
 	volumes := t.TempDir()
-	engine := memengine.New(spec.KindProcess, func(ctx context.Context, p memengine.Process) int {
+	engine := memengine.New(kind, func(ctx context.Context, p memengine.Process) int {
 		command, data := p.Command, filepath.Join(volumes, p.Volume)
-		if command == nil {
+		if system, ok := p.Definition.(*spec.System); ok && command == nil {
+			command = system.Apply
+		} else if command == nil {
 			command = p.Definition.(*spec.Process).Command
 		}
 		if err := os.MkdirAll(data, 0o700); err != nil {
@@ -49,8 +56,18 @@ func TestTheEngineInMemory(t *testing.T) {
 		}
 	})
 	contract.Run(t, contract.Harness{
-		NewDriver: func(_ *testing.T, site runtime.Site) runtime.Driver { return engine.Driver(site) },
+		NewDriver: func(_ *testing.T, site runtime.Site) runtime.Driver {
+			if kind == spec.KindSystem {
+				return memengine.Configurer{Driver: engine.Driver(site)}
+			}
+			return engine.Driver(site)
+		},
 		Define: func(_ runtime.Site, _ string, b contract.Behaviour) spec.Definition {
+			if kind == spec.KindSystem && b.Lifecycle.Restart == "no" {
+				return &spec.System{Apply: []string{"sh", "-c", b.Script}}
+			} else if kind == spec.KindSystem {
+				return &spec.System{Unit: "restarts.service", Apply: []string{"sh", "-c", b.Script}}
+			}
 			return &spec.Process{Command: []string{"sh", "-c", b.Script}, Lifecycle: b.Lifecycle}
 		},
 		FilesDir: "conf",
