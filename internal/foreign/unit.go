@@ -86,12 +86,18 @@ func resetFailed(ctx context.Context, unit runtime.Unit) {
 	_, _ = Systemctl(ctx, "reset-failed", unit.Name) // systemd forgets a stopped unit that has not failed
 }
 
+// SystemdEnv is the environment for systemd's own programs. With the agent's NOTIFY_SOCKET, they would report their exit
+// there, and systemd would log a complaint each time.
+func SystemdEnv() []string {
+	return append(slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "NOTIFY_SOCKET=") }), "TZ=UTC")
+}
+
 // Systemctl runs that program, and returns its output. Times in it are in UTC.
 func Systemctl(ctx context.Context, args ...string) (string, error) {
 	var stderr bytes.Buffer
 	command := exec.CommandContext(ctx, "systemctl", append([]string{"--no-ask-password"}, args...)...)
 	command.Stderr, command.SysProcAttr = &stderr, &syscall.SysProcAttr{Setpgid: true} // out of the reach of Ctrl-C
-	command.Env = append(os.Environ(), "TZ=UTC")
+	command.Env = SystemdEnv()
 	output, err := command.Output()
 	if err != nil {
 		return "", fmt.Errorf("`systemctl %s` failed: %s", strings.Join(args, " "), cmp.Or(strings.Join(strings.Fields(stderr.String()), " "), err.Error()))

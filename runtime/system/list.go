@@ -107,6 +107,15 @@ func (inst *instance) withUnit(ctx context.Context, u unit) (runtime.Instance, e
 		}
 	}
 	seen := inst.stateOf(u, len(triggers) > 0)
+	if seen.State == runtime.Exited {
+		// A shutdown may stop the unit before the agent. That is no crash, and systemd would refuse a start.
+		if shutdown, err := showUnit(ctx, "shutdown.target"); err != nil {
+			return runtime.Instance{}, err
+		} else if shutdown.hasJob {
+			seen = inst.inState(runtime.Paused)
+			seen.Operation = "the host's shutdown"
+		}
+	}
 	seen.Restarts, seen.StartedAt, seen.EndedAt = u.restarts, inst.startedAt(u), u.ended.wall
 	return seen, nil
 }

@@ -16,6 +16,7 @@ import (
 	"syscall"
 	"time"
 
+	"refit/internal/foreign"
 	"refit/runtime"
 	"refit/runtime/internal/tail"
 )
@@ -110,7 +111,13 @@ func (d *driver) LogEnd(ctx context.Context, _ runtime.Instance) (string, error)
 func syncJournal(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	_ = exec.CommandContext(ctx, "journalctl", "--sync").Run() // without it, a last line may be missing
+	_ = journalctl(ctx, "--sync").Run() // without it, a last line may be missing
+}
+
+func journalctl(ctx context.Context, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, "journalctl", args...)
+	cmd.Env = foreign.SystemdEnv()
+	return cmd
 }
 
 // journalReader selects by time itself, as versions of journalctl differ in what --lines means beside --since.
@@ -157,7 +164,7 @@ func (r journalReader) read(ctx context.Context, each func(journalEntry) error) 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var complaint tail.Buffer
-	cmd := exec.CommandContext(ctx, "journalctl", args...)
+	cmd := journalctl(ctx, args...)
 	cmd.Stderr, cmd.SysProcAttr = &complaint, &syscall.SysProcAttr{Setpgid: true}
 	output, err := cmd.StdoutPipe()
 	if err == nil {

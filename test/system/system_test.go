@@ -271,3 +271,23 @@ func TestAUnitOutlastsAPowerCut_Long(t *testing.T) {
 	s.OK("deploy", "sshd")
 	s.AwaitState("sshd", "ready")
 }
+
+func TestAShutdownFailsNoNewRevision_Long(t *testing.T) {
+	if !onOwnHost(t) {
+		return
+	}
+	s := rig.New(t)
+	s.Spec(sshd("", "MaxAuthTries 3"))
+	s.OK("deploy")
+	// This shutdown stops sshd, and then never gets further.
+	sh(t, `cd /etc/systemd/system
+		printf '[Unit]\nDefaultDependencies=no\nBefore=shutdown.target\n[Service]\nType=oneshot\nExecStart=/bin/sleep 3600\n' >slow.service
+		printf '[Unit]\nDefaultDependencies=no\nWants=shutdown.target slow.service\n' >end.target
+		systemctl start --no-block --job-mode=replace-irreversibly end.target`)
+	defer sh(t, "systemctl kill slow") // or the removal of the site would wait for it
+	lab.Eventually(t, "sshd to stop", func() bool { return sh(t, "systemctl is-active ssh || true") == "inactive" })
+	s.Agent()
+	s.AwaitState("sshd", "paused")
+	s.Exits(0, args("status"), "paused for the host's shutdown")
+	expect(t, "cat "+dropIn+"; systemctl is-enabled ssh", "MaxAuthTries 3\nenabled")
+}
