@@ -66,10 +66,12 @@ type entry struct {
 func (e entry) yaml() string {
 	keys := slices.Clone(e.keys)
 	defaults := []string{"command: [serve]", "check: [check]", "ready: {log: serving, timeout: 6s}", "files: {app.conf: {content: " + string(e.config) + "}}"}
-	if e.kind == spec.KindContainer {
+	switch e.kind {
+	case spec.KindContainer:
 		defaults = append(defaults[:3], "image: app", "files: {/app.conf: {content: "+string(e.config)+"}}")
-	} else if e.kind == spec.KindSystem {
+	case spec.KindSystem:
 		defaults = append(defaults[1:3], "unit: app", "files: {/app.conf: {content: "+string(e.config)+"}}")
+	default:
 	}
 	for _, line := range defaults {
 		key, _, _ := strings.Cut(line, " ")

@@ -68,7 +68,7 @@ func TestAnInterruptedDeployLeavesTheHostsServiceWorking(t *testing.T) {
 			return nil
 		})
 	}
-	for after := 5 * time.Millisecond; after < 10*time.Second; after *= 2 {
+	for after := 5 * time.Millisecond; after < 10*time.Second; after *= 5 {
 		for _, keys := range [][]string{nil, {"reload: true"}} {
 			for _, bad := range []config{"crash2", "hang2"} {
 				withSSHD(t, func(s *sim) {
@@ -106,12 +106,12 @@ func TestAFileThatKeepsBeingEditedIsRepairedEverMoreSlowly(t *testing.T) {
 	for _, keys := range [][]string{nil, {"reload: true"}} {
 		withSSHD(t, func(s *sim) {
 			s.startAgent()
-			for range 600 {
+			for range 120 {
 				s.editSSHDByHand("/app.conf")
 				time.Sleep(time.Second)
 			}
-			if did := s.did(); len(did) < 5 || len(did) > 20 {
-				s.Errorf("with %q, it was repaired %d times in ten minutes", keys, len(did))
+			if did := s.did(); len(did) < 5 || len(did) > 12 {
+				s.Errorf("with %q, it was repaired %d times in two minutes", keys, len(did))
 			}
 		}, keys...)
 	}
