@@ -216,7 +216,7 @@ func TestDoctorGivesFirewalldsCommandsWhereRefitCannotAddRules_Long(t *testing.T
 	}
 }
 
-func TestGuestsPassUFWAndDoctorCopiesItsRulesForThePort(t *testing.T) {
+func TestGuestsPassUFWAndDoctorCopiesItsRulesForThePort_Long(t *testing.T) {
 	s := newFilteringSite(t)
 	s.sh(`ufw deny in on eth0 to any port 8080 comment 'not on eth0 ever'; ufw allow in on eth0 to any port 8080:8081 proto tcp
 		ufw --force enable; setsid -f busybox httpd -p 8081 -h /run >/dev/null 2>&1`)

@@ -10,7 +10,7 @@ import (
 	"refit/internal/lab"
 )
 
-func TestTheExamplesGuestsShareTheHostsLANThroughDeletionAndReboot(t *testing.T) {
+func TestTheExamplesGuestsShareTheHostsLANThroughDeletionAndReboot_Long(t *testing.T) {
 	s := newDockerSite(t)
 	tiny := s.Host.StartLibvirt()
 	example, err := os.ReadFile("../../examples/bridged-host/refit.yaml")

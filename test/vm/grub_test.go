@@ -23,7 +23,7 @@ func (s *site) dropVideo() {
 	s.virsh("start")
 }
 
-func TestAGuestThatHangsInGRUBWithoutVideoIsToldSoAndThenBoots(t *testing.T) {
+func TestAGuestThatHangsInGRUBWithoutVideoIsToldSoAndThenBoots_Long(t *testing.T) {
 	s := newSite(t, "")
 	s.fromDisk("stop_grace_period: 0s\nready: {timeout: 2s}")
 	s.OK("deploy", "--no-wait")
