@@ -98,7 +98,7 @@ func (s *Site) observeWorkload(ctx context.Context, name string) (*view.Workload
 }
 
 func (s *Site) notRunning(name string, kind spec.Kind, inst *runtime.Instance) error {
-	why := fmt.Sprintf("%s does not exist on this host; `refit deploy %[1]s` creates it", name)
+	why := notDeployed(name).Error()
 	if inst != nil {
 		why = fmt.Sprintf("%s is not running (%s); `refit logs %[1]s` shows its output", name, inst.State)
 	}

@@ -86,7 +86,7 @@ func (s *Site) RunJob(ctx context.Context, name string, output io.Writer) (JobRu
 func runnable(w *view.Workload) error {
 	switch {
 	case w.Absent():
-		return fmt.Errorf("%s is no longer in the directory; put it back first", w.Name)
+		return errAbsent(w.Name)
 	case w.Desired == nil && !w.Manual():
 		return fmt.Errorf("%s was not run: %s", w.Name, w.Invalid)
 	case w.Desired != nil && w.Desired.Rules.Job == "":

@@ -71,6 +71,12 @@ type sshHost struct {
 	session *remote.Session
 }
 
+// open tells the host its name, and gives it the directory.
+func (h *sshHost) open(ctx context.Context, opening remote.Opening, bundle fleet.Bundle) error {
+	opening.Host = h.Name
+	return h.session.Open(ctx, opening, bundle)
+}
+
 // sshRun is one command's work on the directory's hosts.
 type sshRun struct {
 	*app

@@ -38,9 +38,8 @@ func (r *sshRun) survey(command *cobra.Command, opts agent.Options, operator str
 	ctx := command.Context()
 	s.site, opening.Operator, opening.RenameHost = opening.Site, operator, r.renameHost
 	err = r.each(ctx, func(i int, h *sshHost) (err error) {
-		own, host := opening, &s.hosts[i]
-		own.Host = h.Name
-		if err = h.session.Open(ctx, own, bundle); err == nil {
+		host := &s.hosts[i]
+		if err = h.open(ctx, opening, bundle); err == nil {
 			host.Survey, err = h.session.Plan(ctx, opts)
 		}
 		plan := host.Survey.Plan
@@ -78,8 +77,9 @@ func (r *sshRun) validate(s *survey) (waves map[string]int, err error) {
 		r.show(f, func() { r.out.line(red, "%s; no host was touched", count(len(f.Errors), "error")) })
 		return nil, exitFailure
 	}
+	limited := r.names()
 	for _, other := range r.logins { // a pool is no less shared with a host outside the limit
-		if leases != nil && !slices.Contains(r.names(), other.Host) {
+		if leases != nil && !slices.Contains(limited, other.Host) {
 			site, _ := renderers.Render(r.fsys, other.Host) // its errors are not this command's
 			leases = append(leases, remote.Leases(other.Host, site)...)
 		}

@@ -42,9 +42,7 @@ func (a *app) statusBySSH(command *cobra.Command, flags sshFlags, exitCode bool)
 	}
 	ctx, statuses := command.Context(), make([]agent.Status, len(r.hosts))
 	err = r.each(ctx, func(i int, h *sshHost) (err error) {
-		own := opening
-		own.Host = h.Name
-		if err = h.session.Open(ctx, own, bundle); err == nil {
+		if err = h.open(ctx, opening, bundle); err == nil {
 			statuses[i], err = h.session.Status(ctx)
 		}
 		return err

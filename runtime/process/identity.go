@@ -5,7 +5,6 @@ package process
 import (
 	"context"
 	"os"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -13,6 +12,7 @@ import (
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
+	"refit/internal/boot"
 	"refit/internal/wait"
 )
 
@@ -23,12 +23,6 @@ type identity struct {
 	Started uint64 `json:"started"`
 	Boot    string `json:"boot"`
 }
-
-var bootID = sync.OnceValue(func() string {
-	// Where it is hidden, pid and start time have to do.
-	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	return strings.TrimSpace(string(id))
-})
 
 var procFS = sync.OnceValues(procfs.NewDefaultFS)
 
@@ -61,7 +55,7 @@ func liveStat(pid int) (procfs.ProcStat, bool) {
 }
 
 func identityOf(stat procfs.ProcStat) identity {
-	return identity{PID: stat.PID, Started: stat.Starttime, Boot: bootID()}
+	return identity{PID: stat.PID, Started: stat.Starttime, Boot: boot.ID()}
 }
 
 func identify(pid int) (identity, bool) {

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"refit/internal/boot"
 	"refit/internal/foreign"
 	"refit/runtime"
 	"refit/spec"
@@ -81,7 +82,7 @@ func (d *driver) entries(ctx context.Context, rev runtime.Revision) (map[string]
 // runtimeDirs lists the folders that systemd makes for the unit while it runs. `sshd -t` fails without its own,
 // which would keep the fix from an sshd that is down.
 func runtimeDirs(ctx context.Context, name string) (dirs []string) {
-	if name == "" || !hasSystemd() {
+	if name == "" || !boot.BySystemd() {
 		return nil
 	}
 	output, _ := foreign.Systemctl(ctx, "show", "--property=RuntimeDirectory", "--value", name) // the check then does without

@@ -5,12 +5,13 @@ package system
 import (
 	"context"
 
+	"refit/internal/boot"
 	"refit/runtime"
 )
 
 func (d *driver) Examine(_ context.Context, exam runtime.Exam) ([]runtime.Finding, error) {
 	text := "systemd is there for the host's own services"
-	if !hasSystemd() {
+	if !boot.BySystemd() {
 		text = "the host's own files need no engine, though a `unit` would need systemd"
 	}
 	bySite := map[string][]string{}

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"refit/internal/boot"
 	"refit/runtime"
 	"refit/runtime/internal/ownership"
 )
@@ -101,7 +102,7 @@ func crashesBefore(inst runtime.Instance) int {
 
 // claim makes inst the current one, and records all that it takes to undo it. The host is not changed yet.
 func (d *driver) claim(ctx context.Context, rec *record, inst *instance, crashes int) error {
-	inst.Start = start{Time: time.Now().UTC(), Boot: bootID(), Crashes: crashes}
+	inst.Start = start{Time: time.Now().UTC(), Boot: boot.ID(), Crashes: crashes}
 	if inst.FirstActivated.IsZero() {
 		inst.FirstActivated = inst.Start.Time
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -52,7 +53,7 @@ func (s store) claimFiles(rec *record, files []file, others []*record) error {
 }
 
 func isWithin(target, dir string) bool {
-	return target == dir || len(target) > len(dir) && target[len(dir)] == '/' && target[:len(dir)] == dir
+	return target == dir || strings.HasPrefix(target, dir+"/")
 }
 
 // putFiles puts back the originals that files do not replace, and writes those of files that differ. It can be repeated.

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"refit/internal/boot"
 	"refit/runtime"
 	"refit/spec"
 )
@@ -151,7 +152,7 @@ func (inst *instance) stateOf(u unit, onDemand bool) runtime.Instance {
 		seen = inst.exited(0, u.id+" was skipped, as one of its conditions is not met")
 	case onDemand, ranOnce:
 		seen = inst.settled()
-	case inst.Start.Boot != bootID():
+	case inst.Start.Boot != boot.ID():
 		seen.State = runtime.Stopped
 	default: // systemd does not tell a clean exit from `systemctl stop`
 		seen = inst.exited(0, u.id+" is inactive")

@@ -16,6 +16,7 @@ import (
 	"syscall"
 	"time"
 
+	"refit/internal/boot"
 	"refit/internal/foreign"
 	"refit/runtime"
 	"refit/runtime/internal/tail"
@@ -189,7 +190,7 @@ func (r journalReader) decode(output io.Reader, each func(journalEntry) error) e
 			return ignore(err, io.EOF)
 		}
 		when := time.UnixMicro(e.Realtime)
-		if when.Before(r.since) || e.Monotonic < r.sinceBoot || r.sinceBoot > 0 && e.Boot != strings.ReplaceAll(bootID(), "-", "") {
+		if when.Before(r.since) || e.Monotonic < r.sinceBoot || r.sinceBoot > 0 && e.Boot != strings.ReplaceAll(boot.ID(), "-", "") {
 			continue
 		}
 		if err := each(e); err != nil {

@@ -5,13 +5,12 @@ package system
 import (
 	"context"
 	"fmt"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
+	"refit/internal/boot"
 	"refit/internal/foreign"
 	"refit/runtime"
 )
@@ -45,18 +44,13 @@ const properties = "Id,LoadState,ActiveState,SubState,UnitFileState,Type,Result,
 var errNoSystemd = fmt.Errorf("%w: systemd is not running on this host, so it has no units; write `apply` with the command that restarts the service",
 	runtime.ErrUnavailable)
 
-func hasSystemd() bool {
-	_, err := os.Stat("/run/systemd/system")
-	return err == nil
-}
-
 func systemctl(ctx context.Context, verb, name string, options ...string) error {
 	_, err := foreign.Systemctl(ctx, slices.Concat([]string{verb}, options, []string{name})...)
 	return err
 }
 
 func daemonReload(ctx context.Context) error {
-	if !hasSystemd() {
+	if !boot.BySystemd() {
 		return nil
 	}
 	_, err := foreign.Systemctl(ctx, "daemon-reload")
@@ -79,7 +73,7 @@ func showUnits(ctx context.Context, names []string) ([]unit, error) {
 	if len(names) == 0 {
 		return nil, nil
 	}
-	if !hasSystemd() {
+	if !boot.BySystemd() {
 		return nil, errNoSystemd
 	}
 	output, err := foreign.Systemctl(ctx, append([]string{"show", "--property=" + properties}, names...)...)
@@ -139,8 +133,3 @@ func (u unit) activeTriggers(ctx context.Context) (names []string, err error) {
 	}
 	return names, err
 }
-
-var bootID = sync.OnceValue(func() string {
-	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without it, every boot passes for the same
-	return strings.TrimSpace(string(id))
-})

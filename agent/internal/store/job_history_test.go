@@ -1,10 +1,6 @@
 package store
 
 import (
-	"io/fs"
-	"os"
-	"path/filepath"
-	"reflect"
 	"testing"
 
 	"refit/internal/statefile"
@@ -26,12 +22,5 @@ func TestAManualJobsFilesOpenWhole(t *testing.T) {
 	for _, entry := range history {
 		must(t, to.Log(entry))
 	}
-	must(t, fs.WalkDir(os.DirFS(original), ".", func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
-			if was, is := decoded(t, filepath.Join(original, path)), decoded(t, filepath.Join(copied, path)); !reflect.DeepEqual(was, is) {
-				t.Errorf("%s was %v, and is written back as %v", path, was, is)
-			}
-		}
-		return err
-	}))
+	expectWrittenBackAlike(t, original, copied)
 }

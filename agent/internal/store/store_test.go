@@ -59,6 +59,12 @@ func TestFormat1OpensWhole(t *testing.T) {
 		must(t, to.Log(entry))
 	}
 
+	expectWrittenBackAlike(t, original, copied)
+}
+
+// expectWrittenBackAlike compares each file of a state folder with its copy, by what they decode to.
+func expectWrittenBackAlike(t *testing.T, original, copied string) {
+	t.Helper()
 	must(t, fs.WalkDir(os.DirFS(original), ".", func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
 			if was, is := decoded(t, filepath.Join(original, path)), decoded(t, filepath.Join(copied, path)); !reflect.DeepEqual(was, is) {

@@ -3,17 +3,18 @@ package remote
 import (
 	"context"
 	"fmt"
-	"os"
 	"time"
 
 	systemd "github.com/coreos/go-systemd/v22/dbus"
 	"github.com/godbus/dbus/v5"
+
+	"refit/internal/boot"
 )
 
 // EnterScope moves this process out of the login's session into a unit of its own, as `systemd-run --scope` would.
 // Neither logind nor a stop of sshd then ends it, or the processes that it starts. Without systemd it does nothing.
 func EnterScope(ctx context.Context, site string) error {
-	if _, err := os.Stat("/run/systemd/system"); err != nil {
+	if !boot.BySystemd() {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
