@@ -50,6 +50,8 @@ type Revision struct {
 	Timeout time.Duration
 	// ReloadsUnit is set if a Configurer's Reload follows a Rewrite, and not a signal or a command.
 	ReloadsUnit bool
+	// Servers are those that an Installer may use, in order of preference.
+	Servers []string
 }
 
 // Instance is one object on an engine.

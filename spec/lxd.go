@@ -34,7 +34,7 @@ func (l *LXD) Claims(Ready) []string { return interfaceClaims(l.Interfaces) }
 func (l *LXD) interfaces() []Interface { return l.Interfaces }
 
 // GracePeriod implements Definition.
-func (l *LXD) GracePeriod() time.Duration { return machineGracePeriod(l.StopGracePeriod) }
+func (l *LXD) GracePeriod() time.Duration { return guestGracePeriod(l.StopGracePeriod) }
 
 // Needs counts the root disk, and every writable disk device, as data.
 func (l *LXD) Needs() Needs {

@@ -32,10 +32,10 @@ func (e *lxdEntry) define(w *draft) Definition {
 	if e.Profiles.Valid && !slices.Equal(e.Profiles.Value, []string{DefaultProfile}) {
 		l.Profiles = new(append([]string{}, e.Profiles.Value...))
 	}
-	l.CPUs, l.Memory = w.machineSize(e.CPUs, e.Memory)
+	l.CPUs, l.Memory = w.guestSize(e.CPUs, e.Memory)
 	l.Interfaces = w.interfaces(e.Interfaces, "")
 	l.Config, l.Devices = e.config(w), e.devices(w)
-	w.machineFiles(e.Files, map[string]documentEntry{UserDataPath: e.UserData})
+	w.guestFiles(e.Files, map[string]documentEntry{UserDataPath: e.UserData})
 	w.offerInterfaces(l.Interfaces)
 	return l
 }

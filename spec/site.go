@@ -20,6 +20,7 @@ type Site struct {
 	// MaxParallel bounds how many healthy workloads the host changes at once; 0 for no limit.
 	MaxParallel int
 	Notify      Notify
+	Hardware    Hardware
 	// Declared counts every workload in the directory, also the disabled and those of other hosts.
 	Declared int
 	// Files are the spec files that hold at least one key.

@@ -85,4 +85,4 @@ func (v *VM) Claims(Ready) []string {
 func (v *VM) interfaces() []Interface { return v.Interfaces }
 
 // GracePeriod implements Definition.
-func (v *VM) GracePeriod() time.Duration { return machineGracePeriod(v.StopGracePeriod) }
+func (v *VM) GracePeriod() time.Duration { return guestGracePeriod(v.StopGracePeriod) }

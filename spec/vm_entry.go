@@ -44,14 +44,14 @@ func (e *vmEntry) define(w *draft) Definition {
 		v.Disk = new(e.Disk.Value.disk(&w.report, e.Disk.Pos))
 	}
 	v.StopGracePeriod = ownGracePeriod(e.StopGracePeriod)
-	cpus, memory := w.machineSize(e.CPUs, e.Memory)
+	cpus, memory := w.guestSize(e.CPUs, e.Memory)
 	if cpus > 1 {
 		v.CPUs = cpus
 	}
 	if memory != DefaultMemory {
 		v.Memory = memory
 	}
-	w.machineFiles(e.Files, map[string]documentEntry{UserDataPath: e.UserData, NetworkConfigPath: e.NetworkConfig})
+	w.guestFiles(e.Files, map[string]documentEntry{UserDataPath: e.UserData, NetworkConfigPath: e.NetworkConfig})
 
 	switch {
 	case !wellWritten: // what seems to be missing may only be misspelt

@@ -15,6 +15,7 @@ const (
 	KindVM        Kind = "vm"
 	KindLXD       Kind = "lxd"
 	KindSystem    Kind = "system"
+	KindMachine   Kind = "machine"
 )
 
 // Definition is the part of a workload that only its engine understands. Its JSON form is hashed
@@ -56,6 +57,8 @@ type Rules struct {
 	RunLimit time.Duration `json:"run_limit,omitempty"`
 	// Adopts names the container that it was imported from.
 	Adopts string `json:"adopts,omitempty"`
+	// Servers are those that a machine may be installed on, in order of preference.
+	Servers []string `json:"servers,omitempty"`
 	// Reload is nil for a workload that every change replaces.
 	Reload *Reload `json:"reload,omitempty"`
 	// StartFirst proves a new instance beside the old one, which then runs on for Drain.

@@ -32,6 +32,7 @@ func (s *Store) ForDriver(w *renderers.Workload, facts runtime.Facts) runtime.Re
 		Tag:         runtime.Tag{Name: w.Name, Hash: w.Hash, Facts: facts, Claims: spec.ClaimsOf(w.Definition, w.Rules.Ready, w.Files)},
 		Definition:  w.Definition,
 		Files:       w.Files,
+		Servers:     w.Rules.Servers,
 		Job:         w.Rules.Job != "",
 		Timeout:     w.Rules.Ready.Timeout,
 		ReloadsUnit: w.Rules.Reload != nil && w.Rules.Reload.Unit,
