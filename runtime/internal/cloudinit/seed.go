@@ -35,7 +35,15 @@ type Guest struct {
 	Cloned bool
 	// Proof is the line that it answers with once it has its files.
 	Proof string
+	// Key is the secret of a guest on a physical server. Such a guest answers on ProofPort, with a digest of Key and Proof.
+	Key string
+	// Install is the identity of the install on such a server. Another one gets a new run of cloud-init and, if Cloned,
+	// new host keys, whatever its image remembers.
+	Install string
 }
+
+// ProofPort is the TCP port on which a guest with a Key answers. Only root can take a port this low.
+const ProofPort = 339
 
 func (g Guest) document(path string) (content []byte, found bool) {
 	i := slices.IndexFunc(g.Files, func(f spec.File) bool { return f.Path == path })
@@ -56,7 +64,7 @@ func (g Guest) userData() []byte {
 // InstanceID returns cloud-init's instance-id. It changes exactly when cloud-init has to apply user-data and
 // network config again.
 func (g Guest) InstanceID() string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%s %x %x", g.Name, g.userData(), g.networkIdentity()))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s%s %x %x", g.Install, g.Name, g.userData(), g.networkIdentity()))
 	return fmt.Sprintf("refit-%x", sum[:10])
 }
 
