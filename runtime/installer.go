@@ -74,3 +74,17 @@ type Disk struct {
 	// Size is in bytes.
 	Size int64 `json:"size"`
 }
+
+type progressKey struct{}
+
+// WithProgress returns a context through which an Installer's Activate and Stop, which take long, tell what they wait for.
+func WithProgress(ctx context.Context, progress func(string)) context.Context {
+	return context.WithValue(ctx, progressKey{}, progress)
+}
+
+// Progress shows one line to the operator, if the context leads to one.
+func Progress(ctx context.Context, line string) {
+	if progress, ok := ctx.Value(progressKey{}).(func(string)); ok {
+		progress(line)
+	}
+}
