@@ -1,0 +1,63 @@
+package netboot
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+// maxCmdline leaves room for refit's part in the 2048 bytes that Linux takes.
+const maxCmdline = 1500
+
+// script is what iPXE runs. If a step fails, it tells refit and goes back to the firmware. It needs a.mu.
+func (a *Armed) script() string {
+	return fmt.Sprintf(`#!ipxe
+imgfree
+kernel --name kernel %[1]s/kernel %[2]s || goto failed
+initrd --name initrd %[1]s/initrd || goto failed
+boot kernel ||
+:failed
+imgfetch %[1]s/failed?errno=${errno} ||
+exit 1
+`, a.responder.url(a.filesToken), a.kernelLine())
+}
+
+func (a *Armed) kernelLine() string {
+	words := []string{
+		"initrd=initrd", // by which Linux asks UEFI for it
+		"rdinit=/refit",
+		"refit.url=" + a.responder.url(a.installerToken),
+		"refit.mac=" + a.mac.String(),
+		"refit.ip=" + a.installer.String() + "/${netX/netmask}",
+		"quiet", // or Linux prints this line, with the token, on a console that is logged
+	}
+	extra := strings.Fields(a.config.Cmdline)
+	// Linux uses only the first serial port that is named, so the operator's consoles replace these.
+	if !slices.ContainsFunc(extra, func(word string) bool { return strings.HasPrefix(word, "console=") }) && runtime.GOARCH == "amd64" {
+		words = append(words, "console=tty0", "console=ttyS0,115200")
+	}
+	return strings.Join(append(words, extra...), " ")
+}
+
+// checkCmdline refuses what iPXE would not pass on as text, as its scripts have no quoting.
+func checkCmdline(cmdline string) error {
+	if len(cmdline) > maxCmdline {
+		return fmt.Errorf("netboot.cmdline is over %d bytes long; shorten it", maxCmdline)
+	}
+	for word := range strings.FieldsSeq(cmdline) {
+		switch name, _, _ := strings.Cut(word, "="); {
+		case strings.ContainsFunc(word, func(r rune) bool { return r > unicode.MaxASCII || unicode.IsControl(r) }):
+			return errors.New("netboot.cmdline has a character that is not printable ASCII; remove it")
+		case word == "||" || word == "&&" || word == ";" || word[0] == '#':
+			return fmt.Errorf("netboot.cmdline has a word that begins with %q, which iPXE would take as part of its script; remove it", word[:1])
+		case strings.Contains(word, "${"):
+			return errors.New(`netboot.cmdline has "${", which iPXE would take as a variable; remove it`)
+		case slices.Contains([]string{"initrd", "rdinit", "refit.url", "refit.mac", "refit.ip"}, name):
+			return fmt.Errorf("netboot.cmdline sets %s, which refit sets itself; remove it", name)
+		}
+	}
+	return nil
+}
