@@ -63,13 +63,17 @@ func (b *Bridge) Answers(n int) bool {
 
 // Try runs a shell script in the tiny guest at the nth address, and returns its trimmed output.
 func (b *Bridge) Try(n int, script string) (string, error) {
+	return tryInGuest(b.command, b.IP(n), script)
+}
+
+func tryInGuest(command func(context.Context, ...string) *exec.Cmd, address, script string) (string, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), Patience)
 	defer cancel()
-	cmd := b.command(ctx, "busybox", "wget", "-Y", "off", "-qO-", "--post-data", script, "http://"+b.IP(n)+"/cgi-bin/run")
+	cmd := command(ctx, "busybox", "wget", "-Y", "off", "-qO-", "--post-data", script, "http://"+address+"/cgi-bin/run")
 	cmd.WaitDelay = time.Second
 	answer, err := cmd.CombinedOutput()
 	if err != nil {
-		return "", fmt.Errorf("reaching the guest at %s: %w: %s", b.IP(n), err, answer)
+		return "", fmt.Errorf("reaching the guest at %s: %w: %s", address, err, answer)
 	}
 	status, said, _ := strings.Cut(string(answer), "\n")
 	if status != "0" {
