@@ -50,7 +50,7 @@ type Image struct {
 	Size int64
 }
 
-// Hooks are called one at a time, and never after Wait or Close has returned. Either may be nil.
+// Hooks are called one at a time, and never after Wait or Close has returned. They must not call either. Both may be nil.
 type Hooks struct {
 	// Report gets one short line of printable text for each step, and for progress every few seconds.
 	Report func(text string)
