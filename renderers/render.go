@@ -32,8 +32,8 @@ func (k *Keys) Render(fsys fs.FS, host string) (*Site, error) {
 	files := snapshot.New(fsys)
 	site, err := renderPass(files, host, func(string) bool { return true }, placeholder)
 	checkHostFiles(site.Workloads)
-	site.unseal(files, host, k)
-	if problems := site.checkNotify(); problems != nil {
+	problems := site.unseal(files, host, k)
+	if problems = append(problems, site.checkNotify()...); problems != nil {
 		err = problemList(append(problems, err))
 	}
 	site.Warnings = spec.Sorted(site.Warnings)
@@ -49,6 +49,7 @@ func renderPass(files *snapshot.FS, host string, wanted func(workload string) bo
 		Name: loaded.Name, Warnings: loaded.Warnings, Bridges: loaded.Bridges, Rollout: loaded.Rollout, MaxParallel: loaded.MaxParallel,
 		Declared: loaded.Declared, Files: loaded.Files, Notify: newNotify(loaded.Notify),
 	}
+	site.setHardware(loaded)
 	renderers := make([]*renderer, len(loaded.Workloads))
 	site.Workloads = make([]*Workload, len(loaded.Workloads))
 	var group errgroup.Group

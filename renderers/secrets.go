@@ -39,6 +39,11 @@ func (site *Site) Remedy() string {
 	if i := slices.IndexFunc(site.Workloads, (*Workload).Sealed); i >= 0 {
 		return site.Workloads[i].Secrets.Remedy
 	}
+	for _, server := range site.Hardware.Servers {
+		if remedy := site.ServerSecrets[server.Name].remedy(); remedy != "" {
+			return remedy
+		}
+	}
 	return site.Notify.Secrets.remedy()
 }
 
@@ -51,16 +56,16 @@ func (w *Workload) Shown() *Workload {
 }
 
 // unseal renders what uses secrets a second time. Without a key it takes stand-ins,
-// which show just as well where they go.
-func (site *Site) unseal(files *snapshot.FS, host string, keys *Keys) {
+// which show just as well where they go. It returns what spoils the whole directory.
+func (site *Site) unseal(files *snapshot.FS, host string, keys *Keys) []error {
 	sealed := map[string]bool{}
 	for _, w := range site.Workloads {
 		if w.Sealed() {
 			sealed[w.Name] = true
 		}
 	}
-	if len(sealed) == 0 && site.Notify.Secrets == nil {
-		return
+	if len(sealed) == 0 && site.Notify.Secrets == nil && site.ServerSecrets == nil {
+		return nil
 	}
 	d := &decrypter{Keys: keys, files: files, identity: secret.Open(keys.file)}
 	second, _ := renderPass(files, host, func(name string) bool { return sealed[name] }, d.reveal) // it fails as the first did
@@ -88,6 +93,7 @@ func (site *Site) unseal(files *snapshot.FS, host string, keys *Keys) {
 			shown.Secrets.Unkeyed, shown.Secrets.Remedy = real.Hash, remedy
 		}
 	}
+	return site.unsealServers(second)
 }
 
 // secretsOf returns nil if the scope has used none.

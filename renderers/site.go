@@ -19,6 +19,12 @@ type Site struct {
 	Files       []string
 	Warnings    []*spec.Problem
 	Notify      Notify
+	// Hardware has the real logins of the BMCs, so it is never shown.
+	Hardware spec.Hardware `json:"-"`
+	// ServerSecrets has an entry for each server whose login uses any, by name.
+	ServerSecrets map[string]*Secrets `json:"-"`
+
+	serverSources map[string]spec.ServerSource
 }
 
 // Workload is what one workload receives. Its JSON form is stored with each revision.

@@ -25,6 +25,8 @@ type decoder struct {
 	scope Scope
 	// fileScope is set in a workload. It may change scope for the rest of a file's entry.
 	fileScope func(layers []node) Scope
+	// onlyLoginsAreSecret is set in a server.
+	onlyLoginsAreSecret bool
 }
 
 // at is a value with its place, which for an entry of a map is that of its key.
@@ -80,6 +82,10 @@ func (d *decoder) value(v reflect.Value, f *field, layers []node, pos Pos) bool 
 	}
 	top := layers[len(layers)-1]
 	if top.isNull() {
+		return false
+	}
+	if d.onlyLoginsAreSecret && top.isScalar() && strings.Contains(top.Value, secret.Placeholder) {
+		d.fail(top.pos(), "a secret cannot go into %s, where others would see it; only a BMC's username and password take one", f.name)
 		return false
 	}
 	d.fill(v, f, top, layers[:len(layers)-1], pos)

@@ -17,8 +17,8 @@ const (
 )
 
 var (
-	settingKeys = []string{"version", "site", "vars_files", "extra_vars_files", "inventory", "playbook_dir", "facts", "recipients", "rollout", "notify"}
-	sectionKeys = []string{"vars", "presets", "hosts", "groups", "volumes", "networks", "bridges"}
+	settingKeys = []string{"version", "site", "vars_files", "extra_vars_files", "inventory", "playbook_dir", "facts", "recipients", "rollout", "notify", "netboot"}
+	sectionKeys = []string{"vars", "presets", "hosts", "groups", "volumes", "networks", "bridges", "servers"}
 )
 
 // Names become path parts and parts of engines' names. A site's is also the same on a file system

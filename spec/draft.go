@@ -52,16 +52,22 @@ type draft struct {
 	needs    []need
 	holdings []holding
 	rollout  rolloutEntry // its own keys
+	// placement is as this host reads it. Another may read it otherwise if it is placedByTemplate.
+	placement        placementEntry
+	placedByTemplate bool
+	// servers are a machine's.
+	servers []at[string]
 	// context is that of its scope, which sees what a kind adds to Vars.
 	context Context
 }
 
 func (w *draft) String() string { return fmt.Sprintf("%s %q", w.Kind, w.Name) }
 
-func (w *draft) load() {
+// locate reads as much as it takes to tell whether this host runs the workload. The layers are nil if that fails.
+func (w *draft) locate() ([]node, presence) {
 	if !w.written.isMap() {
 		w.fail(w.Pos, "%s holds %s; write its keys under it", w, w.written.shape())
-		return
+		return nil, present
 	}
 	w.context = w.loader.context(w.loader.self)
 	w.context.Workload = w.Name
@@ -72,6 +78,14 @@ func (w *draft) load() {
 	w.enter()
 	presence := w.decidePresence(layers)
 	if len(w.problems) > 0 || !w.affordNodes(layers...) {
+		return nil, present
+	}
+	return layers, presence
+}
+
+func (w *draft) load() {
+	layers, presence := w.locate()
+	if layers == nil {
 		return
 	}
 	e := w.kind.newEntry()
@@ -136,18 +150,18 @@ func (w *draft) decidePresence(layers []node) presence {
 	// The roles of another host's workload are read only if it takes them to tell.
 	written := valuesOf("placement", layers...)
 	needsRoles := slices.ContainsFunc(written, node.holdsTemplate)
+	w.placedByTemplate = needsRoles
 	if needsRoles {
 		w.addRoles(layers)
 	}
-	var placement placementEntry
-	w.decode(&placement, "placement", written...)
-	if !placement.includesSelf(&w.report, w.loader.inventory) {
+	w.decode(&w.placement, "placement", written...)
+	if !w.placement.includesSelf(&w.report, w.loader.inventory) {
 		return elsewhere
 	}
 	if !needsRoles {
 		w.addRoles(layers)
 	}
-	w.context.PlacedHosts, w.context.PlacedGroups = placement.names()
+	w.context.PlacedHosts, w.context.PlacedGroups = w.placement.names()
 	w.enter()
 	var enabled at[bool]
 	before := len(w.problems)

@@ -16,6 +16,9 @@ func (w *draft) failureLogs(written []at[string]) []string {
 		case w.Kind == KindVM:
 			w.fail(name.Pos, "refit cannot read a VM's files; remove failure_logs, and have the guest log to its console")
 			return nil
+		case w.Kind == KindMachine:
+			w.fail(name.Pos, "refit cannot read a machine's files; remove failure_logs, and have it log to its serial console")
+			return nil
 		case w.Kind != KindProcess && !path.IsAbs(clean):
 			w.fail(name.Pos, "%q is not an absolute path; start it with /", name.Value)
 		case clean == "." || strings.HasSuffix(name.Value, "/") || strings.ContainsAny(clean, "*?"):

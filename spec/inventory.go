@@ -16,6 +16,8 @@ type inventory struct {
 	hosts []*Host
 	// self is nil if the host is not among them.
 	self *Host
+	// visiting is set in a copy whose self is another host.
+	visiting bool
 	// hostNames is nil for a directory that lists none, and serves any.
 	hostNames, groupNames []string
 	// members is nil without `inventory`.
@@ -26,7 +28,7 @@ type inventory struct {
 
 // context is what a string of the host sees outside any workload.
 func (inv *inventory) context(host *Host) Context {
-	return Context{Hosts: inv.hosts, Host: host, Groups: inv.groupNames, Members: inv.members, PlaybookDir: inv.playbookDir}
+	return Context{Hosts: inv.hosts, Host: host, Groups: inv.groupNames, Members: inv.members, PlaybookDir: inv.playbookDir, Visiting: inv.visiting}
 }
 
 // adviceToAdd says where a host or group is added, which without `inventory` is under key.

@@ -19,6 +19,7 @@ var kinds = []kind{
 	{KindProcess, "processes", time.Minute, func() entry { return new(processEntry) }, func() Definition { return new(Process) }},
 	{KindVM, "vms", 5 * time.Minute, func() entry { return new(vmEntry) }, func() Definition { return new(VM) }},
 	{KindLXD, "lxd", 5 * time.Minute, func() entry { return new(lxdEntry) }, func() Definition { return new(LXD) }},
+	{KindMachine, "machines", 15 * time.Minute, func() entry { return new(machineEntry) }, func() Definition { return new(Machine) }},
 	{KindSystem, "system", time.Minute, func() entry { return new(systemEntry) }, func() Definition { return new(System) }},
 }
 

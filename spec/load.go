@@ -45,6 +45,7 @@ func Load(fsys fs.FS, host string, expander Expander) (*Site, error) {
 		site.Notify = dir.notify(l.scopeWithSecrets())
 		loadAll(drafts)
 		link(drafts)
+		site.Hardware, site.ServerSources = l.readHardware(dir, drafts)
 		dir.warnings = slices.Concat(dir.warnings, unusedFaults(l.volumes), unusedFaults(l.networks))
 		checkHostPorts(drafts)
 		checkHoldings(site.Bridges, drafts, &dir.report)

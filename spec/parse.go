@@ -87,6 +87,10 @@ func (p *parser) resolve(n *yaml.Node) int {
 	p.checkTag(n)
 	size := aliasWeight(n)
 	for i, child := range n.Content {
+		if n.Kind == yaml.MappingNode && i%2 == 1 && hasUnknownTag(child) && passwordKey.MatchString(n.Content[i-1].Value+":") {
+			p.fail(p.pos(child), "unknown tag; use !raw or !age, or put quotes around a password that starts with \"!\"")
+			child.Tag = rawTag
+		}
 		if child.Kind == yaml.AliasNode {
 			n.Content[i] = p.follow(child)
 			size += p.sizes[n.Content[i]]
@@ -145,11 +149,14 @@ func (p *parser) checkTag(n *yaml.Node) {
 		if err := secret.Check(n.Value); err != nil {
 			p.fail(p.pos(n), "%v", err)
 		}
-	case secret.IsVaultTag(n.Tag): // it spoils only what uses it
-
-	case n.Tag != rawTag && n.Tag != "!" && !strings.HasPrefix(n.Tag, "!!"):
+	case hasUnknownTag(n):
 		p.fail(p.pos(n), "unknown tag %q; use !raw or !age, or put quotes around a value that starts with \"!\"", n.Tag)
 	}
+}
+
+// hasUnknownTag passes over Ansible Vault's, which spoils only what uses it.
+func hasUnknownTag(n *yaml.Node) bool {
+	return !slices.Contains([]string{"", "!", rawTag, "!unsafe"}, n.Tag) && !strings.HasPrefix(n.Tag, "!!") && !secret.IsTag(n.Tag) && !secret.IsVaultTag(n.Tag)
 }
 
 // ownPairs returns a map's keys and values, each key once.
@@ -222,6 +229,8 @@ var (
 	yamlErrorPrefix  = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 	tabInIndentation = regexp.MustCompile(`^[ -]*\t`)
 	unquotedTemplate = regexp.MustCompile(`^[^"'#]*[:-] +\{[{%]`)
+	passwordKey      = regexp.MustCompile(`(?i)password:`)
+	aliasedPassword  = regexp.MustCompile(`(?i)password: +\*`)
 	pastedSpace      = regexp.MustCompile(`^[ -]*(?:[\w./-]+:)?\x{a0}`)
 )
 
@@ -239,6 +248,10 @@ func (p *parser) failToParse(data []byte, err error) {
 	}
 	if start := unquotedTemplate.FindString(line); start != "" {
 		p.fail(Pos{p.file, number, len(start) - 1}, "invalid YAML; %s", quoteTemplateHint)
+		return
+	}
+	if found := aliasedPassword.FindStringIndex(line); found != nil { // the library would quote it
+		p.fail(Pos{p.file, number, found[1]}, "invalid YAML; put quotes around a password that starts with \"*\"")
 		return
 	}
 	// Such a line is text to YAML, so the error shows only further down.

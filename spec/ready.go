@@ -32,7 +32,9 @@ func (w *draft) ready(written at[readyEntry]) Ready {
 		Timeout:  cmp.Or(time.Duration(e.Timeout.Value), w.kind.readyTimeout),
 		Interval: time.Duration(e.Interval.Value), Failures: e.Failures.Value,
 	}
-	if ready.NoProof = e.Proof.Valid && !e.Proof.Value; e.Proof.Valid && w.Kind != KindVM {
+	if ready.NoProof = e.Proof.Valid && !e.Proof.Value; ready.NoProof && w.Kind == KindMachine {
+		w.fail(e.Proof.Pos, "only its proof tells a machine from an older install at the same address; remove proof")
+	} else if e.Proof.Valid && w.Kind != KindVM && w.Kind != KindMachine {
 		w.fail(e.Proof.Pos, "only a VM proves its start; remove proof")
 	}
 	if len(e.Exec) > 0 {

@@ -79,6 +79,8 @@ func (w *draft) reload(written at[reloadEntry]) *Reload {
 		w.fail(e.Signal.Pos, "reload: unknown signal %q; %s", reloadUnit, reloadForms)
 	case w.Kind == KindVM:
 		w.fail(written.Pos, "a VM gets its files only when it starts; remove reload")
+	case w.Kind == KindMachine:
+		w.fail(written.Pos, "a machine gets its files only when it boots; remove reload")
 	case w.Rules.Job != "":
 		w.warn(written.Pos, "a job runs again in place of a reload; remove reload")
 		return nil

@@ -45,6 +45,8 @@ func NewSchema() *Schema {
 		"recipients":       defs.of(reflect.TypeFor[[]string]()),
 		"rollout":          defs.of(reflect.TypeFor[siteRolloutEntry]()),
 		"notify":           defs.of(reflect.TypeFor[[]notifyEntry]()),
+		"netboot":          defs.of(reflect.TypeFor[netbootEntry]()),
+		"servers":          withExtensions(section(defs.of(reflect.TypeFor[serverEntry]()))),
 		"hosts":            section(defs.of(reflect.TypeFor[hostEntry]())),
 		"groups":           section(defs.of(reflect.TypeFor[groupEntry]())),
 		"volumes":          section(defs.of(reflect.TypeFor[volumeEntry]())),
@@ -170,7 +172,7 @@ func (defs definitions) value(t reflect.Type, f *field, owner string) *Schema {
 // selfDecoding describes a type whose forms its tags do not tell.
 func (defs definitions) selfDecoding(target any) *Schema {
 	switch target.(type) {
-	case *envValue, *Text, *octalMode:
+	case *envValue, *Text, *octalMode, *loginText, *diskSerial:
 		return ref(textValue)
 	case *commandLine, *healthTest:
 		return defs.of(reflect.TypeFor[[]string]())

@@ -27,6 +27,9 @@ var descriptions = keyDescriptions{
 		"processes":        "Programs that refit supervises itself, by name.",
 		"vms":              "Virtual machines on libvirt, by name.",
 		"lxd":              "System containers on LXD or Incus, by name.",
+		"machines":         "Installs on physical servers, by name.",
+		"servers":          "The physical servers that machines may be installed on, by name. refit touches no other.",
+		"netboot":          "Where refit answers a server that boots from the network, and the kernel that the installer runs on.",
 		"system":           "Files on the host itself and the services that read them, by name.",
 		"volumes":          "Options for named volumes. Declaring one is optional.",
 		"networks":         "Options for Docker networks. Containers join the one called default unless they name others.",
@@ -339,6 +342,46 @@ var descriptions = keyDescriptions{
 	"base": {
 		"url":    "Where to download the image, by HTTP or HTTPS.",
 		"sha256": "The image's digest, as sha256sum prints it.",
+	},
+
+	// Physical machines.
+	"machine": {
+		"servers":           "The servers that it may be installed on, in order of preference.",
+		"image":             "The disk image that `deploy --install` writes: an absolute path on the host, or a url with its sha256.",
+		"interfaces":        "Its network ports. The first is the one that boots from the network, and its address defaults to auto.",
+		"user_data":         "cloud-init's user data: the text, or source, template or content as for a file.",
+		"stop_grace_period": "How long it gets to shut down before its power is cut. Default 1m.",
+	},
+	"image": {
+		"path":   "An absolute path on the host.",
+		"url":    "Where to download the image, by HTTP or HTTPS.",
+		"sha256": "The image's digest, as sha256sum prints it. A url needs it.",
+	},
+	"server": {
+		"bmc":  "How to reach its management controller.",
+		"mac":  "The MAC of the port that boots from the network.",
+		"disk": "The one disk that refit may erase. A server needs it once a machine lists it.",
+		"uuid": "The firmware's UUID, for a BMC that reports none.",
+		"boot": "How its firmware boots: uefi (default) or bios.",
+	},
+	"serverDisk": {
+		"serial": "The disk's serial number. Exactly one disk must have it.",
+	},
+	"bmc": {
+		"url":          "ipmi://HOST or redfish://HOST, with :PORT if it needs one. Redfish may add the path of the system.",
+		"username":     "The BMC's user. It may come from a secret.",
+		"password":     "That user's password. It may come from a secret.",
+		"fingerprint":  "For Redfish: the SHA-256 of the one certificate to trust, with or without colons.",
+		"insecure":     "For Redfish: true accepts any certificate.",
+		"cipher_suite": "For IPMI: the cipher suite, such as 17 or 3. Default: refit chooses.",
+	},
+	"netboot": {
+		"interface": "The host's link to the servers' LAN. refit answers on no other.",
+		"kernel":    "The kernel that the installer runs on: an absolute path on the host.",
+		"initrd":    "That kernel's initrd, with drivers for the servers' ports and disks: an absolute path on the host.",
+		"cmdline":   "More words for the installer's kernel command line.",
+		"port":      "The TCP port on which refit serves the installer and the image. Default 8067.",
+		"timeout":   "How long a server may take from power-on to the installer's first report. Default 15m.",
 	},
 
 	// LXD instances.

@@ -37,6 +37,8 @@ type Context struct {
 	PlaybookDir string
 	// PlacedHosts and PlacedGroups name where the workload runs. Both are nil until that is known.
 	PlacedHosts, PlacedGroups []string
+	// Visiting is set where Host is not the one being loaded, so that no value is shared with that one's workloads.
+	Visiting bool
 	// AllowSecrets lets a string outside any workload use them.
 	AllowSecrets bool
 }

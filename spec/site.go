@@ -21,6 +21,8 @@ type Site struct {
 	MaxParallel int
 	Notify      Notify
 	Hardware    Hardware
+	// ServerSources has an entry for each of its servers, by name.
+	ServerSources map[string]ServerSource
 	// Declared counts every workload in the directory, also the disabled and those of other hosts.
 	Declared int
 	// Files are the spec files that hold at least one key.

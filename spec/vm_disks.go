@@ -97,7 +97,7 @@ type webAddress string
 
 func (v *webAddress) UnmarshalText(text []byte) error {
 	if parsed, err := url.Parse(string(text)); err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
-		return errors.New("this is no web address; start it with https://, or write a file as `base: /PATH`")
+		return errors.New("this is no web address; start it with https://, or write a file's absolute path in place of the whole map")
 	}
 	*v = webAddress(text)
 	return nil

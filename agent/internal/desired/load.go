@@ -90,7 +90,9 @@ func (l Loader) Load() Snapshot {
 	s.waits, s.waiting = waits, map[string]string{}
 	digests := map[string]string{}
 	for _, w := range site.Workloads {
-		if w.Err == nil && w.Sealed() {
+		if err := site.SealedLogin(w); err != nil {
+			w.Err = err
+		} else if w.Err == nil && w.Sealed() {
 			w.Err = &spec.Problem{Pos: w.Pos, Message: fmt.Sprintf(
 				"%s needs a secret (%s); %s", w.Name, w.Secrets.Names(), w.Secrets.Remedy)}
 		} else if w.Err == nil && w.Secrets != nil && s.DigestKey == "" {

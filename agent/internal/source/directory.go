@@ -220,7 +220,8 @@ type rendering struct {
 // selfContained reports whether the site follows from the directory's files alone. A failure may pass,
 // and secrets depend on a key that lies elsewhere.
 func selfContained(site *renderers.Site) bool {
-	return site.Notify.Secrets == nil && !slices.ContainsFunc(site.Workloads, func(w *renderers.Workload) bool { return w.Err != nil || w.Secrets != nil })
+	return site.Notify.Secrets == nil && site.ServerSecrets == nil &&
+		!slices.ContainsFunc(site.Workloads, func(w *renderers.Workload) bool { return w.Err != nil || w.Secrets != nil })
 }
 
 // copyOf copies a site and its workloads, so that a caller can set their fields.

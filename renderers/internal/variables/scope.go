@@ -54,7 +54,7 @@ type Scope struct {
 	// pending names the variables being evaluated, outermost first.
 	pending []string
 	secrets map[string]string
-	// isApart marks a scope that a single evaluation has made for itself.
+	// isApart marks a scope that a single evaluation has made for itself, or that is another host's.
 	isApart bool
 	// given are the template_vars of a lookup, which win over all variables.
 	given *jinja.Dict
@@ -72,7 +72,7 @@ type Scope struct {
 
 // Scope implements spec.Expander.
 func (site *Site) Scope(context spec.Context) spec.Scope {
-	s := &Scope{site: site, context: context, secrets: map[string]string{}, usedSecret: new(false)}
+	s := &Scope{site: site, context: context, secrets: map[string]string{}, usedSecret: new(false), isApart: context.Visiting}
 	if parent, ok := context.Parent.(*Scope); ok {
 		s.secrets = parent.secrets
 	}

@@ -84,7 +84,7 @@ func (s *Scope) secretValue(name string, n *yaml.Node, pos spec.Pos) (jinja.Valu
 
 func (s *Scope) reveal(name string, ref secret.Ref, pos spec.Pos) (secret.Plain, error) {
 	if s.context.Workload == "" && !s.context.AllowSecrets {
-		return secret.Plain{}, &spec.Problem{Pos: pos, Message: "a secret can be used only inside a workload, a volume's driver_opts or notify, and " + name + " is used elsewhere; write it in plain text"}
+		return secret.Plain{}, &spec.Problem{Pos: pos, Message: "a secret can be used only inside a workload, a volume's driver_opts, a BMC's login or notify, and " + name + " is used elsewhere; write it in plain text"}
 	}
 	label := secretPrefix + name
 	s.inputs[label] = snapshot.Digest([]byte(s.inputs[label] + ref.Text))
