@@ -6,7 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/url"
+	"os"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/google/uuid"
 
 	"refit/spec"
 )
@@ -51,6 +58,36 @@ type Identity struct {
 	MACs []string
 }
 
+// Matches reports whether id, as a firmware shows it or an operator wrote it, is this server's UUID. Vendors disagree
+// on the order of its bytes, so each of the three orders in use counts.
+func (i Identity) Matches(id string) bool {
+	mine, myErr := uuid.Parse(i.UUID)
+	other, err := uuid.Parse(id)
+	if myErr != nil || err != nil {
+		return false
+	}
+	reversed := swapFields(mine)
+	slices.Reverse(reversed[:])
+	return other == mine || other == swapFields(mine) || other == reversed
+}
+
+// swapFields converts between a UUID's usual order and that of SMBIOS, whose first three fields are little-endian.
+func swapFields(id uuid.UUID) uuid.UUID {
+	slices.Reverse(id[0:4])
+	slices.Reverse(id[4:6])
+	slices.Reverse(id[6:8])
+	return id
+}
+
+// uuidText returns "" for the values that stand for none. The last is what many boards leave the factory with.
+func uuidText(id uuid.UUID) string {
+	found := Identity{UUID: id.String()}
+	if id == uuid.Nil || id == uuid.Max || found.Matches("03000200-0400-0500-0006-000700080009") {
+		return ""
+	}
+	return found.UUID
+}
+
 // BMC is one server's controller. It holds no session between calls, so there is nothing to close. It is safe for
 // concurrent use. Each call but Console ends within a minute, or with its context.
 //
@@ -70,11 +107,46 @@ type BMC interface {
 	Console(ctx context.Context, w io.Writer) error
 }
 
+// callTimeout bounds each call but Console.
+const callTimeout = time.Minute
+
 // New returns the BMC that config describes. It sends nothing.
 func New(config spec.BMC) (BMC, error) {
+	// The URL is never quoted, as someone may have put a password in it.
 	address, err := url.Parse(config.URL)
-	if err != nil {
-		return nil, errors.New("the BMC's url is no URL")
+	if err == nil && address.Hostname() != "" && address.User == nil {
+		switch address.Scheme {
+		case "ipmi":
+			return newIPMI(config, address)
+		case "redfish":
+			return newRedfish(config, address), nil
+		}
 	}
-	return nil, fmt.Errorf("%w: %s", ErrUnsupported, address.Scheme)
+	return nil, errors.New("the BMC's url must be ipmi://HOST[:PORT] or redfish://HOST[:PORT][/PATH]")
+}
+
+// unlessAlready drops the refusal of an order if the server has the wanted power, for which some BMCs refuse it.
+// The order goes first, as the power that a BMC reports can lag behind an earlier order.
+func unlessAlready(refusal error, has func() bool) error {
+	if refusal != nil && !errors.Is(refusal, ErrNoAnswer) && has() {
+		return nil
+	}
+	return refusal
+}
+
+// noAnswer words a failure of the network. A cancellation is returned as it is.
+func noAnswer(address string, cause error) error {
+	why := "it stayed silent"
+	if errors.Is(cause, context.Canceled) {
+		return context.Canceled
+	} else if errors.Is(cause, syscall.ECONNREFUSED) {
+		why = "that port is closed"
+	} else if lookup, ok := errors.AsType[*net.DNSError](cause); ok {
+		why = "its name could not be looked up: " + lookup.Err
+	} else if errno, ok := errors.AsType[syscall.Errno](cause); ok {
+		why = errno.Error()
+	} else if !errors.Is(cause, context.DeadlineExceeded) && !os.IsTimeout(cause) {
+		why = cause.Error()
+	}
+	return fmt.Errorf("%w at %s: %s; check its url, and that this host can reach it", ErrNoAnswer, address, why)
 }
