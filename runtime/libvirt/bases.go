@@ -1,9 +1,7 @@
 package libvirt
 
 import (
-	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -13,7 +11,7 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"refit/internal/statefile"
+	"refit/runtime/internal/download"
 	"refit/runtime/internal/engineerr"
 	"refit/runtime/internal/ownership"
 	"refit/spec"
@@ -53,7 +51,7 @@ func digestOf(ctx context.Context, base spec.Base) (string, error) {
 		return "", err
 	}
 	defer image.Close()
-	return copyAndDigest(io.Discard, image)
+	return download.Copy(io.Discard, image)
 }
 
 // openImage gives a file that stops being readable when the context ends.
@@ -66,12 +64,6 @@ func openImage(ctx context.Context, path string) (io.ReadCloser, error) {
 	return image, nil
 }
 
-func copyAndDigest(to io.Writer, from io.Reader) (string, error) {
-	sum := sha256.New()
-	_, err := io.Copy(io.MultiWriter(to, sum), from)
-	return fmt.Sprintf("%x", sum.Sum(nil)), err
-}
-
 // base returns the pool's copy of a base, making it if need be.
 func (e *engine) base(ctx context.Context, p pool, base spec.Base) (volume, error) {
 	digest, err := digestOf(ctx, base)
@@ -81,7 +73,7 @@ func (e *engine) base(ctx context.Context, p pool, base spec.Base) (volume, erro
 	name := e.baseName(digest, base)
 	err = e.storeImage(ctx, p.path(name), digest, func() (io.ReadCloser, error) {
 		if base.Path == "" {
-			return download(ctx, base.URL, func(string) {})
+			return download.Open(ctx, base.URL, func(string) {})
 		}
 		return openImage(ctx, base.Path)
 	})
@@ -111,16 +103,9 @@ func (e *engine) storeImage(ctx context.Context, path, digest string, open func(
 		return err
 	}
 	defer image.Close()
-	part, err := os.OpenFile(path+".part", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
+	err = download.Store(path, digest, image)
+	if wrong, ok := errors.AsType[download.WrongDigest](err); ok {
+		return fmt.Errorf("its base image has %w", wrong)
 	}
-	got, err := copyAndDigest(part, image)
-	if err = errors.Join(err, part.Sync(), part.Close()); err == nil && got != digest {
-		err = fmt.Errorf("its base image has the SHA-256 %s, not %s; check where it comes from, and its sha256", got, digest)
-	}
-	if err != nil {
-		return errors.Join(err, os.Remove(part.Name()))
-	}
-	return cmp.Or(os.Rename(part.Name(), path), statefile.Sync(path))
+	return err
 }

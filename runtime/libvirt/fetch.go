@@ -2,19 +2,12 @@ package libvirt
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"io"
-	"net/http"
-	"path"
-	"time"
 
 	"refit/runtime"
+	"refit/runtime/internal/download"
 	"refit/spec"
 )
-
-// stallTimeout is how long a download may go without a byte.
-const stallTimeout = time.Minute
 
 // Refreshes is false: a digest never names a newer image.
 func (*driver) Refreshes(runtime.Revision) bool { return false }
@@ -58,7 +51,7 @@ func (d *driver) Fetch(ctx context.Context, rev runtime.Revision, _ bool, progre
 			p, err := e.ensurePool(ctx, poolOf(disk))
 			if err == nil && !e.hasBase(p, m, disk) {
 				err = e.storeImage(ctx, p.path(e.baseName(base.SHA256, base)), base.SHA256, func() (io.ReadCloser, error) {
-					return download(ctx, base.URL, progress)
+					return download.Open(ctx, base.URL, progress)
 				})
 			}
 			if err != nil {
@@ -67,55 +60,4 @@ func (d *driver) Fetch(ctx context.Context, rev runtime.Revision, _ bool, progre
 		}
 		return nil
 	})
-}
-
-// download starts to fetch a URL. It never shows the whole address, which may hold a token.
-func download(ctx context.Context, address string, progress func(string)) (io.ReadCloser, error) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	t := &transfer{progress: progress, cancel: cancel}
-	t.stall = time.AfterFunc(stallTimeout, func() { cancel(fmt.Errorf("the server sent nothing for %s", stallTimeout)) })
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
-	if err != nil {
-		return nil, errors.Unwrap(err)
-	}
-	t.what = fmt.Sprintf("downloading %s from %s", path.Base(request.URL.Path), request.URL.Host)
-	request.Header.Set("Accept-Encoding", "identity") // the digest is of the bytes as they are stored
-
-	response, err := http.DefaultClient.Do(request) //nolint:bodyclose // transfer.Close does
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", t.what, errors.Unwrap(err))
-	}
-	if t.body = response.Body; response.StatusCode != http.StatusOK {
-		return nil, errors.Join(fmt.Errorf("%s: HTTP %s; check its url", t.what, response.Status), t.Close())
-	}
-	return t, nil
-}
-
-type transfer struct {
-	what     string
-	body     io.ReadCloser
-	stall    *time.Timer
-	cancel   context.CancelCauseFunc
-	progress func(string)
-	received int64
-	reported time.Time
-}
-
-func (t *transfer) Read(p []byte) (int, error) {
-	n, err := t.body.Read(p)
-	t.stall.Reset(stallTimeout)
-	if t.received += int64(n); time.Since(t.reported) > 200*time.Millisecond {
-		t.reported = time.Now()
-		t.progress(fmt.Sprintf("%s: %s", t.what, size(t.received)))
-	}
-	if err != nil && !errors.Is(err, io.EOF) {
-		err = fmt.Errorf("%s: %w", t.what, err)
-	}
-	return n, err
-}
-
-func (t *transfer) Close() error {
-	t.stall.Stop()
-	defer t.cancel(nil)
-	return t.body.Close()
 }
