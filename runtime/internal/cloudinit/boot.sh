@@ -7,9 +7,13 @@ trap '[ $? = 0 ] || echo "refit: could not put ${target:-its files} in place" >/
 state=/var/lib/refit-guest
 
 # cloud-init is told to keep the host keys, but not those that came with an image.
-if [ "$cloned" = true ] && [ ! -d $state ]; then rm -f /etc/ssh/ssh_host_*; fi
+# An image that was taken from another install has that one's state.
+new=true
+if [ -d $state ] && { [ -z "$install" ] || grep -qsxF "$install" $state/install; }; then new=false; fi
+if [ "$cloned" = true ] && $new; then rm -f /etc/ssh/ssh_host_*; fi
 mkdir -p $state
 chmod 700 $state
+if [ -n "$install" ] && $new; then echo "$install" >$state/install; fi
 [ -s $state/paths ] || head -n 1 paths >$state/paths
 
 # A return to earlier user-data must run it again, so cloud-init forgets that it did.
@@ -95,8 +99,11 @@ if [ -e /sys/fs/selinux/enforce ]; then
 fi
 sync
 
-if [ -d /run/systemd/system ]; then
-  [ "$units" = 0 ] || systemctl daemon-reload
+if [ -d /run/systemd/system ] && [ "$units" != 0 ]; then systemctl daemon-reload; fi
+if [ -n "$key" ]; then
+  target="its proof"
+  sh "$PWD/listen"
+elif [ -d /run/systemd/system ]; then
   systemctl -q is-active refit-proof || systemd-run --no-block --unit refit-proof sh "$PWD/answer"
 else
   setsid sh "$PWD/answer" >/dev/null 2>&1 &

@@ -22,6 +22,10 @@ var (
 	bootScript []byte
 	//go:embed answer.sh
 	answerScript []byte
+	//go:embed listen.sh
+	listenScript []byte
+	//go:embed prove.sh
+	proveScript []byte
 )
 
 // contents returns the seed's files by path. The guest's files are numbered, as ISO 9660 limits names and depth.
@@ -43,8 +47,12 @@ func (g Guest) contents() map[string][]byte {
 		manifest = fmt.Appendf(manifest, "file %s files/%d %x\n", traits, i, sha256.Sum256(f.Content))
 	}
 	contents["refit/boot"], contents["refit/answer"] = bootScript, answerScript
+	if g.Key != "" {
+		contents["refit/listen"], contents["refit/prove"] = listenScript, proveScript
+	}
 	contents["refit/paths"], contents["refit/manifest"] = paths, manifest
-	contents["refit/settings"] = fmt.Appendf(nil, "instance=%s cloned=%t proof=%s\n", g.InstanceID(), g.Cloned, quote(g.Proof))
+	contents["refit/settings"] = fmt.Appendf(nil, "instance=%s cloned=%t proof=%s install=%s key=%s port=%d\n",
+		g.InstanceID(), g.Cloned, quote(g.Proof), quote(g.Install), quote(g.Key), ProofPort)
 	return contents
 }
 

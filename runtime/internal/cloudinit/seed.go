@@ -1,4 +1,4 @@
-// Package cloudinit makes a guest's NoCloud seed. For a VM that is a disk, which also carries its
+// Package cloudinit makes a guest's NoCloud seed. For a VM or a machine that is a disk, which also carries its
 // files and the scripts that put those in place and prove it.
 package cloudinit
 
@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	"gopkg.in/yaml.v3"
 
@@ -37,8 +38,8 @@ type Guest struct {
 	Proof string
 	// Key is the secret of a guest on a physical server. Such a guest answers on ProofPort, with a digest of Key and Proof.
 	Key string
-	// Install is the identity of the install on such a server. Another one gets a new run of cloud-init and, if Cloned,
-	// new host keys, whatever its image remembers.
+	// Install is the identity of the install on such a server, and the GUID of the seed's partition. Another one gets
+	// a new run of cloud-init and, if Cloned, new host keys, whatever its image remembers.
 	Install string
 }
 
@@ -61,6 +62,14 @@ func (g Guest) userData() []byte {
 	return []byte("#cloud-config\n{}\n")
 }
 
+// vendorData has an install mount its own seed, as another disk of the server may hold one with the same label.
+func (g Guest) vendorData() []byte {
+	if g.Install == "" {
+		return vendorData
+	}
+	return bytes.Replace(vendorData, []byte("LABEL=cidata"), []byte("PARTUUID="+quote(strings.ToLower(g.Install))), 1)
+}
+
 // InstanceID returns cloud-init's instance-id. It changes exactly when cloud-init has to apply user-data and
 // network config again.
 func (g Guest) InstanceID() string {
@@ -73,7 +82,7 @@ func (g Guest) Documents() map[string][]byte {
 	return map[string][]byte{
 		"meta-data":      fmt.Appendf(nil, "instance-id: %s\nlocal-hostname: %q\n", g.InstanceID(), g.Name),
 		"user-data":      g.userData(),
-		"vendor-data":    vendorData,
+		"vendor-data":    g.vendorData(),
 		"network-config": g.networkConfig(),
 	}
 }
