@@ -20,7 +20,11 @@ var self struct {
 	file *os.File
 }
 
-// CheckBinary says why this binary cannot be the installer, or returns nil.
+// ErrDynamic is only a warning, as such a binary does run on an initrd that has its libraries.
+var ErrDynamic = errors.New("this refit is linked dynamically, so as the servers' installer it starts only if the initrd has a matching libc; " +
+	"use a release, or build it with CGO_ENABLED=0")
+
+// CheckBinary says why this binary cannot be the installer, or may not be (ErrDynamic). Otherwise it returns nil.
 func CheckBinary() error {
 	file, err := os.Open(selfPath)
 	if err != nil {
@@ -47,16 +51,16 @@ func checkELF(file io.ReaderAt) error {
 			return fmt.Errorf("reading refit's own binary: %w", err)
 		}
 		if elf.ProgType(program.Type) == elf.PT_INTERP {
-			return errors.New("this refit cannot be the servers' installer, as it is linked dynamically; use a release, or build it with CGO_ENABLED=0")
+			return ErrDynamic
 		}
 	}
 	return nil
 }
 
 // Initrd returns a cpio archive with this binary as /refit, padded to a multiple of 4 bytes. It is read from the
-// binary as it is sent. ReadAt and Size may be used by many at once. It fails if CheckBinary does.
+// binary as it is sent. ReadAt and Size may be used by many at once. It fails if CheckBinary does, except for ErrDynamic.
 func Initrd() (_ *io.SectionReader, err error) {
-	if err := CheckBinary(); err != nil {
+	if err := CheckBinary(); err != nil && !errors.Is(err, ErrDynamic) {
 		return nil, err
 	}
 	self.Lock()

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"iter"
 )
 
 // syncInterval bounds what waits in the page cache. So progress is the disk's own, and no sync takes long.
@@ -100,13 +101,8 @@ func (w *writer) replace(e extent, data []byte) error {
 	if int64(len(data)) > e.size {
 		return fmt.Errorf("%w: %d bytes do not fit into a partition of %d on %s", ErrDiskTooSmall, len(data), e.size, w.disk)
 	}
-	want, got := make([]byte, min(mib, e.size)), make([]byte, min(mib, e.size))
-	chunk := func(offset int64) []byte {
-		clear(want[copy(want, data[min(offset, int64(len(data))):]):])
-		return want[:min(mib, e.size-offset)]
-	}
-	for offset := int64(0); offset < e.size; offset += mib {
-		if err := w.write(chunk(offset), e.start+offset); err != nil {
+	for at, chunk := range padded(e, data) {
+		if err := w.write(chunk, at); err != nil {
 			return err
 		}
 	}
@@ -116,16 +112,34 @@ func (w *writer) replace(e extent, data []byte) error {
 	if err := w.device.DropCache(); err != nil {
 		return w.failed(err)
 	}
-	for offset := int64(0); offset < e.size; offset += mib {
-		want := chunk(offset)
-		if _, err := w.device.ReadAt(got[:len(want)], e.start+offset); err != nil {
+	got := make([]byte, min(mib, e.size))
+	for at, want := range padded(e, data) {
+		if _, err := w.device.ReadAt(got[:len(want)], at); err != nil {
 			return w.failed(err)
 		}
 		if !bytes.Equal(got[:len(want)], want) {
-			return w.failed(fmt.Errorf("it does not give back what was written at byte %d", e.start+offset))
+			return w.failed(fmt.Errorf("it does not give back what was written at byte %d", at))
 		}
 	}
 	return nil
+}
+
+// padded yields data and then zeros up to the extent's end, in chunks of at most a MiB, each with its place on the disk.
+func padded(e extent, data []byte) iter.Seq2[int64, []byte] {
+	return func(yield func(int64, []byte) bool) {
+		zeros := make([]byte, min(mib, e.size))
+		for offset := int64(0); offset < e.size; {
+			chunk := zeros
+			if offset < int64(len(data)) {
+				chunk = data[offset:]
+			}
+			chunk = chunk[:min(int64(len(chunk)), mib, e.size-offset)]
+			if !yield(e.start+offset, chunk) {
+				return
+			}
+			offset += int64(len(chunk))
+		}
+	}
 }
 
 func (w *writer) write(data []byte, at int64) error {
