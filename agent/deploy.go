@@ -58,6 +58,8 @@ type Options struct {
 	LeaveData bool
 	// NoWait returns once workloads have started.
 	NoWait bool
+	// Installs are the answers of Site.Installs that the operator has confirmed. Nothing else erases a disk.
+	Installs []Install
 
 	// except are left alone, whatever the rest says.
 	except []string
@@ -69,6 +71,7 @@ func (o Options) policy() plan.Policy {
 	return plan.Policy{
 		Began: time.Now(), Names: o.Names, Except: o.except, Verdict: o.verdict, LiftsHolds: true, ExistingOnly: o.ExistingOnly,
 		Force: o.Force, Pull: o.Pull, Prune: o.Prune, NoWait: o.NoWait, Adopt: o.Adopt, LeaveData: o.LeaveData,
+		Installs: confirmed(o.Installs),
 	}
 }
 
@@ -78,7 +81,9 @@ func (s *Site) Plan(ctx context.Context, opts Options) (Plan, error) {
 	if err != nil {
 		return Plan{}, err
 	}
-	return report.PlanOf(ctx, v), nil
+	p := report.PlanOf(ctx, v)
+	p.Installs = opts.Installs
+	return p, nil
 }
 
 // planned returns a view that has decided as Deploy would.
@@ -137,7 +142,7 @@ func (s *Site) Deploy(ctx context.Context, opts Options) (Outcome, error) {
 		}
 	}
 	outcome, err := s.converge(ctx, v, s.loader.Source)
-	if opts.Adopt && ctx.Err() != nil {
+	if outcome.Installs = opts.Installs; opts.Adopt && ctx.Err() != nil {
 		err = errors.Join(err, s.putOriginalsBack(context.WithoutCancel(ctx), v))
 	}
 	for _, result := range outcome.Workloads {

@@ -113,6 +113,8 @@ func otherWayIn(name string, kind spec.Kind) string {
 	switch kind {
 	case spec.KindVM:
 		return fmt.Sprintf("it is a VM, so log in by SSH at the address that `refit status` shows, or read its console with `refit logs %s`", name)
+	case spec.KindMachine:
+		return fmt.Sprintf("it is a physical machine, so log in by SSH at the address that `refit status` shows, or read its console with `refit logs %s`", name)
 	case spec.KindLXD:
 		return fmt.Sprintf("it has one root disk, so use `refit exec %s` while it runs", name)
 	}

@@ -14,6 +14,7 @@ import (
 	"refit/agent/internal/store"
 	"refit/agent/internal/view"
 	"refit/runtime"
+	"refit/spec"
 )
 
 // engineTimeout bounds the questions that decide whether an order is possible.
@@ -102,6 +103,13 @@ func (s *Site) canStart(ctx context.Context, w *plan.Workload, rev runtime.Revis
 	if retainer, ok := driver.(runtime.Retainer); ok {
 		if err := retainer.Retained(ctx, rev); err != nil {
 			return err
+		}
+	}
+	if installer, ok := driver.(runtime.Installer); ok {
+		if why, err := installer.NeedsInstall(rev); err != nil {
+			return s.hardware.MaskError(spec.KindMachine, err)
+		} else if why != "" {
+			return fmt.Errorf("%s%s, and a rollback never erases a disk; put that revision back in the directory, and run `refit deploy --install %s`", plan.NeedsInstall, why, w.Name)
 		}
 	}
 	_, err := storage.Check(ctx, driver, s.store, w, rev)

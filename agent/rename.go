@@ -153,6 +153,9 @@ func derivesIdentity(w *renderers.Workload) bool {
 	if w == nil || w.Definition == nil {
 		return false
 	}
+	if w.Kind == spec.KindMachine {
+		return false // its MAC and UUID are its server's
+	}
 	vm, isVM := w.Definition.(*spec.VM)
 	return isVM && vm.UUID == "" || slices.ContainsFunc(spec.InterfacesOf(w.Definition), func(link spec.Interface) bool { return link.MAC == "" })
 }

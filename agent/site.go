@@ -70,15 +70,16 @@ type Config struct {
 
 // Site is one directory on this host.
 type Site struct {
-	name    string
-	config  Config
-	loader  desired.Loader
-	store   *store.Store
-	locks   *lock.Locks
-	drivers map[spec.Kind]runtime.Driver
-	bridges runtime.Bridges
-	leases  *network.Leases
-	log     *event.Log
+	name     string
+	config   Config
+	loader   desired.Loader
+	store    *store.Store
+	locks    *lock.Locks
+	drivers  map[spec.Kind]runtime.Driver
+	hardware *desired.Hardware
+	bridges  runtime.Bridges
+	leases   *network.Leases
+	log      *event.Log
 	// watchRecords is the store's Watch.
 	watchRecords func(ctx context.Context, directory string, changed func(name string)) error
 	// followGit is nil unless the agent is to follow a repository.
@@ -137,7 +138,8 @@ func open(config Config, name string, from desired.Source) (*Site, error) {
 	s := &Site{name: name, config: config, store: store.Open(config.StateDir, name), locks: locks, drivers: map[spec.Kind]runtime.Driver{}}
 	s.store.FallBackTo(locks.Dir)
 	s.log = &event.Log{Store: s.store, Command: config.Command, Now: time.Now, Report: config.Report}
-	s.loader, s.watchRecords = desired.Loader{Source: from, Site: name, Store: s.store, Identity: config.Identity, Locate: config.locate}, s.store.Watch
+	s.hardware, s.watchRecords = &desired.Hardware{Drivers: s.drivers}, s.store.Watch
+	s.loader = desired.Loader{Source: from, Site: name, Store: s.store, Identity: config.Identity, Locate: config.locate, Hardware: s.hardware}
 	s.noteMixUps()
 	for kind, newDriver := range config.Engines {
 		s.drivers[kind] = newDriver(s.forEngine(kind))
@@ -245,7 +247,7 @@ func (s *Site) newView(policy plan.Policy, first func() desired.Snapshot) (*view
 		return nil, nil, err
 	}
 	v, err := view.New(view.Config{
-		Name: s.name, Dir: s.config.Dir, Policy: policy, Store: s.store, Drivers: s.drivers, Now: s.log.Now, Load: s.loader.Load,
+		Name: s.name, Dir: s.config.Dir, Policy: policy, Store: s.store, Drivers: s.drivers, Hardware: s.hardware, Now: s.log.Now, Load: s.loader.Load,
 		Bridges:        &network.Bridges{Manager: s.bridges, Leases: s.leases, Log: s.log, Verify: s.etcd},
 		OtherDirectory: s.otherDirectory, Warnings: slices.Clone(s.warnings),
 		AgentRuns: func() bool { _, running := s.locks.RunningAgent(); return running },
@@ -273,7 +275,8 @@ func (s *Site) observe(ctx context.Context, policy plan.Policy) (*view.Site, err
 
 func (s *Site) executor(policy plan.Policy) *execute.Executor {
 	return &execute.Executor{
-		Store: s.store, Locks: s.locks, Drivers: s.drivers, Leases: s.leases, Log: s.log, Now: s.log.Now, Policy: policy, Limiter: execute.NewLimiter(),
+		Store: s.store, Locks: s.locks, Drivers: s.drivers, Hardware: s.hardware, Leases: s.leases,
+		Log: s.log, Now: s.log.Now, Policy: policy, Limiter: execute.NewLimiter(),
 	}
 }
 

@@ -16,6 +16,7 @@ type action struct {
 
 var actions = []action{
 	{"create", "created", "+", green},
+	{"install", "installed", "+", red},
 	{"replace", "replaced", "~", yellow},
 	{"reload", "reloaded", "~", yellow},
 	{"start", "started", ">", green},

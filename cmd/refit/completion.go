@@ -24,6 +24,8 @@ func (a *app) completeOperands(parent *cobra.Command) {
 		switch _, operands, _ := strings.Cut(command.Use, " "); operands {
 		case "NAME", "NAME [-- COMMAND...]", "[NAME]", "NAME...", "[NAME...]":
 			command.ValidArgsFunction = a.completeName
+		case "SERVER":
+			command.ValidArgsFunction = a.completeName
 		case "":
 			command.ValidArgsFunction = cobra.NoFileCompletions
 		}
@@ -43,6 +45,9 @@ func (a *app) completeName(command *cobra.Command, given []string, prefix string
 	names, bridges := site.Names()
 	if slices.Contains([]string{"plan", "deploy", "reconfigure", "history"}, command.Name()) {
 		names = append(names, bridges...)
+	}
+	if strings.HasSuffix(command.Use, " SERVER") {
+		names = site.ServerNames()
 	}
 	return slices.DeleteFunc(names, func(name string) bool {
 		// The name of a workload that is invalid may hold anything, and shells expand what they are offered.

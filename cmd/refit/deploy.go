@@ -12,6 +12,8 @@ import (
 func (a *app) deployCommand() *cobra.Command {
 	var opts agent.Options
 	var ssh sshFlags
+	var install installFlags
+	var yes bool
 	command := &cobra.Command{
 		Use:   "deploy [NAME...]",
 		Short: "Create, replace, start and remove until the host matches the directory",
@@ -25,12 +27,24 @@ libvirt domain that holds its name. That is stopped, and removed once the worklo
 put back. Volumes and disks are kept; what a container wrote outside its volumes is not. Kolla's
 systemd unit for the container is disabled, and is put back with it.
 
+With --install, it writes the image of each named machine to a server, which erases that server's disk.
+It first lists the servers and disks at stake, and asks. A machine that needs no install is
+deployed as usual, unless you add --reinstall. No other command writes an image.
+
 With --ssh, it validates every host that the directory lists, and then deploys on each in turn.
 The first failure stops the rest.`,
-		RunE: func(command *cobra.Command, names []string) error { return a.deploy(command, names, opts, ssh) },
+		RunE: func(command *cobra.Command, names []string) (err error) {
+			if opts.Installs, err = a.confirmInstalls(command, names, install, ssh, yes); err != nil {
+				return err
+			}
+			return a.deploy(command, names, opts, ssh)
+		},
 	}
 	addDeployFlags(command, &opts)
 	ssh.add(command)
+	command.Flags().BoolVar(&install.on, "install", false, "write the named machines' images, which erases a disk for each")
+	command.Flags().BoolVar(&install.again, "reinstall", false, "with --install, also erase a machine that needs no install")
+	command.Flags().BoolVarP(&yes, "yes", "y", false, "with --install, do not ask")
 	command.Flags().BoolVar(&opts.Adopt, "adopt", false, "let new workloads replace containers and domains that refit did not make")
 	command.Flags().BoolVar(&opts.LeaveData, "leave-data", false, "with --adopt, go on even where a workload would not have all of the original's data")
 	command.Flags().BoolVar(&opts.Prune, "prune", false, "also remove what the removal guard holds")

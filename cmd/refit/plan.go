@@ -13,10 +13,14 @@ func (a *app) planCommand() *cobra.Command {
 	var opts agent.Options
 	var exitCode bool
 	var ssh sshFlags
+	var install installFlags
 	command := &cobra.Command{
 		Use:   "plan [NAME...]",
 		Short: "Show what deploy would do, and why",
-		RunE: func(command *cobra.Command, names []string) error {
+		RunE: func(command *cobra.Command, names []string) (err error) {
+			if opts.Installs, err = a.installs(command, names, install, ssh); err != nil {
+				return err
+			}
 			if opts.Names = names; ssh.on {
 				return a.planBySSH(command, ssh, opts, exitCode)
 			}
@@ -44,6 +48,8 @@ func (a *app) planCommand() *cobra.Command {
 	command.Flags().BoolVar(&opts.Prune, "prune", false, "plan as deploy --prune would")
 	command.Flags().BoolVar(&opts.Adopt, "adopt", false, "plan as deploy --adopt would")
 	command.Flags().BoolVar(&opts.LeaveData, "leave-data", false, "plan as deploy --leave-data would")
+	command.Flags().BoolVar(&install.on, "install", false, "plan as deploy --install would, and list the servers and disks at stake")
+	command.Flags().BoolVar(&install.again, "reinstall", false, "plan as deploy --install --reinstall would")
 	ssh.add(command)
 	return command
 }
@@ -52,6 +58,7 @@ func (a *app) printPlan(plan agent.Plan) {
 	for _, step := range plan.Steps {
 		a.printStep(step)
 	}
+	printInstalls(a.out, plan.Installs)
 	a.out.line(plain, "%s", planSummary(plan))
 }
 

@@ -60,6 +60,7 @@ Exit status: 0 success, 1 failure, 2 wrong usage, 3 differences found, 130 inter
 	}{
 		{"Offline:", []*cobra.Command{a.initCommand(), a.importCommand(), a.validateCommand(), a.renderCommand(), a.diffCommand(), a.secretCommand()}},
 		{"Change the host:", []*cobra.Command{a.planCommand(), a.deployCommand(), a.reconfigureCommand(), a.restartCommand(), a.agentCommand(), a.restoreBridgesCommand(), a.stopProcessesCommand(), a.destroyCommand()}},
+		{"Physical servers:", []*cobra.Command{a.serversCommand()}},
 		{"Change many hosts:", []*cobra.Command{a.fleetCommand()}},
 		{"Look:", []*cobra.Command{a.statusCommand(), a.logsCommand(), a.historyCommand(), a.sitesCommand(), a.doctorCommand(), a.factsCommand()}},
 		{"Run a command:", []*cobra.Command{a.execCommand(), a.runCommand()}},

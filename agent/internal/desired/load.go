@@ -65,7 +65,8 @@ type Loader struct {
 	// Identity is the file with the key for secrets, or "".
 	Identity string
 	// Locate, if set, says where a watched path is read.
-	Locate func(path string) string
+	Locate   func(path string) string
+	Hardware *Hardware
 }
 
 func (l Loader) digest(path string) (string, error) {
@@ -85,6 +86,8 @@ func (l Loader) Load() Snapshot {
 	var s Snapshot
 	if err != nil {
 		s = Unreadable(err)
+	} else {
+		l.Hardware.use(site.Hardware)
 	}
 	s.Site, s.Workloads, s.Busy = site, map[string]Workload{}, errors.As(err, new(*source.BusyError))
 	s.waits, s.waiting = waits, map[string]string{}
@@ -173,7 +176,11 @@ func (l Loader) workload(s Snapshot, w *renderers.Workload, held, digests map[st
 	}
 	pools := poolsOf(w, s.Site.Bridges)
 	key := digest(w.Hash, notes(w), w.Pos.File, facts, pools, w.Rules.Window.String())
-	return Workload{Kind: w.Kind, Content: w, Facts: facts, Pools: pools, Key: key}
+	servers := serversDigest(w, s.Site.Hardware)
+	if servers != "" {
+		key = digest(key, servers)
+	}
+	return Workload{Kind: w.Kind, Content: w, Facts: facts, Pools: pools, Servers: servers, Key: key}
 }
 
 // digestKey returns the key for digests of secrets. It is kept in the state folder, so that a new identity
@@ -212,6 +219,8 @@ type Workload struct {
 	Facts runtime.Facts
 	// Pools are by the name of the fact that each fills in.
 	Pools map[string]spec.Pool
+	// Servers digests a machine's image and the disks that it may be written to.
+	Servers string
 	// Key differs whenever the rest does. With Err, it is that error's Summary.
 	Key string
 }

@@ -140,7 +140,7 @@ func (r *run) discardNow(ctx context.Context, instances []runtime.Instance) (err
 }
 
 func (r *run) stop(ctx context.Context, instances []runtime.Instance) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout+max(gracePeriod(r.Kept), gracePeriod(r.Content)))
+	ctx, cancel := context.WithTimeout(r.showingProgress(ctx), callTimeout+max(gracePeriod(r.Kept), gracePeriod(r.Content))+r.onServer(powerTime))
 	defer cancel()
 	for _, inst := range instances {
 		// A stopped one too, or `restart: always` would bring it back beside its successor.
@@ -162,7 +162,7 @@ func gracePeriod(w *renderers.Workload) time.Duration {
 }
 
 func (r *run) remove(ctx context.Context, instances []runtime.Instance) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout+r.configureTime())
+	ctx, cancel := context.WithTimeout(ctx, callTimeout+r.configureTime()+r.onServer(powerTime))
 	defer cancel()
 	for _, inst := range instances {
 		if err := r.Drivers[inst.Kind].Remove(ctx, inst); err != nil {

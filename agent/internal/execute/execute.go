@@ -32,14 +32,15 @@ var ErrOutdated = errors.New("the workload changed meanwhile")
 
 // Executor carries out tasks for one site.
 type Executor struct {
-	Store   *store.Store
-	Locks   *lock.Locks
-	Drivers map[spec.Kind]runtime.Driver
-	Leases  *network.Leases
-	Log     *event.Log
-	Now     func() time.Time
-	Policy  plan.Policy
-	Limiter Limiter
+	Store    *store.Store
+	Locks    *lock.Locks
+	Drivers  map[spec.Kind]runtime.Driver
+	Hardware *desired.Hardware
+	Leases   *network.Leases
+	Log      *event.Log
+	Now      func() time.Time
+	Policy   plan.Policy
+	Limiter  Limiter
 }
 
 // Request is a task with all that it needs.
@@ -120,7 +121,11 @@ func (x *Executor) Run(ctx context.Context, request Request) (plan.Record, error
 
 // withRecord runs act under a workload's lock, with its record as it is by then.
 func (x *Executor) withRecord(ctx context.Context, name string, kind spec.Kind, act func(plan.Record) error) error {
-	unlock, err := x.Locks.Workload(ctx, name, func(holder lock.Holder) {
+	patience := lock.MaxWait
+	if x.installs(kind) {
+		patience = installTime
+	}
+	unlock, err := x.Locks.Workload(ctx, name, patience, func(holder lock.Holder) {
 		x.Log.Emit(event.Event{Phase: event.Working, Name: name, Kind: kind, Text: fmt.Sprintf("waiting for %s, which holds its lock", holder)})
 	})
 	if err != nil {
@@ -315,6 +320,9 @@ func (r *run) switchLocked(ctx context.Context) error {
 	if err := r.saveRevision(); err != nil {
 		return err
 	}
+	if len(r.Confirmed) > 0 {
+		return r.install(ctx, change)
+	}
 	var err error
 	if r.Beside != nil {
 		err = r.startBeside(ctx, change)
@@ -431,7 +439,7 @@ func (r *run) stage(ctx context.Context) (runtime.Instance, error) {
 }
 
 func (r *run) activate(ctx context.Context, inst runtime.Instance, start func(context.Context, runtime.Instance) error) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout+r.configureTime())
+	ctx, cancel := context.WithTimeout(r.showingProgress(ctx), callTimeout+r.configureTime()+r.onServer(bootTime))
 	defer cancel()
 	switch err := start(ctx, inst); {
 	case err == nil:
@@ -482,6 +490,7 @@ func (r *run) takeAddresses(ctx context.Context) error {
 	}
 	facts, err := r.Leases.Take(ctx, network.LeaseRequest{
 		Revision: r.revision(), Pools: r.Pools, Instances: r.Workload.Instances, Reserved: r.Reserved,
+		OwnMAC: sync.OnceValue(func() string { return r.ownMAC(ctx) }),
 	})
 	if err == nil {
 		goal := *r.Goal

@@ -13,7 +13,7 @@ import (
 
 // event describes the task, and the instance that it changes.
 func (r *run) event(phase event.Phase) event.Event {
-	e := event.Event{Phase: phase, Name: r.name, Kind: r.Workload.Kind, Action: string(r.Action), Reasons: r.Reasons.Texts()}
+	e := event.Event{Phase: phase, Name: r.name, Kind: r.Workload.Kind, Action: r.Verb(), Reasons: r.Reasons.Texts()}
 	if current := r.Workload.Current(); current != nil {
 		e.From, e.Condition = current.Hash, r.Workload.Condition(r.Now())
 	}
@@ -78,7 +78,9 @@ func (r *run) reportFailure(ctx context.Context, err error) {
 	r.Log.Emit(e)
 }
 
-func (r *run) redact(text string) string { return renderers.Redactor(r.Content, r.Kept)(text) }
+func (r *run) redact(text string) string {
+	return r.Hardware.Mask(r.Workload.Kind, renderers.Redactor(r.Content, r.Kept)(text))
+}
 
 // redactVerdict masks secrets in a verdict before it is stored or shown, as a program may quote its config.
 func (r *run) redactVerdict(verdict *probe.Failure) {

@@ -23,8 +23,8 @@ const (
 	retryEvery = 5 * time.Millisecond
 	// quietWait is how long a lock is waited for before its holder is named.
 	quietWait = 500 * time.Millisecond
-	// maxWait outlasts any check and grace period in ordinary use.
-	maxWait = 15 * time.Minute
+	// MaxWait outlasts any check and grace period in ordinary use.
+	MaxWait = 15 * time.Minute
 )
 
 // Holder says who has a lock.
@@ -84,15 +84,15 @@ func runDir() (string, error) {
 }
 
 // Workload locks one workload. If that takes a while, it tells waiting who holds it.
-func (l *Locks) Workload(ctx context.Context, name string, waiting func(Holder)) (unlock func(), err error) {
+func (l *Locks) Workload(ctx context.Context, name string, patience time.Duration, waiting func(Holder)) (unlock func(), err error) {
 	path := filepath.Join(l.Dir, "workloads", name+".lock")
 	unlock, err = l.take(ctx, path, quietWait)
 	if errors.Is(err, errHeld) {
 		waiting(holderOf(path))
-		unlock, err = l.take(ctx, path, maxWait)
+		unlock, err = l.take(ctx, path, patience)
 	}
 	if errors.Is(err, errHeld) {
-		return nil, fmt.Errorf("%s has held the lock on %s for over %s", holderOf(path), name, maxWait)
+		return nil, fmt.Errorf("%s has held the lock on %s for over %s", holderOf(path), name, patience)
 	}
 	return unlock, err
 }

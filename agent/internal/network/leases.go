@@ -190,6 +190,8 @@ type LeaseRequest struct {
 	Instances []runtime.Instance
 	// Reserved maps the addresses that the site's other workloads have, or ask for, to their names.
 	Reserved map[netip.Addr]string
+	// OwnMAC may be nil. It returns the MAC of a physical machine, which is its server's, or else "".
+	OwnMAC func() string
 }
 
 // linkLease is a lease for one of an interface's addresses. Its Address is invalid while it has yet to be chosen.
@@ -248,7 +250,7 @@ func (ls *Leases) Take(ctx context.Context, r LeaseRequest) (runtime.Facts, erro
 		pool, choosable := r.Pools[w.Fact]
 		inUse := HasAddress(r.Instances, w.Address)
 		if w.Address.IsValid() {
-			err := ls.takeKnown(ctx, w, inUse)
+			err := ls.takeKnown(ctx, w, inUse, r.OwnMAC)
 			if err == nil {
 				continue
 			} else if !errors.As(err, new(*takenError)) || !choosable || inUse {
@@ -273,7 +275,7 @@ func (e *takenError) Error() string {
 	return fmt.Sprintf("address %s on %s is wanted by %s, but %s has it; %s", e.Address, e.Bridge, e.Workload, e.holder, e.fix)
 }
 
-func (ls *Leases) takeKnown(ctx context.Context, w linkLease, inUse bool) error {
+func (ls *Leases) takeKnown(ctx context.Context, w linkLease, inUse bool, ownMAC func() string) error {
 	fresh := false
 	err := ls.update(ctx, func(leases []lease) ([]lease, error) {
 		i := slices.IndexFunc(leases, w.samePlace)
@@ -298,6 +300,9 @@ func (ls *Leases) takeKnown(ctx context.Context, w linkLease, inUse bool) error 
 		return err
 	}
 	holder, err := ls.Link.Holder(ctx, w.Bridge, w.Address, w.mac)
+	if holder != "" && ownMAC != nil && ownMAC() != "" {
+		holder, err = ls.Link.Holder(ctx, w.Bridge, w.Address, ownMAC())
+	}
 	if holder != "" {
 		return errors.Join(&takenError{w, holder, "choose another"}, ls.Release(ctx, w.Workload, is(w.Address)))
 	}

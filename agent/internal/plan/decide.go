@@ -103,9 +103,12 @@ func (p *planner) decidePresent(w *Workload) {
 // decideDesired finds the next task towards the desired revision, and the first hold on that task.
 func (p *planner) decideDesired(w *Workload, step *Step) {
 	towards := transition{planner: p, w: w, goal: w.Desired}
-	task := towards.task()
+	task, installs := towards.installation()
+	if !installs {
+		task = towards.task()
+	}
 	step.Change, step.Task = task.Change, towards.prepared(task)
-	for _, hold := range []func(*Workload, Task) Hold{p.failure, p.blocked, p.deferred, p.running, p.halt, p.retry, p.repeat, p.window, p.dependencies, p.bridges, p.operation, p.claims, p.overlap, p.parallel, p.slot} {
+	for _, hold := range []func(*Workload, Task) Hold{p.unconfirmed, p.failure, p.blocked, p.deferred, p.running, p.halt, p.retry, p.repeat, p.window, p.dependencies, p.bridges, p.operation, p.claims, p.overlap, p.parallel, p.slot} {
 		if step.Hold = hold(w, step.Task); step.Hold.Held() {
 			return
 		}
@@ -138,6 +141,9 @@ func (p *planner) underHold(w *Workload, step *Step) Task {
 		if task = p.keep(w, step); p.bridges(w, task).Held() {
 			return Task{}
 		}
+		if task.Op == Switch && task.Instance == nil && w.Kept.NeedsInstall != "" { // its disk is gone
+			return Task{}
+		}
 		// A command has no use for another verdict on a failed revision that the directory no longer asks for.
 		if task.Op == Await && !p.Policy.Agent && w.Kept != w.Desired && w.Record.Attempt.IsZero() && w.Record.FailureOf(w.Kept) != nil {
 			return Task{}
@@ -159,7 +165,7 @@ func (p *planner) underHold(w *Workload, step *Step) Task {
 // keep returns the next task for the kept revision. That gets repairs and, if the desired one is
 // not about to take its place, restarts with its dependencies.
 func (p *planner) keep(w *Workload, step *Step) Task {
-	lasting := step.Hold.afterFailure() || step.Hold.Cause == Invalid || step.Hold.Cause == Operator
+	lasting := step.Hold.afterFailure() || step.Hold.Cause == Invalid || step.Hold.Cause == Operator || step.Hold.Cause == Uninstalled
 	if on := p.steps[step.Hold.On]; step.Hold.Cause == Dependency && on != nil {
 		lasting = on.Hold.afterFailure()
 	}
@@ -433,7 +439,7 @@ func (p transition) afterStart(t Task) Task {
 
 func (p transition) recordOutdated(t Task) bool {
 	r := p.w.Record
-	if !r.Target.Equal(p.goal.Ref) || !maps.Equal(r.Follows, t.Follows) || r.Previous != "" && t.Beside == nil {
+	if !r.Target.Equal(p.goal.Ref) || !maps.Equal(r.Follows, t.Follows) || r.Previous != "" && t.Beside == nil || r.Reinstalling != "" {
 		return true
 	}
 	obsolete := r.Guarded || r.RolledBackFrom != "" || len(r.Failures) != len(r.failuresOf(p.goal)) ||

@@ -47,6 +47,7 @@ const (
 	Claimed            // another workload has yet to give up a port, address or volume
 	Bridge             // one of its bridges cannot be used
 	Busy               // another program has an operation under way on it
+	Uninstalled        // it needs an install that nobody has confirmed
 )
 
 // Held reports whether there is a hold at all.

@@ -78,6 +78,10 @@ type Record struct {
 	Monitor Monitor `json:"monitor,omitzero"`
 	// Unmonitored has those of Good whose Monitor a later change cut short. A return to one begins it anew.
 	Unmonitored []Ref `json:"unmonitored,omitempty"`
+	// Reinstalling is the instance that an install is to replace, until it is known whether it has.
+	Reinstalling string `json:"reinstalling,omitempty"`
+	// Erased has those of Good that have not run since the last install. No failure returns to one.
+	Erased []Ref `json:"erased,omitempty"`
 	// Reloading is set from the beginning of a reload until the instance has passed or been replaced.
 	Reloading Reloading `json:"reloading,omitzero"`
 	// Previous is the old instance, while that runs beside its successor.
@@ -219,7 +223,7 @@ const keptGood = 5
 
 // Retarget makes the task's goal the target, and forgets what no longer applies.
 func (w *Workload) Retarget(t Task) Record {
-	r := w.Record
+	r := w.AfterInstall()
 	if r.Kind != "" && r.Kind != t.Goal.Kind {
 		r.EarlierKinds = union(r.EarlierKinds, []spec.Kind{r.Kind})
 	}
@@ -290,6 +294,7 @@ func (w *Workload) Passed(rev *Revision, inst runtime.Instance, now time.Time) R
 	r.Good = append([]Ref{rev.Ref}, slices.DeleteFunc(slices.Clone(older), rev.Equal)...)
 	r.Good = r.Good[:min(len(r.Good), keptGood)]
 	r.Unmonitored = slices.DeleteFunc(slices.Clone(r.Unmonitored), func(ref Ref) bool { return !slices.ContainsFunc(r.Good[1:], ref.Equal) })
+	r.Erased = slices.DeleteFunc(slices.Clone(r.Erased), func(ref Ref) bool { return !slices.ContainsFunc(r.Good[1:], ref.Equal) })
 	return r
 }
 
@@ -329,6 +334,8 @@ func (w *Workload) Failed(t Task, ran bool, reason string, output []string, now 
 	restore := false
 	switch rules := rev.Rules; {
 	case good.Hash == "" || rules.Job != "":
+	case slices.ContainsFunc(w.Record.Erased, good.Equal):
+		reason += "; not rolled back, as the last good revision went with the earlier install"
 	case t.Beside != nil && (w.Record.OldServes() || rules.OnFailure != spec.OnFailureKeep):
 		reason, restore = reason+"; the old instance was never stopped", true
 	case rules.OnFailure == spec.OnFailureKeep:

@@ -63,6 +63,8 @@ const (
 	Scheduled          ReasonCode = "its schedule"
 	CatchingUp         ReasonCode = "catching up on "
 	Forced             ReasonCode = "--force"
+	NeedsInstall       ReasonCode = "it needs an install, as "
+	Reinstalled        ReasonCode = "--reinstall"
 	Follows            ReasonCode = "it restarts with "
 	ReloadsWith        ReasonCode = "it is reloaded with "
 	NoReload           ReasonCode = "it cannot be reloaded, as "
@@ -134,6 +136,8 @@ type Task struct {
 	Instance *runtime.Instance
 	// Beside is the old instance that runs on meanwhile, in a change that starts first.
 	Beside *runtime.Instance
+	// Confirmed are the servers that a Switch may erase. With any, it installs Goal.
+	Confirmed []runtime.Server
 	// Wait is what is left of the drain.
 	Wait time.Duration
 	// Limited is set if the task counts against max_parallel.

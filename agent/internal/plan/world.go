@@ -65,6 +65,8 @@ type Policy struct {
 	Restarts map[string]string
 	// Run starts the named job now. OnlyConcludes then records how that has ended, and changes nothing else.
 	Run, OnlyConcludes bool
+	// Installs are those that the operator has confirmed, by workload. Nothing else writes an image.
+	Installs map[string]*Install
 	// Destroy removes whatever the operator's holds say.
 	Destroy bool
 }
@@ -134,6 +136,10 @@ type Revision struct {
 	Checked bool
 	// Refreshes is set when the image is to be pulled even if it is present.
 	Refreshes bool
+	// NeedsInstall says why it cannot be staged without erasing a disk, if that is so.
+	NeedsInstall string
+	// Stakes differs whenever what an install of a desired revision writes does, or where.
+	Stakes string
 	// Vital is set when the host may be out of reach while it is down, so that no command leaves its start without a verdict.
 	Vital bool
 	// Reloads is set when it differs from the current instance only in what a reload can change.

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"reflect"
 	"sync"
 	"time"
 
@@ -305,6 +306,9 @@ func (l *loop) handle(m message) (needsTurn bool) {
 		v.Observed.InvalidateEngine(m.kind)
 	case loaded:
 		l.announcer.Directory(v, m.snapshot)
+		if m.snapshot.Err == nil && !reflect.DeepEqual(m.snapshot.Site.Hardware, v.Desired.Site.Hardware) {
+			v.Observed.InvalidateEngine(spec.KindMachine) // a BMC may answer now
+		}
 		if v.Desired.EndLoad(m.snapshot); v.Bridges.Outdated() && !m.snapshot.Busy {
 			v.Bridges.Invalidate()
 		}
@@ -367,6 +371,13 @@ func (l *loop) taskEnded(m taskEnded) {
 	switch verdict, isVerdict := errors.AsType[*probe.Failure](m.err); {
 	case outdated:
 		v.CheckRecord("")
+	case task.Op == plan.Switch && task.Installs(): // which no edit brings a second time
+		order := v.Policy.Installs[w.Name]
+		if order.Tried = true; m.err != nil {
+			order.Error = m.err.Error()
+		} else {
+			w.Memo.Succeeded(task.Task, v.Now())
+		}
 	case task.Edited || m.cancelled && m.err != nil:
 	case m.err == nil:
 		w.Memo.Succeeded(task.Task, v.Now())

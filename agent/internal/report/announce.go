@@ -64,7 +64,7 @@ func (a *Announcer) Workload(v *view.Site, w *view.Workload) {
 	} else if text != a.workloads[w.Name] {
 		a.workloads[w.Name] = text
 		a.log.Emit(event.Event{
-			Phase: event.Held, Name: w.Name, Kind: w.Kind, Text: text, Action: string(w.Step.Action), Condition: w.Condition(v.Now()),
+			Phase: event.Held, Name: w.Name, Kind: w.Kind, Text: text, Action: w.Step.Verb(), Condition: w.Condition(v.Now()),
 		})
 	}
 }

@@ -21,6 +21,8 @@ type Outcome struct {
 	// Errors are the directory's.
 	Errors   []*spec.Problem `json:"errors,omitempty"`
 	Warnings []*spec.Problem `json:"warnings,omitempty"`
+	// Installs are those that the command was given.
+	Installs []Install `json:"installs,omitempty"`
 	// AgentPaused is set when the site's agent, now or later, will not keep it this way.
 	AgentPaused bool `json:"agent_paused,omitempty"`
 }
@@ -89,7 +91,7 @@ func workloadResult(ctx context.Context, v *view.Site, w *view.Workload) Result 
 			other := w.Desired == nil || !w.Desired.Equal(task.Goal.Ref)
 			result.RolledBack = result.RolledBack || other && (action != "" || task.Action == plan.Replace || task.Action == plan.Reload)
 		case action == "" || action == plan.Update || action == plan.Stop:
-			action, result.Action, result.Reasons = task.Action, string(task.Action), task.Reasons.Texts()
+			action, result.Action, result.Reasons = task.Action, task.Verb(), task.Reasons.Texts()
 		}
 	}
 

@@ -41,6 +41,20 @@ type Plan struct {
 	Errors   []*spec.Problem `json:"errors,omitempty"`
 	Unknown  []string        `json:"unknown,omitempty"`
 	Warnings []*spec.Problem `json:"warnings,omitempty"`
+	// Installs are set if the plan is for a deploy that installs.
+	Installs []Install `json:"installs,omitempty"`
+}
+
+// Install is what is at stake when one machine is installed.
+type Install struct {
+	Name  string `json:"name"`
+	Image string `json:"image"`
+	// Reason says why it needs an install. It is empty if it needs none.
+	Reason string `json:"reason,omitempty"`
+	// Servers would be tried in this order. There are none if no disk is to be erased.
+	Servers []runtime.Server `json:"servers"`
+	// Digest binds a confirmation to the image and the servers.
+	Digest string `json:"-"`
 }
 
 // Step is one workload's part of a Plan.
@@ -132,7 +146,7 @@ func concerns(v *view.Site, b network.Bridge) bool {
 
 func workloadStep(ctx context.Context, v *view.Site, w *view.Workload) Step {
 	action, hold := w.Step.Action, w.Step.Hold
-	step := Step{Name: w.Name, Kind: w.Kind, Action: string(action), Condition: w.Condition(v.Now()), After: hold.On}
+	step := Step{Name: w.Name, Kind: w.Kind, Action: w.Step.Verb(), Condition: w.Condition(v.Now()), After: hold.On}
 	step.Explain(w.Diff)
 	step.Reasons = w.Step.Reasons.Texts()
 	step.From, step.To = w.Hashes()
@@ -146,7 +160,7 @@ func workloadStep(ctx context.Context, v *view.Site, w *view.Workload) Step {
 	if failure := w.Record.FailureOf(w.Desired); failure != nil {
 		step.FailedBefore = failure.Reason
 	}
-	step.Notes = append(engineNotes(ctx, v, w, adviceTimeout, action == plan.Replace || action == plan.Create), adoptionNotes(ctx, v, w)...)
+	step.Notes = append(engineNotes(ctx, v, w, adviceTimeout, (action == plan.Replace || action == plan.Create) && !w.Step.Installs()), adoptionNotes(ctx, v, w)...)
 	if review := jobReview(ctx, v, w); review.Refusal != nil {
 		step.After, step.Held = "", review.Refusal.Error()
 	} else if review.Note != "" {

@@ -21,6 +21,8 @@ func ImageOf(definition spec.Definition) string {
 		return d.Image
 	case *spec.LXD:
 		return d.Image
+	case *spec.Machine:
+		return cmp.Or(d.Image.Path, withoutSecrets(d.Image.URL))
 	case *spec.VM:
 		for _, disk := range d.Disks {
 			if disk.Base != (spec.Base{}) {

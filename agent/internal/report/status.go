@@ -163,7 +163,7 @@ func workloadStatus(v *view.Site, w *view.Workload, state plan.State, awaited st
 	if name := plan.Operation(w.Instances); name != "" && state != plan.StatePaused && step.Hold.Cause != plan.Busy {
 		reasons = append(reasons, name+" is under way")
 	}
-	if step.Action != "" && step.Action != plan.Start && step.Hold.Cause != plan.Failed {
+	if step.Action != "" && step.Action != plan.Start && step.Hold.Cause != plan.Failed && step.Hold.Cause != plan.Uninstalled {
 		reasons = append(reasons, "to "+string(step.Action)+": "+strings.Join(step.Reasons.Texts(), ", "))
 	}
 	if step.Action != "" || !state.Good() {

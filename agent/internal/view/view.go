@@ -31,6 +31,7 @@ type Config struct {
 	Policy    plan.Policy
 	Store     *store.Store
 	Drivers   map[spec.Kind]runtime.Driver
+	Hardware  *desired.Hardware
 	Bridges   *network.Bridges
 	Now       func() time.Time
 	// Load reads the directory again.
@@ -99,7 +100,7 @@ func New(config Config, first func() desired.Snapshot) (*Site, error) {
 // add finds or makes a workload. A new one has no record, so that one that turns up counts as another refit's work.
 func (s *Site) add(name string) *Workload {
 	if s.workloads[name] == nil {
-		s.workloads[name], s.sorted = &Workload{Workload: plan.Workload{Name: name, Instances: s.Observed.Of(name).Instances}}, nil
+		s.workloads[name], s.sorted = &Workload{Workload: plan.Workload{Name: name, Instances: s.Observed.Of(name).Instances}, hardware: s.Hardware}, nil
 	}
 	return s.workloads[name]
 }

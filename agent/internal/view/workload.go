@@ -32,7 +32,8 @@ type Workload struct {
 	Done []plan.Task
 
 	// edit is the Key of the Spec at the last edit. It is nil until there has been a Spec.
-	edit *string
+	edit     *string
+	hardware *desired.Hardware
 }
 
 // Task is a task under way.
@@ -47,8 +48,11 @@ type Task struct {
 }
 
 // Obsolete reports whether the running task is to be cancelled. The newest edit wins, and a wait gives way
-// to any change that has become possible.
+// to any change that has become possible. Only the operator ends an install.
 func (w *Workload) Obsolete() bool {
+	if w.Running.Op == plan.Switch && w.Running.Installs() {
+		return false
+	}
 	return w.Running.Edited || w.Running.factsChanged || w.Preempts(w.Step.Task, w.Running.Task)
 }
 
@@ -68,7 +72,7 @@ func (w *Workload) Hashes() (running, desired string) {
 
 // Redact masks the workload's secrets.
 func (w *Workload) Redact(text string) string {
-	return renderers.Redactor(w.Spec.Content, w.KeptContent)(text)
+	return w.hardware.Mask(w.Kind, renderers.Redactor(w.Spec.Content, w.KeptContent)(text))
 }
 
 // MissingStorage asks the engine whether the desired or the kept revision lacks data that the workload has had. It returns nil if not.
@@ -139,7 +143,7 @@ func (s *Site) assess(w *Workload) {
 		}
 		return
 	}
-	if w.Observing, w.Err = false, cmp.Or(err, o.Err); w.Err == nil {
+	if w.Observing, w.Err = false, s.Hardware.MaskError(spec.KindMachine, cmp.Or(err, o.Err)); w.Err == nil {
 		w.Instances = s.Store.AfterReload(w.Name, w.Record, o.Instances)
 		w.Err = s.loadRevisions(w, o)
 	}
@@ -167,7 +171,7 @@ func (s *Site) loadRevisions(w *Workload, o observed.Observation) (err error) {
 	}
 	if content := w.Spec.Content; content != nil {
 		w.Desired = s.revision(w, content, w.facts(o.Facts))
-		w.Desired.Refreshes = o.Refreshes
+		w.Desired.Refreshes, w.Desired.Stakes = o.Refreshes, w.Spec.Servers+w.Desired.Facts[runtime.FactImage]
 		if present := w.present(); present.Hash != "" && !w.Desired.Equal(present) {
 			w.Diff = s.Explain(content, w.Desired.Ref, present)
 		}
@@ -183,7 +187,18 @@ func (s *Site) loadRevisions(w *Workload, o observed.Observation) (err error) {
 			w.Kept = s.revision(w, w.KeptContent, target.Facts)
 		}
 	}
-	return err
+	return cmp.Or(err, s.askNeedsInstall(w.Desired, w.Spec.Content), s.askNeedsInstall(w.Kept, w.KeptContent))
+}
+
+// askNeedsInstall completes a revision, which may be nil. The driver answers from its own records.
+func (s *Site) askNeedsInstall(rev *plan.Revision, content *renderers.Workload) (err error) {
+	if rev == nil {
+		return nil
+	}
+	if installer, ok := s.Drivers[rev.Kind].(runtime.Installer); ok {
+		rev.NeedsInstall, err = installer.NeedsInstall(s.Store.ForDriver(content, rev.Facts))
+	}
+	return s.Hardware.MaskError(rev.Kind, err)
 }
 
 // present is the revision that a change starts from: that of the current instance, or the one that a manual job was prepared with.
