@@ -64,6 +64,11 @@ func (s *Site) install(ctx context.Context, v *view.Site, name string, again boo
 	if install.Reason == "" && !again {
 		return install, nil
 	}
+	for fact := range w.Spec.Pools {
+		if v.Fleet != nil && w.Desired.Facts[fact] == "" {
+			return Install{}, fmt.Errorf("only the agent can take an address from a fleet's pool, and it never installs; give %s a fixed address outside the pool's range, push that, and run this again", name)
+		}
+	}
 	ctx, cancel := context.WithTimeout(ctx, bmcTimeout)
 	defer cancel()
 	servers, err := installer.Candidates(ctx, s.store.ForDriver(w.Spec.Content, w.Desired.Facts))

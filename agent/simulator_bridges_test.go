@@ -24,6 +24,8 @@ type fakeBridges struct {
 	applied []int
 	// retried is what the latest Set was asked to try again.
 	retried []string
+	// answers has the MAC that answers for each address.
+	answers map[string]string
 }
 
 const cutOffMTU = 1280
@@ -128,8 +130,13 @@ func (b processBridges) Watch(ctx context.Context, changed func()) error {
 	return b.process.watch(ctx, linkEvents, func(string) { changed() })
 }
 
-func (processBridges) Holder(context.Context, string, netip.Addr, string) (string, error) {
-	return "", nil
+func (b processBridges) Holder(_ context.Context, _ string, address netip.Addr, own string) (holder string, _ error) {
+	b.sim.locked(func() {
+		if mac := b.answers[address.String()]; mac != own {
+			holder = mac
+		}
+	})
+	return holder, nil
 }
 
 func (processBridges) MACHolder(string, string) (string, error) { return "", nil }

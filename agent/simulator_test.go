@@ -71,6 +71,8 @@ func (e entry) yaml() string {
 		defaults = append(defaults[:3], "image: app", "files: {/app.conf: {content: "+string(e.config)+"}}")
 	case spec.KindSystem:
 		defaults = append(defaults[1:3], "unit: app", "files: {/app.conf: {content: "+string(e.config)+"}}")
+	case spec.KindMachine:
+		defaults = []string{"servers: [a, b]", "image: " + imageOf("old"), "interfaces: [{bridge: br0, address: auto}]", "ready: {log: serving, timeout: 6s}", "files: {/app.conf: {content: " + string(e.config) + "}}"}
 	default:
 	}
 	for _, line := range defaults {
@@ -91,6 +93,8 @@ type sim struct {
 	engines   map[spec.Kind]*memengine.Engine
 	bridges   *fakeBridges
 	fleet     *fakeFleet
+	// rack is nil unless the host drives physical servers.
+	rack *fakeRack
 	// entries, bridgeSpec and topSpec, which has any other top-level keys, are what the next save writes.
 	entries    map[string]entry
 	bridgeSpec string
@@ -172,12 +176,13 @@ func simulate(t *testing.T, test func(*sim)) {
 		s.dir, s.bridges = filepath.Join(s.root, "directory"), &fakeBridges{sim: s}
 		s.engines = map[spec.Kind]*memengine.Engine{
 			spec.KindContainer: memengine.New(spec.KindContainer, s.program), spec.KindProcess: memengine.New(spec.KindProcess, s.program),
-			spec.KindSystem: memengine.New(spec.KindSystem, s.program),
+			spec.KindSystem: memengine.New(spec.KindSystem, s.program), spec.KindMachine: memengine.New(spec.KindMachine, s.program),
 		}
 		s.engines[spec.KindContainer].Publish("app:latest", "first")
 		s.save()
 		defer func() {
 			s.powerOff()
+			s.engines[spec.KindMachine].PowerOff() // which the host's own power does not reach
 			if t.Failed() {
 				t.Log("what happened:\n" + strings.Join(s.trace[max(0, len(s.trace)-*lastSteps):], "\n"))
 			}
@@ -225,7 +230,7 @@ func (s *sim) specFiles() map[string]string {
 	for _, section := range []struct {
 		kind spec.Kind
 		key  string
-	}{{spec.KindContainer, "containers:\n"}, {spec.KindProcess, "processes:\n"}, {spec.KindSystem, "system:\n"}} {
+	}{{spec.KindContainer, "containers:\n"}, {spec.KindProcess, "processes:\n"}, {spec.KindSystem, "system:\n"}, {spec.KindMachine, "machines:\n"}} {
 		for _, name := range slices.Sorted(maps.Keys(s.entries)) {
 			if e := s.entries[name]; e.kind == section.kind {
 				file := cmp.Or(e.file, "refit.yaml")
@@ -307,7 +312,8 @@ func (s *sim) instances(name string) []runtime.Instance {
 	containers, _ := s.driver(spec.KindContainer).List(s.Context(), name) // which cannot fail
 	processes, _ := s.driver(spec.KindProcess).List(s.Context(), name)
 	system, _ := s.driver(spec.KindSystem).List(s.Context(), name)
-	return slices.Concat(containers, processes, system)
+	machines, _ := s.driver(spec.KindMachine).List(s.Context(), name)
+	return slices.Concat(containers, processes, system, machines)
 }
 
 func (s *sim) configOf(inst runtime.Instance) (c config) {
@@ -392,6 +398,11 @@ func (s *sim) start(command string, run func(*process)) *process {
 		engines[spec.KindSystem] = func(site runtime.Site) runtime.Driver {
 			d := s.engines[spec.KindSystem].Driver(site)
 			return faultyConfigurer{faultyDriver{d, spec.KindSystem, p}, memengine.Configurer{Driver: d}}
+		}
+	}
+	if s.rack != nil {
+		engines[spec.KindMachine] = func(site runtime.Site) runtime.Driver {
+			return &fakeInstaller{faultyDriver: faultyDriver{s.engines[spec.KindMachine].Driver(site), spec.KindMachine, p}, fakeRack: s.rack}
 		}
 	}
 	site, err := open(Config{

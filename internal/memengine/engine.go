@@ -87,7 +87,7 @@ type watcher struct {
 	wake  chan struct{}
 }
 
-// New returns an engine for containers, for processes or for the kind system.
+// New returns an engine for containers, processes, machines or the kind system.
 func New(kind spec.Kind, program Program) *Engine {
 	return &Engine{
 		kind: kind, program: program, volumes: map[owner]string{}, named: map[owner]string{},
@@ -227,7 +227,8 @@ func (inst *instance) restarts() bool {
 	if system, ok := inst.revision.Definition.(*spec.System); ok {
 		return system.Unit != ""
 	}
-	return inst.revision.Definition.(*spec.Process).Restart != "no"
+	process, ok := inst.revision.Definition.(*spec.Process)
+	return ok && process.Restart != "no"
 }
 
 // find, setState, notify, volume, process and start need the mutex.

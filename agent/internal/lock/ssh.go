@@ -28,11 +28,11 @@ func (l *Locks) Rollout(ctx context.Context, operator string) (unlock func(), er
 // The context that it returns ends when this one is to give way in turn.
 func (l *Locks) Turn(ctx context.Context) (_ context.Context, unlock func(), err error) {
 	next := filepath.Join(l.Dir, "ssh-next.lock")
-	stopAsking, err := l.take(ctx, next, maxWait)
+	stopAsking, err := l.take(ctx, next, MaxWait)
 	if err != nil {
 		return nil, nil, err
 	}
-	release, err := l.take(ctx, filepath.Join(l.Dir, "ssh-turn.lock"), maxWait)
+	release, err := l.take(ctx, filepath.Join(l.Dir, "ssh-turn.lock"), MaxWait)
 	if stopAsking(); err != nil {
 		return nil, nil, fmt.Errorf("an earlier deploy has not ended: %w", err)
 	}
