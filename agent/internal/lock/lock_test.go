@@ -18,12 +18,12 @@ func locksOf(t *testing.T, command string) *Locks {
 
 func TestAWaiterIsToldWhoHoldsTheLockAndThenGetsIt(t *testing.T) {
 	t.Setenv("REFIT_RUN", t.TempDir())
-	release, err := locksOf(t, "agent").Workload(t.Context(), "web", nil)
+	release, err := locksOf(t, "agent").Workload(t.Context(), "web", MaxWait, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
 	var told string
-	unlock, err := locksOf(t, "deploy").Workload(t.Context(), "web", func(holder Holder) {
+	unlock, err := locksOf(t, "deploy").Workload(t.Context(), "web", MaxWait, func(holder Holder) {
 		told = holder.String()
 		release()
 	})
