@@ -16,7 +16,7 @@ func (s *sim) startInstall(opts Options, outcome *Outcome) *process {
 	return s.start(installCommand, func(p *process) { *outcome, _ = p.Deploy(p.ctx, opts) })
 }
 
-func (s *sim) expectRefusal(words string, run func(*process) error) {
+func (s *sim) expectTurnedDown(words string, run func(*process) error) {
 	s.Helper()
 	var err error
 	if <-s.start("deploy", func(p *process) { err = run(p) }).ended; err == nil || !strings.Contains(err.Error(), words) {
@@ -54,7 +54,7 @@ func TestInstallRefusesWhatIsNoMachine(t *testing.T) {
 	withRack(t, func(s *sim) {
 		s.set("web", "good1")
 		for name, words := range map[string]string{"web": "is no machine", "br0": "is a bridge", "dbb": "no workload"} {
-			s.expectRefusal(words, func(p *process) error { _, err := p.Installs(p.ctx, []string{"db", name}, false); return err })
+			s.expectTurnedDown(words, func(p *process) error { _, err := p.Installs(p.ctx, []string{"db", name}, false); return err })
 		}
 	})
 }
@@ -150,7 +150,7 @@ func TestNoFailureReturnsToAnErasedRevision(t *testing.T) {
 			s.expectResult(s.install(true, "db"), "install", "not rolled back")
 			s.expect(s.did(), "stop db good1", "start db hang2")
 			if image == "new" {
-				s.expectRefusal("its image has changed, and a rollback never erases", func(p *process) error { _, err := p.Rollback(p.ctx, "db"); return err })
+				s.expectTurnedDown("its image has changed, and a rollback never erases", func(p *process) error { _, err := p.Rollback(p.ctx, "db"); return err })
 			}
 		})
 	}
@@ -168,7 +168,7 @@ func TestAChangeOfFilesOutlastsSlowBootsAndIsRolledBack(t *testing.T) {
 
 func TestThreeMachinesInstallSideBySide(t *testing.T) {
 	withRack(t, func(s *sim) {
-		s.topSpec += "max_parallel: 1\n"
+		s.topSpec += "rollout: {max_parallel: 1}\n"
 		s.setMachine("db", "good1", "servers: [a]")
 		s.setMachine("db2", "good1", "servers: [b]")
 		s.setMachine("db3", "good1", "servers: [c]")
@@ -274,7 +274,7 @@ func TestAnInvalidDirectoryLeavesTheDriverItsServers(t *testing.T) {
 			s.Errorf("it has %v", servers)
 		}
 		s.save()
-		s.expectRefusal("refused ********", func(p *process) error { _, err := p.InspectServer(p.ctx, "a"); return err })
+		s.expectTurnedDown("refused ********", func(p *process) error { _, err := p.InspectServer(p.ctx, "a"); return err })
 	})
 }
 
