@@ -3,6 +3,7 @@ package renderers_test
 import (
 	"encoding/json"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -91,6 +92,27 @@ func TestHardwareAndTheListOfServersChangeNoHash(t *testing.T) {
 	equal(t, find(t, site, "web").Hash, web(t, metal).Hash)
 }
 
+func TestAMachineIsStoredAndComparedByItsKeys(t *testing.T) {
+	data, err := json.Marshal(web(t, metal))
+	equal(t, err, nil)
+	var stored renderers.Workload
+	equal(t, json.Unmarshal(data, &stored), nil)
+	equal(t, stored.Rules.Servers, []string{"a", "b"})
+	next := web(t, editedMetal(t, "/img", "{url: 'https://images.example/a?signature=x', sha256: "+someDigest+"}", "{bridge: br0}", "{bridge: br0, address: 192.0.2.7/24}"))
+	equal(t, renderers.Compare(&stored, next), []renderers.Change{
+		{Summary: "image.path: /img -> (unset)"},
+		{Summary: "image.sha256: (unset) -> " + someDigest},
+		{Summary: "image.url: (unset) -> https://images.example/a"},
+		{Summary: "interfaces: [br0 auto via 192.0.2.1] -> [br0 192.0.2.7/24 via 192.0.2.1]"},
+	})
+}
+
+func TestTheMetalExampleRenders(t *testing.T) {
+	site := renderFS(t, os.DirFS("../examples/metal"))
+	equal(t, lines(site.Warnings), "")
+	equal(t, find(t, site, "db").Rules.Servers, serverNames(site))
+}
+
 func TestWhatAMachineCannotHaveSpoilsOnlyIt(t *testing.T) {
 	const second = "{bridge: br0}, {bridge: br0, mac: '00:00:5e:00:53:09'}"
 	for _, c := range []struct {
@@ -105,6 +127,7 @@ func TestWhatAMachineCannotHaveSpoilsOnlyIt(t *testing.T) {
 		{8, "add a top-level `netboot`", []string{"netboot:", "x-netboot:"}},
 		{8, "has no image", []string{"image:", "x-image:"}},
 		{10, "needs its sha256", []string{"/img", "{url: 'https://images.example/a'}"}},
+		{10, "needs its digest", []string{"/img", "https://images.example/a"}},
 		{10, "keep one", []string{"/img", "{path: /a, url: 'https://images.example/a'}"}},
 		{8, "has no interfaces", []string{"[{bridge: br0}]", "[]"}},
 		{11, "remove mac here", []string{"{bridge: br0}", "{bridge: br0, mac: '00:00:5e:00:53:09'}"}},

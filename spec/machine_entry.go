@@ -1,7 +1,9 @@
 package spec
 
 import (
+	"errors"
 	"slices"
+	"strings"
 )
 
 type machineEntry struct {
@@ -14,9 +16,19 @@ type machineEntry struct {
 }
 
 type imageEntry struct {
-	Path   absolutePath   `yaml:"path,short,choice"`
+	Path   imagePath      `yaml:"path,short,choice"`
 	URL    at[webAddress] `yaml:"url,choice"`
 	SHA256 at[sha256Text] `yaml:"sha256"`
+}
+
+// imagePath is the short form of the key, so its error also names the other form.
+type imagePath absolutePath
+
+func (v *imagePath) UnmarshalText(text []byte) error {
+	if strings.Contains(string(text), "://") {
+		return errors.New("a download needs its digest; write `image: {url: URL, sha256: DIGEST}`")
+	}
+	return (*absolutePath)(v).UnmarshalText(text)
 }
 
 func (*machineEntry) refusal(key string) string {
