@@ -33,7 +33,7 @@ func (*bmcEntry) refusal(key string) string {
 }
 
 func (e bmcEntry) bmc(r *report) BMC {
-	const lastCipherSuite = 17
+	const lastCipherSuite = 19
 	switch scheme := e.URL.Value.scheme; {
 	case scheme == ipmi && e.Fingerprint.Valid:
 		r.fail(e.Fingerprint.Pos, "IPMI has no certificate; remove fingerprint, or use a redfish:// url")

@@ -55,7 +55,7 @@ func (c *comparison) decide(before, after *renderers.Workload) *Step {
 	case after == nil:
 		return &Step{Step: agent.Step{Name: before.Name, Kind: before.Kind, Action: "remove", From: before.Hash, Reasons: []string{"it is not in the directory"}}}
 	case before == nil:
-		return &Step{Step: agent.Step{Name: after.Name, Kind: after.Kind, Action: "create", To: after.Hash, Reasons: []string{"new"}}}
+		return &Step{Step: agent.Step{Name: after.Name, Kind: after.Kind, Action: "create", To: after.Hash, Reasons: append([]string{"new"}, installReasons(nil, after)...)}}
 	case after.Rules.Job == spec.JobOnce && before.Rules.Job != "":
 		return nil
 	case after.Rules.Job == spec.JobOnImageChange && before.Rules.Job != "" && sameImage(before, after):
@@ -75,7 +75,7 @@ func (c *comparison) decide(before, after *renderers.Workload) *Step {
 	}
 	moved := c.poolReasons(after)
 	sure, unsure := secretReasons(before, after)
-	step.Reasons = slices.Concat(step.Reasons, moved, sure)
+	step.Reasons = slices.Concat(step.Reasons, moved, sure, installReasons(before.Definition, after))
 	// Only an instance that was started with `reload` can take other files, and a secret that cannot be read may be in its environment.
 	reloads := renderers.Reloads(before, after) && (before.Rules.Reload != nil || step.Reasons == nil) && moved == nil && unsure == nil
 	for _, dep := range after.Rules.DependsOn {
@@ -105,6 +105,15 @@ func sameImage(before, after *renderers.Workload) bool {
 	was, wasContainer := before.Definition.(*spec.Container)
 	is, isContainer := after.Definition.(*spec.Container)
 	return wasContainer && isContainer && was.Image == is.Image && was.Platform == is.Platform
+}
+
+// installReasons tells a change that waits for an operator from one that a deploy makes. The old definition may be nil.
+func installReasons(before spec.Definition, after *renderers.Workload) []string {
+	was, _ := before.(*spec.Machine)
+	if is, isMachine := after.Definition.(*spec.Machine); !isMachine || was != nil && was.Image == is.Image {
+		return nil
+	}
+	return []string{"it waits for `refit deploy --install " + after.Name + "`, which erases a server's disk"}
 }
 
 // poolReasons are the edits that give a workload another address.
