@@ -162,7 +162,8 @@ func TestAFaultInHardwareSpoilsTheDirectoryAndQuotesNoPassword(t *testing.T) {
 	}{
 		{3, "has no kernel", []string{"kernel: /k, ", ""}},
 		{3, "cannot be 0", []string{"/i}", "/i, timeout: 0}"}},
-		{3, `remove "rdinit=/a"`, []string{"/i}", "/i, cmdline: rdinit=/a}"}},
+		{3, "refit sets itself", []string{"/i}", "/i, cmdline: rdinit=/a}"}},
+		{3, "part of its script", []string{"/i}", "/i, cmdline: a && b}"}},
 		{12, "a secret can be used only", []string{"/i}", "/i, cmdline: '{{ hook }}'}", vars}},
 		{5, "a secret cannot go into serial", []string{"serial: A", "serial: '{{ hook }}'", vars}},
 		{5, "only a BMC's username and password", []string{"serial: A", "serial: '{{ hook | b64encode }}'", vars}},

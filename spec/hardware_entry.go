@@ -31,11 +31,9 @@ func (dir *directory) netboot(scope Scope) (Netboot, []*Problem) {
 		d.fail(values[1].pos(), "netboot is defined twice, first at %s; remove one", values[0].pos())
 	}
 	d.decode(&e, "netboot", values...)
-	words := strings.Fields(e.Value.Cmdline.Value)
-	for _, word := range words {
-		if strings.HasPrefix(word, "refit.") || strings.HasPrefix(word, "rdinit=") || strings.HasPrefix(word, "initrd=") {
-			d.fail(e.Value.Cmdline.Pos, "refit sets rdinit, initrd and all that starts with \"refit.\" itself; remove %q from cmdline", word)
-		}
+	cmdline := strings.Join(strings.Fields(e.Value.Cmdline.Value), " ")
+	if err := (Netboot{Cmdline: cmdline}).CheckCmdline(); err != nil {
+		d.failWith(e.Value.Cmdline.Pos, err)
 	}
 	if timeout := e.Value.Timeout; timeout.Valid && timeout.Value == 0 {
 		d.fail(timeout.Pos, "timeout cannot be 0, as every wait has a deadline; write one such as 15m")
@@ -44,7 +42,7 @@ func (dir *directory) netboot(scope Scope) (Netboot, []*Problem) {
 		return Netboot{}, d.problems
 	}
 	return Netboot{
-		Interface: string(e.Value.Interface), Kernel: string(e.Value.Kernel), Initrd: string(e.Value.Initrd), Cmdline: strings.Join(words, " "),
+		Interface: string(e.Value.Interface), Kernel: string(e.Value.Kernel), Initrd: string(e.Value.Initrd), Cmdline: cmdline,
 		Port: cmp.Or(int(e.Value.Port), defaultNetbootPort), Timeout: cmp.Or(time.Duration(e.Value.Timeout.Value), defaultNetbootTimeout),
 	}, nil
 }
