@@ -13,6 +13,7 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/insomniacslk/dhcp/dhcpv4"
+	"github.com/insomniacslk/dhcp/iana"
 )
 
 const (
@@ -107,6 +108,9 @@ func (a *Armed) noteLease(request *dhcpv4.DHCPv4) {
 	if address, ok := netip.AddrFromSlice(request.RequestedIPAddress().To4()); ok && a.stage >= offered {
 		a.leased, a.leasing = address, false
 		a.reach(leased)
+		if !a.responder.address.Contains(address) { // the installer gets no gateway
+			a.say("%s", a.cause())
+		}
 	}
 }
 
@@ -142,7 +146,7 @@ func (a *Armed) bootFile(request *dhcpv4.DHCPv4) string {
 	client, ok := r.firmwares[architecture]
 	if !ok {
 		a.fail(fmt.Errorf("%s has firmware of the architecture %d (%s), which cannot run the installer, as that is this refit for %s",
-			a.mac, architecture, request.ClientArch(), runtime.GOARCH))
+			a.mac, architecture, iana.Arch(architecture), runtime.GOARCH))
 		return ""
 	}
 	a.firmware = client
@@ -178,7 +182,7 @@ func (r *responder) reply(request *dhcpv4.DHCPv4, kind dhcpv4.MessageType, file 
 	self := net.IP(r.address.Addr().AsSlice())
 	reply := &dhcpv4.DHCPv4{
 		OpCode: dhcpv4.OpcodeBootReply, HWType: request.HWType, TransactionID: request.TransactionID, Flags: request.Flags,
-		ClientHWAddr: request.ClientHWAddr, ClientIPAddr: request.ClientIPAddr, ServerIPAddr: self, BootFileName: file,
+		ClientHWAddr: request.ClientHWAddr, ClientIPAddr: request.ClientIPAddr, YourIPAddr: net.IPv4zero, ServerIPAddr: self, BootFileName: file,
 		Options: dhcpv4.OptionsFromList(dhcpv4.OptMessageType(kind), dhcpv4.OptServerIdentifier(self), dhcpv4.OptClassIdentifier(bootClass(request))),
 	}
 	dhcpv4.WithOptionCopied(request, dhcpv4.OptionClientMachineIdentifier)(reply)

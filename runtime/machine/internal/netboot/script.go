@@ -48,15 +48,13 @@ func checkCmdline(cmdline string) error {
 		return fmt.Errorf("netboot.cmdline is over %d bytes long; shorten it", maxCmdline)
 	}
 	for word := range strings.FieldsSeq(cmdline) {
-		switch name, _, _ := strings.Cut(word, "="); {
+		switch {
 		case strings.ContainsFunc(word, func(r rune) bool { return r > unicode.MaxASCII || unicode.IsControl(r) }):
 			return errors.New("netboot.cmdline has a character that is not printable ASCII; remove it")
 		case word == "||" || word == "&&" || word == ";" || word[0] == '#':
 			return fmt.Errorf("netboot.cmdline has a word that begins with %q, which iPXE would take as part of its script; remove it", word[:1])
 		case strings.Contains(word, "${"):
 			return errors.New(`netboot.cmdline has "${", which iPXE would take as a variable; remove it`)
-		case slices.Contains([]string{"initrd", "rdinit", "refit.url", "refit.mac", "refit.ip"}, name):
-			return fmt.Errorf("netboot.cmdline sets %s, which refit sets itself; remove it", name)
 		}
 	}
 	return nil
