@@ -26,6 +26,9 @@ const (
 	labelLimit = 5 * time.Second
 )
 
+// errListed ends a List. The inventory was its whole result, so the host awaits no other report.
+var errListed = errors.New("listed")
+
 // kernel is what the installer does to the server, apart from reading.
 type kernel interface {
 	loadModules(ctx context.Context, aliases []string) error
@@ -92,6 +95,9 @@ func (in *installer) workAndReport(ctx context.Context) error {
 		result, err = in.work(ctx)
 		return err
 	})
+	if errors.Is(err, errListed) {
+		return nil
+	}
 	if err != nil {
 		result.Cause, result.Text = causeOf(err), err.Error()
 	}
@@ -159,17 +165,20 @@ func (in *installer) settledInventory(ctx context.Context) (inventory, error) {
 
 // markSeeds sets HasSeed on those disks that answer in time.
 func (in *installer) markSeeds(disks []disk) {
-	answers := make([]chan bool, len(disks))
-	for i, d := range disks {
-		answers[i] = make(chan bool, 1)
-		go func() { answers[i] <- in.sys.hasSeed(in.dev, d.Name) }()
+	type answer struct {
+		index   int
+		hasSeed bool
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), labelLimit)
-	defer cancel()
-	for i := range disks {
+	answers, timeout := make(chan answer, len(disks)), time.After(labelLimit)
+	for i, d := range disks {
+		go func() { answers <- answer{i, in.sys.hasSeed(in.dev, d.Name)} }()
+	}
+	for range disks {
 		select {
-		case disks[i].HasSeed = <-answers[i]:
-		case <-ctx.Done():
+		case a := <-answers:
+			disks[a.index].HasSeed = a.hasSeed
+		case <-timeout:
+			return
 		}
 	}
 }
@@ -194,7 +203,7 @@ func (in *installer) askForJob(ctx context.Context) (job, inventory, error) {
 func (in *installer) work(ctx context.Context) (outcome, error) {
 	j, reported, err := in.askForJob(ctx)
 	if err != nil || j.Action == List {
-		return outcome{}, err
+		return outcome{}, cmp.Or(err, errListed)
 	}
 	install, err := j.validate()
 	if err != nil {

@@ -15,6 +15,8 @@ const seedNumber = 64
 // seedType is "Linux filesystem data", which nothing mounts unasked.
 var seedType = uuid.UUID{0x0f, 0xc6, 0x3d, 0xaf, 0x84, 0x83, 0x47, 0x72, 0x8e, 0x79, 0x3d, 0x69, 0xd8, 0x47, 0x7d, 0xe4}
 
+var seedName = [36]uint16{'c', 'i', 'd', 'a', 't', 'a'}
+
 // extent is a range of a disk, in bytes.
 type extent struct{ start, size int64 }
 
@@ -46,6 +48,8 @@ func parseImage(head []byte, size int64) (imageTable, error) {
 			slot = i
 		case e.used() && e.Last >= uint64(size/sectorSize):
 			return imageTable{}, fmt.Errorf("%w: it is cut short, before the end of its partition %d", ErrBadImage, i+1)
+		case e.used() && e.Name == seedName:
+			return imageTable{}, fmt.Errorf("%w: its partition %d is named cidata, and cloud-init could take that for the seed; delete it", ErrBadImage, i+1)
 		}
 	}
 	// Linux makes no device for a partition past 255.
@@ -80,7 +84,7 @@ func planInstall(image imageTable, d disk, install uuid.UUID) (layout, error) {
 	t.header.LastUsable = uint64(backupAt/sector - 1)
 	t.entries = slices.Clone(t.entries)
 	t.entries[image.slot] = gptEntry{
-		Type: swapFields(seedType), GUID: swapFields(install), Name: [36]uint16{'c', 'i', 'd', 'a', 't', 'a'},
+		Type: swapFields(seedType), GUID: swapFields(install), Name: seedName,
 		First: uint64(seed.start / sector), Last: uint64(seed.end()/sector - 1),
 	}
 	lastSector, entriesAt := uint64(d.Size/sector-1), int64(t.header.EntriesAt)*sector
