@@ -48,6 +48,8 @@ type Server struct {
 	Holder string `json:"holder,omitempty"`
 	// Contents says what its disk holds, as in "the data of db, which was removed on 3 March 2026".
 	Contents string `json:"contents"`
+	// Install identifies the install on that disk, if refit knows of one.
+	Install string `json:"install,omitempty"`
 }
 
 // InstallReport is one line on an install's progress.

@@ -87,6 +87,8 @@ type Instance struct {
 	Operation string
 	// PauseReason says why it is Paused, if the engine knows, as in "its disk is full".
 	PauseReason string
+	// UnknownReason says why it is Unknown, with the next step, if the driver can tell.
+	UnknownReason string
 	// Addresses are where it is reached: its own, or those of the container whose network it shares.
 	Addresses []string
 	// SharesNetwork is set when others can listen where it does, as on the host's network.

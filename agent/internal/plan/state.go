@@ -1,8 +1,8 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
-	"slices"
 	"time"
 
 	"refit/runtime"
@@ -96,8 +96,11 @@ func (w *Workload) unknown() Hold {
 		return Hold{Cause: Observing, Text: "it is being looked at"}
 	case w.Err != nil:
 		return Hold{Cause: Unreachable, Text: w.Err.Error()}
-	case slices.ContainsFunc(w.Instances, func(inst runtime.Instance) bool { return inst.State == runtime.Unknown }):
-		return Hold{Cause: Unreachable, Text: "the engine does not answer about it"}
+	}
+	for _, inst := range w.Instances {
+		if inst.State == runtime.Unknown {
+			return Hold{Cause: Unreachable, Text: cmp.Or(inst.UnknownReason, "the engine does not answer about it")}
+		}
 	}
 	return Hold{}
 }

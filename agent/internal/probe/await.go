@@ -172,7 +172,7 @@ func (w *wait) observe(ctx context.Context) {
 	case i < 0:
 		w.engineErr, w.Instance.State = nil, runtime.Stopped
 	case instances[i].State == runtime.Unknown:
-		w.engineErr = errors.New("the engine does not answer about it")
+		w.engineErr = errors.New(cmp.Or(instances[i].UnknownReason, "the engine does not answer about it"))
 	default:
 		w.engineErr, w.Instance = nil, instances[i]
 	}
