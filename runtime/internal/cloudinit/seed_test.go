@@ -39,3 +39,22 @@ func TestTheInstanceIDFollowsUserDataAndNetworkAlone(t *testing.T) {
 		t.Error("user-data or an interface did not change it")
 	}
 }
+
+func TestAnInstallHasItsOwnInstanceIDAndAVMKeepsItsOld(t *testing.T) {
+	vm := withUserData("#!/bin/a")
+	if id := vm.InstanceID(); id != "refit-b1730bc2b7d991f0ea86" {
+		t.Errorf("a VM's is now %s", id)
+	}
+	first, second := vm, vm
+	first.Install, second.Install = "AA-1", "AA-2"
+	rewritten := first
+	rewritten.Key, rewritten.Proof = "key", "proof"
+	if first.InstanceID() == second.InstanceID() || first.InstanceID() != rewritten.InstanceID() {
+		t.Error("it does not follow the install alone")
+	}
+	for want, g := range map[string]Guest{"mount -o ro LABEL=cidata ": vm, "mount -o ro PARTUUID='aa-1' ": first} {
+		if hook := string(g.Documents()["vendor-data"]); !strings.Contains(hook, want) {
+			t.Errorf("%q is not in %s", want, hook)
+		}
+	}
+}

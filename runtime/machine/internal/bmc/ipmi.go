@@ -49,8 +49,8 @@ func newIPMI(config spec.BMC, address *url.URL) (BMC, error) {
 		return nil, errors.New("IPMI needs a username of 1 to 16 bytes")
 	case len(config.Password) > 20:
 		return nil, errors.New("IPMI takes a password of at most 20 bytes")
-	case config.CipherSuite < 0 || config.CipherSuite > int(types.CipherSuiteID19):
-		return nil, fmt.Errorf("IPMI has no cipher suite %d", config.CipherSuite)
+	case config.CipherSuite != 0 && config.CipherSuite != 3 && config.CipherSuite != 17:
+		return nil, fmt.Errorf("cipher suite %d is too weak; use 17 or 3", config.CipherSuite)
 	}
 	host := net.JoinHostPort(address.Hostname(), cmp.Or(address.Port(), "623"))
 	return &ipmi{config: config, address: host, resendAfter: 2 * time.Second}, nil

@@ -41,15 +41,7 @@ func (b *ipmi) console(ctx context.Context, w io.Writer) error {
 	defer s.close(ctx)
 
 	const encrypted, signed, alertsDeferred = 0x80, 0x40, 0x04
-	options := byte(alertsDeferred)
-	_, integrity, encryption, _ := types.GetCipherSuiteAlgorithms(types.CipherSuiteID(b.suite.Load()))
-	if integrity != types.IntegrityAlg_None {
-		options |= signed
-	}
-	if encryption != types.CryptAlg_None {
-		options |= encrypted
-	}
-	_, err = s.send(ctx, activatePayload, sol, firstInstance, options, 0, 0, 0)
+	_, err = s.send(ctx, activatePayload, sol, firstInstance, encrypted|signed|alertsDeferred, 0, 0, 0)
 	if refused, ok := errors.AsType[refusal](err); ok {
 		const active, disabled, limitReached, invalidField = 0x80, 0x81, 0x82, 0xcc
 		switch refused.code {

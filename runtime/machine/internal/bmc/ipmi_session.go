@@ -13,7 +13,10 @@ import (
 	"github.com/bougou/go-ipmi/pkg/types"
 )
 
-var errRights = errors.New("the user lacks the rights; give it those of an operator or administrator, for IPMI over the LAN")
+var (
+	errRights = errors.New("the user lacks the rights; give it those of an operator or administrator, for IPMI over the LAN")
+	errSuite  = errors.New("it wants another cipher suite")
+)
 
 // session is one login over IPMI. A BMC has room for only a few, so each must be closed.
 type session struct {
@@ -22,17 +25,19 @@ type session struct {
 	socket  *socket
 }
 
-// login tries the two cipher suites that both sign and encrypt. Asking the BMC for its list would cost seconds where it
-// does not answer that, and could end in a suite that checks no password.
-func (b *ipmi) login(ctx context.Context, level types.PrivilegeLevel) (s *session, err error) {
+// login tries the two cipher suites that sign with SHA and encrypt with AES. Asking the BMC for its list would cost
+// seconds where it does not answer that, and could end in a suite that checks no password.
+func (b *ipmi) login(ctx context.Context, level types.PrivilegeLevel) (*session, error) {
 	suites := []types.CipherSuiteID{types.CipherSuiteID17, types.CipherSuiteID3}
 	if b.config.CipherSuite != 0 {
 		suites = []types.CipherSuiteID{types.CipherSuiteID(b.config.CipherSuite)}
 	} else if b.suite.Load() == uint32(suites[1]) {
 		suites[0], suites[1] = suites[1], suites[0]
 	}
+	var failure error
 	for _, suite := range suites {
-		if s, err = b.newSession(ctx); err != nil {
+		s, err := b.newSession(ctx)
+		if err != nil {
 			return nil, err
 		}
 		if err = s.client.WithCipherSuiteID(suite).WithMaxPrivilegeLevel(level).Connect(ctx); err == nil {
@@ -44,12 +49,15 @@ func (b *ipmi) login(ctx context.Context, level types.PrivilegeLevel) (s *sessio
 		if ctx.Err() != nil {
 			return nil, noAnswer(b.address, ctx.Err())
 		}
-		var final bool
-		if final, err = b.explain(seen, err, suites); final {
+		final, err := b.explain(seen, err, suites)
+		if failure == nil || !errors.Is(err, errSuite) { // a suite that the BMC has says more than one that it lacks
+			failure = err
+		}
+		if final {
 			break
 		}
 	}
-	return nil, err
+	return nil, failure
 }
 
 func (b *ipmi) newSession(ctx context.Context) (*session, error) {
@@ -95,7 +103,7 @@ func (b *ipmi) explain(seen handshake, cause error, suites []types.CipherSuiteID
 		return false, lacksRights // rights are also set for each suite
 	}
 	if seen.sent == types.PayloadTypeRmcpOpenSessionRequest {
-		return false, refused("it takes none of the cipher suites %d; turn on 17 or 3 there, or set cipher_suite", suites)
+		return false, fmt.Errorf("%w at %s: %w than %d; turn on 17 or 3 there, and leave out cipher_suite", ErrLogin, b.address, errSuite, suites)
 	}
 	if seen.status == types.RmcpStatusCodeNoErrors || seen.status == types.RmcpStatusCodeInvalidIntegrityCheckValue {
 		return true, refused("check username and password")

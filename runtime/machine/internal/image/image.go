@@ -2,7 +2,7 @@
 package image
 
 import (
-	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -126,10 +126,12 @@ func (e *entry) store(ctx context.Context, open func() (io.ReadCloser, error)) e
 		return err
 	}
 	defer from.Close()
-	buffered := bufio.NewReader(cancellable{ctx, from})
-	head, _ := buffered.Peek(sectorSize) // an error comes again
-	head = append([]byte(nil), head...)
-	err = download.Store(e.copyPath(), e.source, buffered)
+	source := cancellable{ctx, from}
+	head, err := io.ReadAll(io.LimitReader(source, headSize))
+	if err != nil {
+		return err
+	}
+	err = download.Store(e.copyPath(), e.source, io.MultiReader(bytes.NewReader(head), source))
 	if wrong, ok := errors.AsType[download.WrongDigest](err); ok {
 		return wrongDigest(wrong, head)
 	}

@@ -2,6 +2,7 @@ package image
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/binary"
@@ -50,12 +51,17 @@ func (e *entry) convert(ctx context.Context, from content, origin string) (conte
 		return content{}, err
 	}
 	// With ./ before it, qemu-img takes no part of a name for a protocol.
-	command := exec.CommandContext(ctx, program, "convert", "-f", "qcow2", "-O", "raw", "./"+filepath.Base(from.Path), "./"+filepath.Base(part))
-	command.Dir = e.cache
-	if output, err := command.CombinedOutput(); ctx.Err() != nil {
-		return content{}, ctx.Err()
-	} else if err != nil {
-		return content{}, fmt.Errorf("converting its image from qcow2 in %s: %w: %q", e.cache, err, bytes.TrimSpace(output[:min(len(output), 500)]))
+	source, target := "./"+filepath.Base(from.Path), "./"+filepath.Base(part)
+	// A conversion would fill in zeros for what is missing. Leaked clusters do no harm.
+	const corrupt, leaks = 2, 3
+	switch code, err := e.run(ctx, program, "check", "-f", "qcow2", source); {
+	case code == corrupt:
+		return content{}, engineerr.Refused("its image is a qcow2 file that is damaged or was cut short, as `qemu-img check` shows; fetch or copy it again")
+	case err != nil && code != leaks:
+		return content{}, err
+	}
+	if _, err := e.run(ctx, program, "convert", "-f", "qcow2", "-O", "raw", source, target); err != nil {
+		return content{}, err
 	}
 	raw, err := scan(ctx, part, e.progress)
 	if err != nil {
@@ -66,4 +72,16 @@ func (e *entry) convert(ctx context.Context, from content, origin string) (conte
 		return raw, err
 	}
 	return raw, errors.Join(statefile.Sync(raw.Path), os.Remove(from.Path))
+}
+
+// run runs qemu-img in the cache, and returns its exit code.
+func (e *entry) run(ctx context.Context, program string, args ...string) (int, error) {
+	command := exec.CommandContext(ctx, program, args...)
+	command.Dir = e.cache
+	_, err := command.Output()
+	if failed, ok := errors.AsType[*exec.ExitError](err); ok && ctx.Err() == nil {
+		said := bytes.TrimSpace(failed.Stderr[:min(len(failed.Stderr), 500)])
+		return failed.ExitCode(), fmt.Errorf("converting its image in %s: qemu-img %s: %w: %q", e.cache, args[0], err, said)
+	}
+	return 0, cmp.Or(ctx.Err(), err)
 }

@@ -16,8 +16,8 @@ import (
 	"refit/runtime/internal/engineerr"
 )
 
-// headSize is how much of a disk's start is looked at.
-const headSize = 1 << 20
+// headSize is enough of a file's start to tell its format.
+const headSize = 64 << 10
 
 // content is what one reading of a file has found.
 type content struct {
