@@ -106,6 +106,7 @@ func (s *Site) canStart(ctx context.Context, w *plan.Workload, rev runtime.Revis
 		}
 	}
 	if installer, ok := driver.(runtime.Installer); ok {
+		rev.Restoring = true
 		if why, err := installer.NeedsInstall(rev); err != nil {
 			return s.hardware.MaskError(spec.KindMachine, err)
 		} else if why != "" {
@@ -167,7 +168,7 @@ func observeKnown(ctx context.Context, v *view.Site, name string) error {
 	case w == nil:
 		return fmt.Errorf("%s has been removed", name)
 	case w.Step.State == plan.StateUnknown:
-		return fmt.Errorf("nothing was changed, as %s cannot be looked at: %w", name, cmp.Or(w.Err, errors.New("the engine does not answer about it")))
+		return fmt.Errorf("nothing was changed, as %s cannot be looked at: %w", name, cmp.Or(w.Err, errors.New(w.Step.Hold.Text)))
 	}
 	return nil
 }

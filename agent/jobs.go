@@ -104,7 +104,7 @@ func (s *Site) followRun(ctx context.Context, v *view.Site, w *view.Workload, in
 		_, err := s.converge(ctx, v, nil)
 		return err
 	}
-	log, err := s.logOf(inst)
+	log, err := s.logOf(inst, nil)
 	if err != nil {
 		return run, fmt.Errorf("%w, but its output cannot be shown: %w", ErrRunsOn, err)
 	}

@@ -17,6 +17,7 @@ import (
 	"refit/internal/wait"
 	"refit/renderers"
 	"refit/runtime"
+	"refit/spec"
 )
 
 const (
@@ -128,17 +129,27 @@ func (f *logFinder) find(ctx context.Context, name string) (instanceLog, error) 
 		return instanceLog{}, w.Err
 	} else if w.Current() == nil && w.Manual() && w.Kept != nil {
 		return instanceLog{}, noOutput{fmt.Errorf("%s has no run to show; `refit run %[1]s` runs it", name)}
+	} else if _, installs := f.site.drivers[w.Kind].(runtime.Installer); w.Current() == nil && installs && !w.Record.Empty() {
+		return f.site.logOf(runtime.Instance{Tag: runtime.Tag{Name: name}, Kind: w.Kind}, w.Spec.Content)
+	} else if w.Current() == nil && installs {
+		return instanceLog{}, noOutput{fmt.Errorf("%s has not been installed; `refit deploy --install %[1]s` does that, and erases a disk", name)}
 	} else if w.Current() == nil {
 		return instanceLog{}, noOutput{notDeployed(name)}
 	}
-	return f.site.logOf(*w.Current())
+	return f.site.logOf(*w.Current(), w.Spec.Content)
 }
 
-func (s *Site) logOf(inst runtime.Instance) (instanceLog, error) {
+// logOf also masks the secrets of the desired revision in a machine's log. That may be nil.
+func (s *Site) logOf(inst runtime.Instance, wanted *renderers.Workload) (instanceLog, error) {
 	logger, ok := s.drivers[inst.Kind].(runtime.Logger)
 	log := instanceLog{Logger: logger, inst: inst}
 	if !ok {
 		return instanceLog{}, noOutput{fmt.Errorf("a %s keeps no output", log.inst.Kind)}
+	}
+	if inst.Kind == spec.KindMachine { // whose log has all of its installs and boots
+		redact := renderers.Redactor(append(s.store.Revisions(inst.Name), wanted)...)
+		log.redact = func(text string) string { return s.hardware.Mask(inst.Kind, redact(text)) }
+		return log, nil
 	}
 	if log.inst.Facts[desired.SecretsFact] == "" {
 		return log, nil
@@ -154,12 +165,12 @@ func (s *Site) logOf(inst runtime.Instance) (instanceLog, error) {
 
 // each calls read for the workload's instance and, with opts.Follow, for each that replaces it.
 func (f *logFinder) each(ctx context.Context, name string, opts runtime.LogOptions, read func(instanceLog, runtime.LogOptions) error) error {
-	for shown := ""; ; {
+	for shown, first := "", true; ; first = false {
 		log, err := f.find(ctx, name)
 		if err != nil {
 			return err
 		}
-		if log.inst.ID != shown && (shown == "" || log.inst.State != runtime.Created) {
+		if first || log.inst.ID != shown && log.inst.State != runtime.Created {
 			if err := read(log, opts); err != nil || !opts.Follow {
 				return err
 			}

@@ -54,7 +54,7 @@ func (s *Site) install(ctx context.Context, v *view.Site, name string, again boo
 		return Install{}, fmt.Errorf("%s is no machine, so it needs no --install; `refit deploy %[1]s` deploys it", name)
 	}
 	if err := observeKnown(ctx, v, name); err != nil {
-		return Install{}, fmt.Errorf("%w; `refit servers` shows which BMC does not answer, and `refit servers forget` gives up a server that is off for good", err)
+		return Install{}, err
 	} else if w.Desired == nil {
 		return Install{}, errors.New("the directory has just changed; run the command again")
 	}

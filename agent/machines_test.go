@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"refit/runtime"
 )
 
 const installHint = "`refit deploy --install db`"
@@ -278,6 +280,55 @@ func TestAnInvalidDirectoryLeavesTheDriverItsServers(t *testing.T) {
 	})
 }
 
+func TestAContainerMakesWayForAMachineOfItsName(t *testing.T) {
+	withRack(t, func(s *sim) {
+		s.set("db", "good1")
+		s.expect(s.deploy(), "start db good1")
+		s.setMachine("db", "good2")
+		s.expect(s.deploy())
+		s.rack.beforeInstall = func() {
+			if did := s.did(); !slices.Equal(did, []string{"stop db good1"}) {
+				s.Errorf("before the install, it did %q", did)
+			}
+		}
+		s.expectResult(s.install(false, "db"), "install", "")
+		s.expectServing("db", "good2")
+	})
+}
+
+func TestLogsShowTheReportsOfAFailedInstall(t *testing.T) {
+	withRack(t, func(s *sim) {
+		var output strings.Builder
+		logs := func(p *process) error { return p.Logs(p.ctx, "db", runtime.LogOptions{}, &output) }
+		s.expectTurnedDown(installHint, logs)
+		s.rack.noNetboot["a"], s.rack.noNetboot["b"] = true, true
+		s.install(false, "db")
+		if s.do("logs", logs); output.String() != "the reports on db, with ********\n" {
+			s.Errorf("the log is %q", output.String())
+		}
+	})
+}
+
+func TestAMachineWithASilentBMCKeepsItsAddress(t *testing.T) {
+	withMachine(t, func(s *sim) {
+		s.rack.silent = true
+		s.expectStatus("db", "unknown", "no answer to ********")
+		s.expectTurnedDown("no answer to", func(p *process) error { _, err := p.Installs(p.ctx, []string{"db"}, true); return err })
+		s.drop("db")
+		for _, silent := range []bool{true, false} {
+			s.rack.silent = silent
+			s.deployWith(Options{Prune: true})
+			s.do("status", func(p *process) error {
+				holders, err := p.leases.Holders()
+				if (holders["db"] != "") != silent {
+					s.Errorf("the leases are %v", holders)
+				}
+				return err
+			})
+		}
+	})
+}
+
 func TestAFleetsHostInstallsByHand(t *testing.T) {
 	withRack(t, func(s *sim) {
 		fleet := s.joinFleet()
@@ -287,5 +338,11 @@ func TestAFleetsHostInstallsByHand(t *testing.T) {
 				s.Errorf("the fleet hears %+v", fleet.status)
 			}
 		})
+		s.expectTurnedDown("give db a fixed address", func(p *process) error { _, err := p.Installs(p.ctx, []string{"db"}, false); return err })
+		s.setMachine("db", "good1", "interfaces: [{bridge: br0, address: 10.9.0.5/24}]")
+		s.runAgent(time.Minute)
+		var outcome Outcome
+		<-s.startInstall(s.stakes(false, "db"), &outcome).ended
+		s.expectResult(outcome, "install", "")
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"testing"
@@ -34,6 +35,10 @@ type fakeRack struct {
 	erased []string
 	// listErr is what every listing fails with.
 	listErr error
+	// silent makes every instance unknown.
+	silent bool
+	// beforeInstall, if set, runs when an install begins.
+	beforeInstall func()
 }
 
 type disk struct{ machine, image string }
@@ -131,7 +136,21 @@ func (d *fakeInstaller) List(ctx context.Context, name string) (_ []runtime.Inst
 	if d.process.sim.locked(func() { err = d.listErr }); err != nil {
 		return nil, err
 	}
-	return d.faultyDriver.List(ctx, name)
+	instances, err := d.faultyDriver.List(ctx, name)
+	for i := range instances {
+		if d.silent {
+			instances[i].State, instances[i].UnknownReason = runtime.Unknown, "no answer to "+bmcPassword
+		}
+	}
+	return instances, err
+}
+
+func (d *fakeInstaller) Logs(ctx context.Context, inst runtime.Instance, opts runtime.LogOptions, w io.Writer) error {
+	if inst.ID != "" {
+		return d.faultyDriver.Logs(ctx, inst, opts, w)
+	}
+	_, err := fmt.Fprintf(w, "the reports on %s, with %s\n", inst.Name, bmcPassword)
+	return err
 }
 
 func (d *fakeInstaller) NeedsInstall(rev runtime.Revision) (why string, _ error) {
@@ -194,6 +213,9 @@ func (d *fakeInstaller) Install(ctx context.Context, rev runtime.Revision, confi
 	if command := d.process.config.Command; command != installCommand {
 		d.process.sim.Errorf("%s installs %s", command, rev.Name)
 	}
+	if d.beforeInstall != nil {
+		d.beforeInstall()
+	}
 	for _, server := range confirmed {
 		report(runtime.InstallReport{Server: server.Name, Text: "booting from the network"})
 		if inst, err = d.installOn(ctx, rev, server.Name); err == nil || ctx.Err() != nil {
@@ -206,7 +228,7 @@ func (d *fakeInstaller) Install(ctx context.Context, rev runtime.Revision, confi
 
 func (d *fakeInstaller) installOn(ctx context.Context, rev runtime.Revision, server string) (runtime.Instance, error) {
 	s := d.process.sim
-	old := s.instances(rev.Name)
+	old, _ := d.Driver.List(ctx, rev.Name) // which cannot fail
 	for _, inst := range old {
 		if err := d.faultyDriver.Stop(ctx, inst); err != nil {
 			return runtime.Instance{}, err

@@ -8,6 +8,7 @@ import (
 
 // Installer is a Driver whose workloads have to be installed on a server, which erases a disk. Only Install does that.
 // Stage wraps ErrRefused for a revision that needs it. Activate may take as long as two boots, and keeps its own deadlines.
+// Its Logs also takes an Instance with no ID, for the reports of a workload's installs.
 type Installer interface {
 	// UseHardware passes on what a valid directory says, before any call that rests on that directory. For a server that
 	// holds a machine and is not among these, the driver goes by what it stored.

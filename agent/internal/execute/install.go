@@ -49,6 +49,10 @@ func (r *run) install(ctx context.Context, change event.Event) error {
 	if err := errors.Join(ctx.Err(), r.save(r.Workload.BeforeInstall())); err != nil {
 		return err
 	}
+	otherKinds := slices.DeleteFunc(slices.Clone(r.Workload.Instances), func(inst runtime.Instance) bool { return inst.Kind == r.Goal.Kind })
+	if err := r.stop(context.WithoutCancel(ctx), otherKinds); err != nil { // which may have its address
+		return err
+	}
 	old, server := r.Workload.Record.Reinstalling, ""
 	onServer := func(e event.Event) event.Event {
 		e.Reasons = append(slices.Clone(e.Reasons), "on server "+server)
@@ -82,13 +86,13 @@ func (r *run) install(ctx context.Context, change event.Event) error {
 	if ctx.Err() != nil {
 		err = errors.New("the install was interrupted")
 	}
-	if r.Workload.Lists(old) {
+	if r.Workload.CanResume(old) {
 		err = fmt.Errorf("%w; the earlier install was not touched", err)
 	} else if old != "" {
 		err = fmt.Errorf("%w; the earlier install is gone", err)
 	}
 	if ctx.Err() != nil { // nothing else reports a cancelled task, or starts anything
-		if r.Workload.Lists(old) && !slices.ContainsFunc(instances, plan.Active) {
+		if r.Workload.CanResume(old) && !slices.ContainsFunc(instances, plan.Active) {
 			err = fmt.Errorf("%w, and `refit deploy %s` starts it again", err, r.name)
 		}
 		change.Phase, change.Text = event.Failed, err.Error()

@@ -143,7 +143,11 @@ func (l *Locks) take(ctx context.Context, path string, wait time.Duration) (unlo
 	file := flock.New(path)
 	waitCtx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
-	if _, err := file.TryLockContext(waitCtx, retryEvery); err != nil {
+	every := retryEvery
+	if wait > MaxWait {
+		every = quietWait // as it may go on for hours
+	}
+	if _, err := file.TryLockContext(waitCtx, every); err != nil {
 		if ctx.Err() == nil && waitCtx.Err() != nil {
 			return nil, errHeld
 		}

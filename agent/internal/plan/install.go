@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -34,7 +35,7 @@ func (c Change) Verb() string {
 func (p transition) installation() (t Task, due bool) {
 	order := p.Policy.Installs[p.w.Name]
 	t = Task{Op: Switch, Goal: p.goal, Change: Change{Action: Create}, Follows: p.dependencyInstances()}
-	if p.w.Current() != nil {
+	if current := p.w.Current(); current != nil && current.State != runtime.Created {
 		t.Action, t.Reasons = Replace, slices.Clone(p.w.Changes)
 	}
 	switch {
@@ -69,7 +70,8 @@ func (p *planner) unconfirmed(w *Workload, t Task) Hold {
 // BeforeInstall is the record to write before an install stops anything. The target stays, so that it comes back if nothing is written.
 func (w *Workload) BeforeInstall() Record {
 	r := w.AfterInstall()
-	if current := w.Current(); current != nil {
+	r.Kind = cmp.Or(r.Kind, w.Kind)
+	if current := w.Current(); current != nil && w.CanResume(current.ID) {
 		r.Reinstalling = current.ID
 	} else {
 		r.Erased = r.Good
@@ -80,14 +82,14 @@ func (w *Workload) BeforeInstall() Record {
 // AfterInstall is the record once the instances tell whether an install has taken the place of the one before.
 func (w *Workload) AfterInstall() Record {
 	r := w.Record
-	if r.Reinstalling != "" && !w.Lists(r.Reinstalling) {
+	if r.Reinstalling != "" && !w.CanResume(r.Reinstalling) {
 		r.Erased = r.Good
 	}
 	r.Reinstalling = ""
 	return r
 }
 
-// Lists reports whether the workload has this instance.
-func (w *Workload) Lists(id string) bool {
-	return slices.ContainsFunc(w.Instances, func(inst runtime.Instance) bool { return inst.ID == id })
+// CanResume reports whether the workload has this instance, as one that has run and can be started again.
+func (w *Workload) CanResume(id string) bool {
+	return slices.ContainsFunc(w.Instances, func(inst runtime.Instance) bool { return inst.ID == id && inst.State != runtime.Created })
 }

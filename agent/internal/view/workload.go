@@ -145,6 +145,9 @@ func (s *Site) assess(w *Workload) {
 	}
 	if w.Observing, w.Err = false, s.Hardware.MaskError(spec.KindMachine, cmp.Or(err, o.Err)); w.Err == nil {
 		w.Instances = s.Store.AfterReload(w.Name, w.Record, o.Instances)
+		for i, inst := range w.Instances {
+			w.Instances[i].UnknownReason = s.Hardware.Mask(inst.Kind, inst.UnknownReason)
+		}
 		w.Err = s.loadRevisions(w, o)
 	}
 	if w.Err == nil && w.Spec.Kind == "" && len(w.Instances) == 0 && record.Empty() && !w.Leased && len(w.Done) == 0 {
@@ -187,16 +190,18 @@ func (s *Site) loadRevisions(w *Workload, o observed.Observation) (err error) {
 			w.Kept = s.revision(w, w.KeptContent, target.Facts)
 		}
 	}
-	return cmp.Or(err, s.askNeedsInstall(w.Desired, w.Spec.Content), s.askNeedsInstall(w.Kept, w.KeptContent))
+	return cmp.Or(err, s.askNeedsInstall(w, w.Desired, w.Spec.Content), s.askNeedsInstall(w, w.Kept, w.KeptContent))
 }
 
 // askNeedsInstall completes a revision, which may be nil. The driver answers from its own records.
-func (s *Site) askNeedsInstall(rev *plan.Revision, content *renderers.Workload) (err error) {
+func (s *Site) askNeedsInstall(w *Workload, rev *plan.Revision, content *renderers.Workload) (err error) {
 	if rev == nil {
 		return nil
 	}
 	if installer, ok := s.Drivers[rev.Kind].(runtime.Installer); ok {
-		rev.NeedsInstall, err = installer.NeedsInstall(s.Store.ForDriver(content, rev.Facts))
+		asked := s.Store.ForDriver(content, rev.Facts)
+		asked.Restoring = rev != w.Desired
+		rev.NeedsInstall, err = installer.NeedsInstall(asked)
 	}
 	return s.Hardware.MaskError(rev.Kind, err)
 }
