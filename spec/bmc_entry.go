@@ -33,7 +33,6 @@ func (*bmcEntry) refusal(key string) string {
 }
 
 func (e bmcEntry) bmc(r *report) BMC {
-	const lastCipherSuite = 19
 	switch scheme := e.URL.Value.scheme; {
 	case scheme == ipmi && e.Fingerprint.Valid:
 		r.fail(e.Fingerprint.Pos, "IPMI has no certificate; remove fingerprint, or use a redfish:// url")
@@ -43,8 +42,8 @@ func (e bmcEntry) bmc(r *report) BMC {
 		r.fail(e.CipherSuite.Pos, "cipher_suite is IPMI's; remove it, or use an ipmi:// url")
 	case e.Fingerprint.Valid && e.Insecure.Value:
 		r.fail(e.Insecure.Pos, "fingerprint checks the certificate, and insecure waives that; keep one")
-	case e.CipherSuite.Valid && (e.CipherSuite.Value < 1 || e.CipherSuite.Value > lastCipherSuite):
-		r.fail(e.CipherSuite.Pos, "cipher_suite is a number from 1 to %d; write 17 or 3, or remove it to let refit choose", lastCipherSuite)
+	case e.CipherSuite.Valid && e.CipherSuite.Value != 17 && e.CipherSuite.Value != 3:
+		r.fail(e.CipherSuite.Pos, "cipher_suite is one that signs with SHA and encrypts with AES; write 17 or 3, or remove it to let refit choose")
 	}
 	return BMC{
 		URL: e.URL.Value.url, Username: string(e.Username), Password: string(e.Password),

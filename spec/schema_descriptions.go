@@ -373,7 +373,7 @@ var descriptions = keyDescriptions{
 		"password":     "That user's password. It may come from a secret.",
 		"fingerprint":  "For Redfish: the SHA-256 of the one certificate to trust, with or without colons.",
 		"insecure":     "For Redfish: true accepts any certificate.",
-		"cipher_suite": "For IPMI: the cipher suite, such as 17 or 3. Default: refit chooses.",
+		"cipher_suite": "For IPMI: the cipher suite, 17 or 3. Default: refit tries both.",
 	},
 	"netboot": {
 		"interface": "The host's link to the servers' LAN. refit answers on no other.",

@@ -91,8 +91,8 @@ func uuidText(id uuid.UUID) string {
 // BMC is one server's controller. It holds no session between calls, so there is nothing to close. It is safe for
 // concurrent use. Each call but Console ends within a minute, or with its context.
 //
-// An order returns once the BMC has taken it; the caller polls Power to see it done. Ordering the power state that
-// the server already has is no error.
+// An order returns once the BMC has taken it; the caller polls Power to see it done, which can take many seconds.
+// Ordering the power state that the server already has is no error.
 type BMC interface {
 	Power(ctx context.Context) (Power, error)
 	Identity(ctx context.Context) (Identity, error)
@@ -112,6 +112,9 @@ const callTimeout = time.Minute
 
 // New returns the BMC that config describes. It sends nothing.
 func New(config spec.BMC) (BMC, error) {
+	if config.Sealed != "" {
+		return nil, errors.New(config.Sealed)
+	}
 	// The URL is never quoted, as someone may have put a password in it.
 	address, err := url.Parse(config.URL)
 	if err == nil && address.Hostname() != "" && address.User == nil {

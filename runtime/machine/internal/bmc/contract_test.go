@@ -114,12 +114,13 @@ func TestAUUIDMatchesInEachByteOrder(t *testing.T) {
 
 func TestNewRefusesWhatCannotWork(t *testing.T) {
 	for config, words := range map[spec.BMC]string{
-		{URL: "ipmi://admin:" + password + "@127.0.0.1"}: "must be ipmi://",
-		{URL: "http://127.0.0.1"}:                        "must be ipmi://",
-		{URL: "redfish://"}:                              "must be ipmi://",
-		{URL: "ipmi://127.0.0.1"}:                        "username",
+		{URL: "ipmi://admin:" + password + "@127.0.0.1"}:                            "must be ipmi://",
+		{URL: "redfish://127.0.0.1", Sealed: "no key"}:                              "no key",
+		{URL: "http://127.0.0.1"}:                                                   "must be ipmi://",
+		{URL: "redfish://"}:                                                         "must be ipmi://",
+		{URL: "ipmi://127.0.0.1"}:                                                   "username",
 		{URL: "ipmi://127.0.0.1", Username: "admin", Password: password + password}: "at most 20 bytes",
-		{URL: "ipmi://127.0.0.1", Username: "admin", CipherSuite: 1}:              "use 17 or 3",
+		{URL: "ipmi://127.0.0.1", Username: "admin", CipherSuite: 1}:                "use 17 or 3",
 	} {
 		_, err := New(config)
 		wantError(t, err, nil, words)

@@ -177,13 +177,16 @@ func messageOf(body []byte) string {
 	}
 	_ = json.Unmarshal(body, &response) // any other body says nothing
 	var parts []string
+	if extended := response.Error.Extended; len(extended) == 0 || extended[0].Message == "" {
+		parts = append(parts, response.Error.Message)
+	}
 	for _, info := range response.Error.Extended {
 		parts = append(parts, cmp.Or(info.Message, info.MessageID))
 		if !slices.Contains([]string{"", "None", "None."}, info.Resolution) {
 			parts = append(parts, info.Resolution)
 		}
 	}
-	return cmp.Or(strings.Join(parts, " "), response.Error.Message)
+	return strings.Join(parts, " ")
 }
 
 // quote makes the service's text fit for an error: one short line, without the password.

@@ -312,6 +312,7 @@ func TestRedfishExplainsABadAnswer(t *testing.T) {
 		{failure(500, "Bad\x1b\r\nlogin "+password), nil, "HTTP 500 Internal Server Error (Bad login ***)"},
 		{failure(500, strings.Repeat("x", 401)), nil, "x…)"},
 		{page(400, `{"error": {"message": "Locked."}}`), nil, "(Locked.)"},
+		{page(400, `{"error": {"message": "Locked.", "@Message.ExtendedInfo": [{"MessageId": "Base.1.0.X", "Resolution": "Wait."}]}}`), nil, "(Locked. Base.1.0.X Wait.)"},
 		{page(403, "<html>"), ErrLogin, "operator's rights"},
 		{page(503, ""), ErrNoAnswer, "busy or starting"},
 		{page(200, "<html>"), nil, "no Redfish document"},
