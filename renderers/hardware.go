@@ -2,6 +2,7 @@ package renderers
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -49,7 +50,7 @@ func (site *Site) unsealServers(second *Site) (problems []error) {
 		shown.BMC.Username, shown.BMC.Password = "", ""
 		if err := second.serverSources[name].Err; err != nil || real == nil {
 			failed[name] = loginFailure(name, pos, secrets, err)
-			shown.BMC.Sealed, site.Warnings = failed[name].Message, append(site.Warnings, failed[name])
+			shown.BMC.Sealed = failed[name].Message
 			continue
 		}
 		rest := *real
@@ -65,16 +66,25 @@ func (site *Site) unsealServers(second *Site) (problems []error) {
 			shown.BMC = real.BMC
 		}
 	}
+	site.spoilMachines(failed)
+	return problems
+}
+
+// spoilMachines gives each machine the failures of its servers. That of a spare server is a warning.
+func (site *Site) spoilMachines(failed map[string]*spec.Problem) {
+	spare := maps.Clone(failed)
 	for i, w := range site.Workloads {
+		var errs []error
 		for _, name := range w.Rules.Servers {
-			if failed[name] != nil {
-				site.Workloads[i] = &Workload{Name: w.Name, Kind: w.Kind, Pos: w.Pos, Err: problemList([]error{failed[name]})}
-				site.Warnings = slices.DeleteFunc(site.Warnings, func(p *spec.Problem) bool { return p == failed[name] })
-				break
+			if delete(spare, name); failed[name] != nil {
+				errs = append(errs, failed[name])
 			}
 		}
+		if errs != nil {
+			site.Workloads[i] = &Workload{Name: w.Name, Kind: w.Kind, Pos: w.Pos, Err: problemList(errs)}
+		}
 	}
-	return problems
+	site.Warnings = slices.AppendSeq(site.Warnings, maps.Values(spare))
 }
 
 // loginFailure keeps the words of the second render only where they quote no secret.

@@ -276,6 +276,7 @@ func TestABMCsPasswordMayBeASecret(t *testing.T) {
 		site, err := renderers.RenderWithKey(fsys, testHost, c.key)
 		equal(t, err, nil)
 		w, bmc := find(t, site, "web"), site.Hardware.Servers[0].BMC
+		equal(t, lines(site.Warnings), "")
 		equal(t, bmc.Password, c.password)
 		equal(t, bmc.Sealed == "", c.password != "")
 		equal(t, site.Remedy() != "", c.sealed != "")
@@ -291,4 +292,13 @@ func TestABMCsPasswordMayBeASecret(t *testing.T) {
 		equal(t, err, nil)
 		equal(t, strings.Contains(string(data), "hunter2"), false)
 	}
+}
+
+func TestASpareServersSecretThatFailsIsAWarning(t *testing.T) {
+	_, vars := sealed(t, "hunter2")
+	otherKey, _ := newKey(t)
+	site, err := renderers.RenderWithKey(directory(editedMetal(t, "hunter2", "'{{ hook }}'", "[a, b]", "b", vars)), testHost, otherKey)
+	equal(t, lines(problemsOf(site, err)), "")
+	oneProblem(t, site.Warnings, "refit.yaml:12", "the BMC of a has no login")
+	equal(t, site.Hardware.Servers[0].BMC.Sealed, site.Warnings[0].Message)
 }

@@ -54,7 +54,8 @@ func (l *loader) serverUse(dir *directory, machines []*draft) serverUse {
 				}
 			}
 			if layers != nil && w.Definition != nil {
-				w.fail(w.Pos, "%s would be driven by both %q and %q, and each would install it; name one host, as in `placement: {hosts: [%[2]s]}`", w, l.self.Name, host.Name)
+				w.fail(w.Pos, "%s would be driven by both %q and %q, and each would install it; name one host, as in `placement: {hosts: [%[2]s]}`",
+					w, min(l.self.Name, host.Name), max(l.self.Name, host.Name)) // so that both hosts say the same
 			}
 			if layers != nil {
 				break
