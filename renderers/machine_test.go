@@ -183,7 +183,7 @@ func TestAFaultInHardwareSpoilsTheDirectoryAndQuotesNoPassword(t *testing.T) {
 		{5, "bmc_pasword", []string{"hunter2", "'{{ bmc_pasword }}'"}},
 		{5, "IPMI has no certificate", []string{"hunter2", "a, insecure: true"}},
 		{5, "IPMI has no certificate", []string{"hunter2", "a, fingerprint: " + someDigest}},
-		{5, "from 1 to 19", []string{"hunter2", "a, cipher_suite: 0"}},
+		{5, "write 17 or 3", []string{"hunter2", "a, cipher_suite: 0"}},
 		{6, "is IPMI's", []string{"pw}", "pw, cipher_suite: 3}"}},
 		{6, "keep one", []string{"pw}", "pw, insecure: true, fingerprint: " + someDigest + "}"}},
 		{6, "no SHA-256", []string{"pw}", "pw, fingerprint: 'AB:CD'}"}},
