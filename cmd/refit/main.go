@@ -15,6 +15,7 @@ import (
 	"refit/runtime/docker"
 	"refit/runtime/libvirt"
 	"refit/runtime/lxd"
+	"refit/runtime/machine"
 	"refit/runtime/process"
 	"refit/runtime/system"
 	"refit/spec"
@@ -23,6 +24,7 @@ import (
 var engines = map[spec.Kind]func(runtime.Site) runtime.Driver{
 	spec.KindContainer: docker.New,
 	spec.KindLXD:       lxd.New,
+	spec.KindMachine:   machine.New,
 	spec.KindProcess:   process.New,
 	spec.KindSystem:    system.New,
 	spec.KindVM:        libvirt.New,
@@ -44,6 +46,7 @@ func (e exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(e)
 type usageError struct{ error }
 
 func main() {
+	machine.RunInstaller()
 	process.Supervise()
 	bridge.Watchdog()
 
