@@ -48,18 +48,12 @@ func (c *comparison) step(name string) *Step {
 	return c.steps[name]
 }
 
-func installReason(machine *renderers.Workload) string {
-	return "writing its image waits for `refit deploy --install " + machine.Name + "`, which erases a disk"
-}
-
 func (c *comparison) decide(before, after *renderers.Workload) *Step {
 	switch {
 	case after == nil && before == nil, after != nil && after.Err != nil:
 		return nil
 	case after == nil:
 		return &Step{Step: agent.Step{Name: before.Name, Kind: before.Kind, Action: "remove", From: before.Hash, Reasons: []string{"it is not in the directory"}}}
-	case before == nil && after.Kind == spec.KindMachine:
-		return &Step{Step: agent.Step{Name: after.Name, Kind: after.Kind, Action: "create", To: after.Hash, Reasons: []string{"new", installReason(after)}}}
 	case before == nil:
 		return &Step{Step: agent.Step{Name: after.Name, Kind: after.Kind, Action: "create", To: after.Hash, Reasons: append([]string{"new"}, installReasons(nil, after)...)}}
 	case after.Rules.Job == spec.JobOnce && before.Rules.Job != "":
@@ -78,11 +72,6 @@ func (c *comparison) decide(before, after *renderers.Workload) *Step {
 	step.Explain(renderers.Compare(before, after))
 	if !slices.Equal(before.Watch, after.Watch) {
 		step.Reasons = append(step.Reasons, "it watches other paths")
-	}
-	if machine, ok := after.Definition.(*spec.Machine); ok {
-		if old, was := before.Definition.(*spec.Machine); !was || old.Image != machine.Image {
-			step.Reasons = append(step.Reasons, installReason(after))
-		}
 	}
 	moved := c.poolReasons(after)
 	sure, unsure := secretReasons(before, after)

@@ -8,27 +8,6 @@ import (
 	"refit/renderers"
 )
 
-func TestADiffSaysWhichChangeOfAMachineErasesADisk(t *testing.T) {
-	render := func(keys string) *renderers.Site {
-		text := `site: shop
-bridges: {br0: {}}
-netboot: {interface: br0, kernel: /vmlinuz, initrd: /initrd}
-servers: {a: {bmc: {url: "ipmi://127.0.0.1", username: admin, password: secret}, mac: "52:54:00:00:00:01", disk: {serial: A}}}
-machines: {db: {servers: [a], interfaces: [{bridge: br0, address: 10.9.0.5/24}], ` + keys + "}}"
-		site, err := renderers.Render(fstest.MapFS{"refit.yaml": {Data: []byte(text)}}, "host")
-		if err != nil {
-			t.Fatal(err)
-		}
-		return site
-	}
-	for keys, want := range map[string]bool{"image: /old.raw, files: {/a: {content: b}}": false, "image: /new.raw": true} {
-		step := newComparison(render("image: /old.raw"), render(keys)).step("db")
-		if step == nil || strings.Contains(strings.Join(step.Reasons, " "), "--install db") != want {
-			t.Errorf("with %s, the step is %+v", keys, step)
-		}
-	}
-}
-
 func TestAMigrationIsInADiffOnlyWithAnotherImage(t *testing.T) {
 	render := func(keys string) *renderers.Site {
 		text := "site: shop\ncontainers: {migrate: {job: on_image_change, " + keys + "}}"
