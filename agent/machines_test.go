@@ -270,7 +270,7 @@ func TestTheAgentFollowsAnEditOfTheServers(t *testing.T) {
 func TestAnInvalidDirectoryLeavesTheDriverItsServers(t *testing.T) {
 	withRack(t, func(s *sim) {
 		s.runAgent(time.Second)
-		s.breakSpec()
+		s.write(map[string]string{"refit.yaml": "servers: {"})
 		s.runAgent(time.Second)
 		if servers, _ := s.agent.drivers["machine"].(*fakeInstaller).Servers(s.Context()); len(servers) != 3 {
 			s.Errorf("it has %v", servers)
