@@ -27,7 +27,7 @@ func Check(config spec.Netboot) (warnings []string, err error) {
 		}
 	}
 	taken, portsErr := checkPorts(config)
-	return append(slices.Compact(warnings), taken...), errors.Join(portsErr, filesErr, checkCmdline(config.Cmdline))
+	return append(slices.Compact(warnings), taken...), errors.Join(portsErr, filesErr, config.CheckCmdline())
 }
 
 // checkPorts listens for a moment, with nobody armed.

@@ -96,7 +96,7 @@ func newArmed(config spec.Netboot, boot Boot) (*Armed, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := checkCmdline(config.Cmdline); err != nil {
+	if err := config.CheckCmdline(); err != nil {
 		return nil, err
 	}
 	files, err := openBootFiles(config)

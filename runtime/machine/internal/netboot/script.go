@@ -1,16 +1,11 @@
 package netboot
 
 import (
-	"errors"
 	"fmt"
 	"runtime"
 	"slices"
 	"strings"
-	"unicode"
 )
-
-// maxCmdline leaves room for refit's part in the 2048 bytes that Linux takes.
-const maxCmdline = 1500
 
 // script is what iPXE runs. If a step fails, it tells refit and goes back to the firmware. It needs a.mu.
 func (a *Armed) script() string {
@@ -40,22 +35,4 @@ func (a *Armed) kernelLine() string {
 		words = append(words, "console=tty0", "console=ttyS0,115200")
 	}
 	return strings.Join(append(words, extra...), " ")
-}
-
-// checkCmdline refuses what iPXE would not pass on as text, as its scripts have no quoting.
-func checkCmdline(cmdline string) error {
-	if len(cmdline) > maxCmdline {
-		return fmt.Errorf("netboot.cmdline is over %d bytes long; shorten it", maxCmdline)
-	}
-	for word := range strings.FieldsSeq(cmdline) {
-		switch {
-		case strings.ContainsFunc(word, func(r rune) bool { return r > unicode.MaxASCII || unicode.IsControl(r) }):
-			return errors.New("netboot.cmdline has a character that is not printable ASCII; remove it")
-		case word == "||" || word == "&&" || word == ";" || word[0] == '#':
-			return fmt.Errorf("netboot.cmdline has a word that begins with %q, which iPXE would take as part of its script; remove it", word[:1])
-		case strings.Contains(word, "${"):
-			return errors.New(`netboot.cmdline has "${", which iPXE would take as a variable; remove it`)
-		}
-	}
-	return nil
 }

@@ -20,6 +20,7 @@ import (
 
 	"github.com/insomniacslk/dhcp/dhcpv4"
 	"github.com/insomniacslk/dhcp/dhcpv4/nclient4"
+	"github.com/mdlayher/packet"
 	"github.com/pin/tftp/v3"
 	"github.com/vishvananda/netns"
 
@@ -107,6 +108,13 @@ func leaseBeside(t *testing.T, namespace string, c *client, firmware dhcpv4.Modi
 	return proxy.BootFileName
 }
 
+// inVLAN tags IPv4 packets with VLAN 5.
+type inVLAN struct{ net.PacketConn }
+
+func (c inVLAN) WriteTo(frame []byte, to net.Addr) (int, error) {
+	return c.PacketConn.WriteTo(append([]byte{0, 5, 8, 0}, frame...), to)
+}
+
 func TestSockets(t *testing.T) {
 	if !inOwnHost(t) {
 		return
@@ -148,6 +156,14 @@ func TestSockets(t *testing.T) {
 		t.Errorf("%s sockets for two servers", open)
 	}
 
+	t.Log("a request in a VLAN is not heard, or this one would end the boot")
+	inNamespace("s1", func() {
+		socket := must(packet.Listen(must(net.InterfaceByName("eth0")), packet.Datagram, syscall.ETH_P_8021Q, nil))
+		defer socket.Close()
+		conn := nclient4.NewBroadcastUDPConn(inVLAN{socket}, &net.UDPAddr{Port: dhcpv4.ClientPort})
+		must(conn.WriteTo(first.packet(dhcpv4.MessageTypeDiscover, rom(pxeClass, 27)), nclient4.DefaultServers))
+	})
+
 	t.Log("a vendor's ROM is served, and a stranger on the LAN is not")
 	file := leaseBeside(t, "s1", first, uefi)
 	readRequest := []byte("\x00\x01" + file + "\x00octet\x00")
@@ -157,9 +173,9 @@ func TestSockets(t *testing.T) {
 	if body, err := fetch("s3", "http://10.0.0.2:8069/"); err == nil {
 		t.Errorf("a stranger got %q", body)
 	}
-	pxe, packet := must(dial("s1", "udp", "10.0.0.2:4011")), make([]byte, maxPacket)
+	pxe, answer := must(dial("s1", "udp", "10.0.0.2:4011")), make([]byte, maxPacket)
 	must(pxe.Write(first.packet(dhcpv4.MessageTypeRequest, uefi)))
-	if ack := must(dhcpv4.FromBytes(packet[:must(pxe.Read(packet))])); ack.BootFileName != file {
+	if ack := must(dhcpv4.FromBytes(answer[:must(pxe.Read(answer))])); ack.BootFileName != file {
 		t.Error(ack.Summary())
 	}
 	var content bytes.Buffer
@@ -168,8 +184,8 @@ func TestSockets(t *testing.T) {
 		t.Errorf("got %d bytes that are not the package's loader", content.Len())
 	}
 	must(0, must(stranger.(*net.UDPConn).SyscallConn()).Control(func(fd uintptr) {
-		if n, _, err := syscall.Recvfrom(int(fd), packet, 0); err == nil {
-			t.Errorf("a stranger got %q", packet[:n])
+		if n, _, err := syscall.Recvfrom(int(fd), answer, 0); err == nil {
+			t.Errorf("a stranger got %q", answer[:n])
 		}
 	}))
 
@@ -180,7 +196,7 @@ func TestSockets(t *testing.T) {
 	for _, port := range []string{"69", "4011"} {
 		conn := must(dial("s4", "udp", "10.0.0.2:"+port))
 		must(conn.Write(readRequest))
-		if _, err := conn.Read(packet); !errors.Is(err, syscall.ECONNREFUSED) {
+		if _, err := conn.Read(answer); !errors.Is(err, syscall.ECONNREFUSED) {
 			t.Errorf("port %s: %v", port, err)
 		}
 	}
