@@ -154,7 +154,7 @@ func (s *Site) InspectServer(ctx context.Context, name string) (runtime.Inventor
 		return runtime.Inventory{}, err
 	}
 	inventory, err := installer.Inspect(ctx, name, func(line string) {
-		s.log.Emit(Event{Phase: Working, Name: name, Text: s.hardware.Mask(spec.KindMachine, line)})
+		s.log.Emit(Event{Phase: Working, Name: name, Kind: spec.KindMachine, Text: s.hardware.Mask(spec.KindMachine, line)})
 	})
 	return inventory, s.hardware.MaskError(spec.KindMachine, err)
 }

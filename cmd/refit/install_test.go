@@ -48,6 +48,17 @@ web needs no install, so its disk is kept; add --reinstall to erase it anyway
 	}
 }
 
+func TestALogHasEveryStepOfAnInstall(t *testing.T) {
+	var output strings.Builder
+	g := &progress{p: &printer{w: &output}, working: map[string]activity{}}
+	for _, text := range []string{"switching it on", "erasing sda"} {
+		g.report(agent.Event{Phase: agent.Working, Name: "db", Kind: "machine", Text: text})
+	}
+	if want := "  db: switching it on\n  db: erasing sda\n"; output.String() != want {
+		t.Errorf("got %q", output.String())
+	}
+}
+
 func TestWhatAServerSaysOfItselfStaysText(t *testing.T) {
 	const clear = "\x1b[2J"
 	var output strings.Builder

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/term"
 
 	"refit/agent"
+	"refit/spec"
 )
 
 const (
@@ -96,7 +97,8 @@ func (g *progress) note(e agent.Event) {
 	if !found {
 		current.since = now
 	}
-	if !g.p.terminal && e.Text != current.text && now.Sub(current.printed) > repeatAfter {
+	// Each step on a physical server is worth a line in a log.
+	if !g.p.terminal && e.Text != current.text && (e.Kind == spec.KindMachine || now.Sub(current.printed) > repeatAfter) {
 		g.p.line(plain, "  %s", about(e.Name, e.Text))
 		current.printed = now
 	}
