@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -312,4 +313,20 @@ func TestIPMIConsoleIsLeftToWhoeverTakesItOver(t *testing.T) {
 	if _ = stop(); !s.hasConsoleOpen(t) {
 		t.Error("it closed the other's console")
 	}
+}
+
+func TestIPMIConsoleEndsWhenTheBMCFallsSilent(t *testing.T) {
+	var silent atomic.Bool
+	r := startIPMI(t).relay(t, func(packet []byte) [][]byte {
+		if silent.Load() {
+			return nil
+		}
+		return unchanged(packet)
+	})
+	s, err := open(t, r.BMC).(*ipmi).login(t.Context(), types.PrivilegeLevelOperator)
+	must(t, err)
+	defer s.close(t.Context())
+	defer silent.Store(false)
+	silent.Store(true)
+	wantError(t, s.copyConsole(t.Context(), io.Discard, time.Millisecond), ErrNoAnswer, "it stayed silent")
 }

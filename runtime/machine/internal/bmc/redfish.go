@@ -58,6 +58,7 @@ type system struct {
 	UUID               string
 	Boot               boot
 	EthernetInterfaces link
+	Settings           struct{ SettingsObject link } `json:"@Redfish.Settings"`
 	Actions            struct {
 		Reset struct {
 			Target  string   `json:"target"`
@@ -229,21 +230,46 @@ func (b *redfish) SetBoot(ctx context.Context, device Device, legacy bool) error
 		if legacy {
 			change.Mode = "Legacy"
 		}
-		// Older services lack the mode, and some that have it refuse any request that names it.
-		if sys.Boot.Mode == "" || sys.Boot.Mode == change.Mode {
-			change.Mode = ""
+		if sys.Boot.Mode != "" && sys.Boot.Mode != change.Mode {
+			return s.overrideBoot(ctx, sys, change)
 		}
-		// The ETag may have moved on with the power state, and some services never match their own weak ones.
-		// The change rests on nothing that another writer could spoil.
-		var err error
-		for _, etag := range slices.Compact([]string{sys.ETag, strings.TrimPrefix(sys.ETag, "W/"), "*"}) {
-			err = s.send(ctx, http.MethodPatch, sys.path, etag, struct{ Boot boot }{change})
-			if !errors.Is(err, errPrecondition) {
-				break
-			}
+		// Older services lack the mode, and some refuse any request that names it. Others reset it unless it is named.
+		if err := s.overrideBoot(ctx, sys, boot{Enabled: change.Enabled, Target: change.Target}); err != nil {
+			return err
 		}
-		return err
+		sys, err := s.system(ctx, sys.path)
+		if err != nil || sys.Boot.Mode == "" || sys.Boot.Mode == change.Mode {
+			return err
+		}
+		return s.overrideBoot(ctx, sys, change)
 	})
+}
+
+// overrideBoot turns to the system's pending settings if the system itself refuses, as some take it only there.
+func (s *service) overrideBoot(ctx context.Context, sys system, change boot) error {
+	refusal := s.patchBoot(ctx, sys, change)
+	if refusal == nil || errors.Is(refusal, ErrNoAnswer) || sys.Settings.SettingsObject.Path == "" {
+		return refusal
+	}
+	pending, err := s.system(ctx, sys.Settings.SettingsObject.Path)
+	if err == nil {
+		err = s.patchBoot(ctx, pending, change)
+	}
+	if err != nil {
+		return fmt.Errorf("%w; then %w", refusal, err)
+	}
+	return nil
+}
+
+// patchBoot does not insist on the ETag, as the change rests on nothing that another writer could spoil. The tag may
+// have moved on with the power state, and some services never match their own weak ones.
+func (s *service) patchBoot(ctx context.Context, sys system, change boot) (err error) {
+	for _, etag := range slices.Compact([]string{sys.ETag, strings.TrimPrefix(sys.ETag, "W/"), "*"}) {
+		if err = s.send(ctx, http.MethodPatch, sys.path, etag, struct{ Boot boot }{change}); !errors.Is(err, errPrecondition) {
+			break
+		}
+	}
+	return err
 }
 
 func (*redfish) Console(context.Context, io.Writer) error {

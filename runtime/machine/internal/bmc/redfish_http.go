@@ -47,6 +47,7 @@ func newService(config spec.BMC, host string) *service {
 	s.client = &http.Client{CheckRedirect: s.checkRedirect, Transport: &http.Transport{
 		DialContext:            (&net.Dialer{Timeout: connectTimeout}).DialContext,
 		TLSClientConfig:        trust,
+		DisableCompression:     true, // web servers change the ETag of what they compress
 		MaxResponseHeaderBytes: largestDocument,
 	}}
 	return s

@@ -253,6 +253,30 @@ func TestRedfishOverridesOneBoot(t *testing.T) {
 	wantError(t, b.SetBoot(t.Context(), Disk, false), nil, "ETag does not match")
 }
 
+func TestRedfishOverridesTheBootOfServicesThatBendTheRules(t *testing.T) {
+	m := startRedfish(t)
+	b, want := open(t, m.config()), boot{"Once", "Pxe", "UEFI"}
+	m.pages["PATCH "+systemPath] = func(w http.ResponseWriter, r *http.Request) {
+		m.boot.Mode = "Legacy"
+		m.patch(r.Header.Get("If-Match"), []byte(m.lastBody))(w, r)
+	}
+	if err := b.SetBoot(t.Context(), Network, false); err != nil || m.boot != want {
+		t.Errorf("one that resets the mode has %v: %v", m.boot, err)
+	}
+
+	m.boot.Target, m.etag = "None", `"2"`
+	m.pages["GET "+systemPath] = page(200, `{"@Redfish.Settings": {"SettingsObject": {"@odata.id": "/pending"}}}`)
+	m.pages["PATCH "+systemPath] = failure(400, "Boot is read-only.")
+	wantError(t, b.SetBoot(t.Context(), Network, false), nil, "Boot is read-only.")
+	m.pages["GET /pending"] = page(200, `{"@odata.etag": "\"2\""}`)
+	m.pages["PATCH /pending"] = func(w http.ResponseWriter, r *http.Request) {
+		m.patch(r.Header.Get("If-Match"), []byte(m.lastBody))(w, r)
+	}
+	if err := b.SetBoot(t.Context(), Network, false); err != nil || m.boot != want {
+		t.Errorf("one with pending settings has %v: %v", m.boot, err)
+	}
+}
+
 func TestRedfishGivesTheMACsThatItCan(t *testing.T) {
 	m := startRedfish(t)
 	m.uuid = "00000000-0000-0000-0000-000000000000"
