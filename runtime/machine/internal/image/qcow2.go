@@ -46,7 +46,7 @@ func (e *entry) convert(ctx context.Context, from content, origin string) (conte
 	e.progress("converting its image from qcow2")
 	// A name of its own, as the qemu-img of a refit that was killed may still be writing.
 	part := e.path(rand.Text() + ".part")
-	defer os.Remove(part)
+	defer func() { _ = os.Remove(part) }() // it has gone if all went well
 	if err := os.WriteFile(part, nil, 0o600); err != nil {
 		return content{}, err
 	}

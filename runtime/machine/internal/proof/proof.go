@@ -36,7 +36,7 @@ type Boot struct {
 	Uptime time.Duration
 }
 
-// Ask asks once, for a few seconds at most. key and claim are the Key and Proof of the cloudinit.Guest that the seed
+// Ask asks once, for 25 seconds at most. key and claim are the Key and Proof of the cloudinit.Guest that the seed
 // was made from, and the port is cloudinit.ProofPort.
 func Ask(ctx context.Context, address netip.AddrPort, key, claim string) (Boot, error) {
 	if key == "" {
@@ -70,7 +70,7 @@ const (
 	longestAnswer = 200
 	// connectTimeout outlasts the kernel's search for a neighbour. answerTimeout leaves time to a server that is busy booting.
 	connectTimeout = 4 * time.Second
-	answerTimeout  = 10 * time.Second
+	answerTimeout  = 20 * time.Second
 )
 
 // answers have the boot's ID, its uptime in seconds, and the digest.
