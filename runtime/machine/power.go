@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"refit/internal/wait"
@@ -16,6 +17,8 @@ const (
 	pollEvery = time.Second
 	// powerTimeout is how long a BMC may take to carry out an order.
 	powerTimeout = time.Minute
+	// powerLag is how long a BMC may go on saying "off" after it has taken the order to power on.
+	powerLag = 15 * time.Second
 	// cleanupTimeout bounds what is done after the operator has interrupted refit.
 	cleanupTimeout = 30 * time.Second
 )
@@ -58,10 +61,27 @@ func (h *held) switchTo(ctx context.Context, want bmc.Power, order func(context.
 	}
 }
 
+func (h *held) switchOn(ctx context.Context) error {
+	h.rec.SwitchingOn = time.Now()
+	if err := h.rec.save(); err != nil {
+		return err
+	}
+	if err := h.switchTo(ctx, bmc.On, h.controller.PowerOn, powerTimeout); err != nil {
+		return &serverFault{err}
+	}
+	h.rec.SwitchingOn = time.Time{}
+	return h.rec.save()
+}
+
 // switchOff returns nil only once the BMC says that the server is off. That ends a network boot.
 func (h *held) switchOff(ctx context.Context) error {
 	defer h.d.seenOn.Delete(h.rec.dir)
 	power, err := h.controller.Power(ctx)
+	for err == nil && power == bmc.Off && time.Since(h.rec.SwitchingOn).Abs() < powerLag {
+		wait.Sleep(ctx, pollEvery)
+		power, err = h.controller.Power(ctx)
+		err = cmp.Or(ctx.Err(), err)
+	}
 	if err == nil && power != bmc.Off {
 		err = h.shutDown(ctx)
 	}
@@ -130,7 +150,7 @@ func (h *held) startFromDisk(ctx context.Context, inst *instance) error {
 	if err := h.setBoot(ctx, bmc.Disk); err != nil {
 		return err
 	}
-	return h.switchTo(ctx, bmc.On, h.controller.PowerOn, powerTimeout)
+	return unblame(h.switchOn(ctx))
 }
 
 // bootInstaller boots the server from the network for one order, and switches it off whatever comes of that.
@@ -145,23 +165,30 @@ func (h *held) bootInstaller(ctx context.Context, pending boot, order installer.
 		return err
 	}
 	order.UUID, order.MAC = h.rec.Server.UUID, h.MAC
-	hooks, switchedOn := bootHooks{diskBooted: h.diskBooted()}, false
+	hooks, switchedOn, isOn := bootHooks{diskBooted: h.diskBooted()}, false, false
 	hooks.Report = h.say
+	var changing sync.Mutex // the installer may report before the BMC has confirmed the power
 	hooks.BeforeWrite = func() error {
+		changing.Lock()
+		defer changing.Unlock()
+		if !isOn {
+			return fmt.Errorf("%w: an installer has reported, but not from a server that this BMC has switched on; check `bmc.url`", installer.ErrWrongMachine)
+		}
 		h.rec.Verified = true
 		announce()
 		return h.rec.save()
 	}
 	hooks.powerOn = func() error {
+		changing.Lock()
+		defer changing.Unlock()
 		h.say("switching it on, to boot from the network")
-		err := h.setBoot(ctx, bmc.Network)
-		if switchedOn = err == nil; switchedOn {
-			err = h.switchTo(ctx, bmc.On, h.controller.PowerOn, powerTimeout)
-		}
-		if err != nil {
+		if err := h.setBoot(ctx, bmc.Network); err != nil {
 			return &serverFault{err}
 		}
-		return nil
+		switchedOn = true
+		err := h.switchOn(ctx)
+		isOn = err == nil
+		return err
 	}
 	result, err := h.d.outside.boot(ctx, h.d.netboot(), order, hooks)
 	conclude(result, err)

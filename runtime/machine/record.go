@@ -30,6 +30,8 @@ type record struct {
 	Install *install `json:"install,omitempty"`
 	// Boot is set from before a network boot until the server is confirmed off. Meanwhile it may run anything.
 	Boot *boot `json:"boot,omitempty"`
+	// SwitchingOn is the time of an order to power on that the BMC has yet to confirm.
+	SwitchingOn time.Time `json:"switching_on,omitzero"`
 	// Failure is that of the last attempt to install.
 	Failure *failure `json:"failure,omitempty"`
 

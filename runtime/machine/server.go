@@ -3,11 +3,9 @@ package machine
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
-	"refit/runtime/internal/engineerr"
 	"refit/runtime/machine/internal/bmc"
 	"refit/runtime/machine/internal/installer"
 	"refit/spec"
@@ -106,9 +104,6 @@ type contact struct {
 
 // contact asks a server's BMC who it is, and fails if anything says that it is in another server.
 func (d *driver) contact(ctx context.Context, s *server, all servers) (contact, error) {
-	if s.BMC.Sealed != "" {
-		return contact{}, engineerr.Transient(errors.New(s.BMC.Sealed))
-	}
 	controller, err := d.outside.bmc(s.BMC)
 	if err != nil {
 		return contact{}, err

@@ -43,6 +43,8 @@ type Harness struct {
 	NoOwnData bool
 	// NoLogTimes is set for an engine that does not know when a line was written.
 	NoLogTimes bool
+	// NoScripts is set for a simulated engine whose instances only start and stop. The tests that need no more are run.
+	NoScripts bool
 	// Parallel runs the tests side by side. The functions above must then be safe for that.
 	Parallel bool
 	// Timeout bounds each wait. The default is a minute.
@@ -62,6 +64,7 @@ func Run(t *testing.T, h Harness) {
 	_, reloads := driver.(runtime.Reloader)
 	_, overlaps := driver.(runtime.Overlapper)
 	_, readsFiles := driver.(runtime.FileReader)
+	scripts := !h.NoScripts
 	for _, test := range []struct {
 		name    string
 		run     func(*fixture)
@@ -72,24 +75,24 @@ func Run(t *testing.T, h Harness) {
 		{"List selects by exact name", listSelectsByName, true},
 		{"an ID is never reused", idIsNeverReused, true},
 		{"Stage leaves the running instance alone", stageDisturbsNothing, true},
-		{"an instance is replaced from any state", replacesFromAnyState, true},
+		{"an instance is replaced from any state", replacesFromAnyState, scripts},
 		{"Stop and Remove can be repeated", stopAndRemoveRepeat, true},
-		{"a stopped instance starts afresh", stoppedStartsAfresh, true},
-		{"a finished job keeps its exit code", jobKeepsExitCode, !h.NoExitCodes},
-		{"a job that is stopped has not ended by itself", stoppedJobHasNotEnded, !h.NoExitCodes},
+		{"a stopped instance starts afresh", stoppedStartsAfresh, scripts},
+		{"a finished job keeps its exit code", jobKeepsExitCode, scripts && !h.NoExitCodes},
+		{"a job that is stopped has not ended by itself", stoppedJobHasNotEnded, scripts && !h.NoExitCodes},
 		{"sites are isolated", sitesAreIsolated, true},
 		{"a new driver sees the same instances", newDriverSeesInstances, true},
 		{"instances outlast the state folder", instancesOutlastState, true},
 		{"workloads change concurrently", workloadsChangeConcurrently, true},
-		{"files are delivered", filesAreDelivered, true},
-		{"data outlasts instances until it is purged", dataOutlastsInstances, !h.NoOwnData},
-		{"logs hold both streams and can be tailed", logsCanBeTailed, true},
-		{"logs can be limited to this start", logsOfThisStart, true},
-		{"logs have times, and can be limited by them", logsHaveTimes, !h.NoLogTimes},
+		{"files are delivered", filesAreDelivered, scripts},
+		{"data outlasts instances until it is purged", dataOutlastsInstances, scripts && !h.NoOwnData},
+		{"logs hold both streams and can be tailed", logsCanBeTailed, scripts},
+		{"logs can be limited to this start", logsOfThisStart, scripts},
+		{"logs have times, and can be limited by them", logsHaveTimes, scripts && !h.NoLogTimes},
 		{"logs without times refuse to be asked for them", logsRefuseTimes, h.NoLogTimes},
-		{"logs are followed across starts until removal", logsAreFollowed, true},
-		{"following logs ends with the context", followEndsWithContext, true},
-		{"Watch reports changes", watchReportsChanges, true},
+		{"logs are followed across starts until removal", logsAreFollowed, scripts},
+		{"following logs ends with the context", followEndsWithContext, scripts},
+		{"Watch reports changes", watchReportsChanges, scripts},
 		{"Exec runs inside the instance", execRunsInside, executes},
 		{"Attach connects a command to its streams", attachConnectsACommand, attaches},
 		{"Run connects a command to its streams", runConnectsACommand, runs},
