@@ -5,7 +5,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -27,7 +26,9 @@ const (
 	lockEvery = 50 * time.Millisecond
 )
 
-var digests = regexp.MustCompile(`^[0-9a-f]{64}$`)
+func isDigest(text string) bool {
+	return len(text) == 64 && strings.Trim(text, "0123456789abcdef") == ""
+}
 
 func useCache(ctx context.Context, cache string) (*flock.Flock, error) {
 	if err := os.MkdirAll(cache, 0o700); err != nil {
@@ -49,7 +50,7 @@ func Prune(cache string, keep ...string) error {
 	files, err := os.ReadDir(cache)
 	for _, file := range files {
 		source, _, _ := strings.Cut(file.Name(), ".")
-		if digests.MatchString(source) && (!slices.Contains(keep, source) || strings.HasSuffix(file.Name(), ".part")) {
+		if isDigest(source) && (!slices.Contains(keep, source) || strings.HasSuffix(file.Name(), ".part")) {
 			err = errors.Join(err, os.Remove(filepath.Join(cache, file.Name())))
 		}
 	}

@@ -45,7 +45,7 @@ func Prepare(ctx context.Context, base spec.Base, cache string, progress func(st
 	if progress == nil {
 		progress = func(string) {}
 	}
-	if (base.Path == "" || base.SHA256 != "") && !digests.MatchString(base.SHA256) {
+	if (base.Path == "" || base.SHA256 != "") && !isDigest(base.SHA256) {
 		return nil, engineerr.Refused("its image needs a sha256 of 64 hex digits in lower case")
 	}
 	inUse, err := useCache(ctx, cache)

@@ -13,6 +13,7 @@ import (
 	"net"
 	"net/netip"
 	"regexp"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -51,7 +52,7 @@ func Ask(ctx context.Context, address netip.AddrPort, key, claim string) (Boot, 
 	} else if err != nil {
 		return Boot{}, err
 	}
-	fields := answers.FindStringSubmatch(line)
+	fields := answers().FindStringSubmatch(line)
 	if fields == nil {
 		return Boot{}, fmt.Errorf("%w at %s: it is not refit's proof that listens on port %d", ErrWrong, address.Addr(), address.Port())
 	}
@@ -74,7 +75,9 @@ const (
 )
 
 // answers have the boot's ID, its uptime in seconds, and the digest.
-var answers = regexp.MustCompile(`^refit-proof-1 ([0-9a-f-]{36}) ([0-9]{1,9}\.[0-9]{1,9}) ([0-9a-f]{64})\n$`)
+var answers = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^refit-proof-1 ([0-9a-f-]{36}) ([0-9]{1,9}\.[0-9]{1,9}) ([0-9a-f]{64})\n$`)
+})
 
 // sign is what the seed's prove.sh computes, with nothing but sha256sum. The outer digest keeps anyone from extending the inner.
 func sign(key, nonce, id, uptime, claim string) string {
