@@ -53,6 +53,8 @@ type rack struct {
 	servers []*fakeServer
 	// These are faults of the host.
 	imageErr, checkErr, armErr error
+	// earlyReport has an installer ask for its order before any server is switched on.
+	earlyReport bool
 	// step is told of each act just before and after it, without the lock.
 	step func(string)
 }
@@ -202,6 +204,9 @@ func (r *rack) boot(ctx context.Context, config spec.Netboot, order installer.Or
 	result := installer.Result{Untouched: true}
 	if r.armErr != nil {
 		return result, r.armErr
+	}
+	if r.earlyReport {
+		return result, hooks.BeforeWrite()
 	}
 	if err := hooks.powerOn(); err != nil {
 		return result, err

@@ -16,6 +16,7 @@ func TestTheStoredFormat(t *testing.T) {
 		records, err := readRecords(f.recordsDir)
 		f.must(err)
 		r := records[0]
+		f.must(os.Remove(path))
 		f.must(r.save())
 		got, err := os.ReadFile(path)
 		f.expect(err == nil && string(got) == string(want), "the record is now:\n%s", got)

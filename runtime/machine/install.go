@@ -57,15 +57,16 @@ func (d *driver) needsInstall(all servers, rev runtime.Revision) string {
 // lastAttempt tells of an install of the machine that has not come to an end, or returns "".
 func (all servers) lastAttempt(o owner) string {
 	var failedOn []string
+	home := all.home(o)
 	for _, s := range all {
 		switch r := s.rec; {
-		case r.Boot != nil && r.Boot.Instance != nil && r.Boot.Owner == o && r.interrupted(o):
+		case r.Boot != nil && r.Boot.Instance != nil && r.Boot.Owner == o && all.interrupted(s, o):
 			return fmt.Sprintf("its install on %s is under way or was interrupted while writing, and that server may be on", s.Name)
 		case r.Boot != nil && r.Boot.Instance != nil && r.Boot.Owner == o:
 			return fmt.Sprintf("its install on %s is under way or was interrupted, and that server may be on", s.Name)
-		case r.interrupted(o):
+		case all.interrupted(s, o):
 			return fmt.Sprintf("its install on %s was interrupted while writing", s.Name)
-		case r.Failure != nil && r.Failure.Owner == o:
+		case r.Failure != nil && r.Failure.Owner == o && (home == nil || r.Failure.Time.After(home.rec.Install.Began)):
 			failedOn = append(failedOn, s.Name)
 		}
 	}
@@ -75,7 +76,11 @@ func (all servers) lastAttempt(o owner) string {
 	return "its install failed on " + strings.Join(failedOn, " and ")
 }
 
-func (r *record) interrupted(o owner) bool { return r.stores(o) && r.Install.State == writing }
+// interrupted reports whether the server has a half-written install of the machine, and none has succeeded since.
+func (all servers) interrupted(s *server, o owner) bool {
+	home := all.home(o)
+	return s.rec.stores(o) && s.rec.Install.State == writing && (home == nil || home.rec.Install.Number < s.rec.Install.Number)
+}
 
 func imageOf(rev runtime.Revision) spec.Base { return rev.Definition.(*spec.Machine).Image }
 
@@ -109,7 +114,7 @@ func (d *driver) Candidates(ctx context.Context, rev runtime.Revision) ([]runtim
 	// A disk that has been erased already comes first, and then the one that it has.
 	o := d.owner(rev.Name)
 	home := all.home(o)
-	rank := func(s *server) int { return slices.Index([]bool{s.rec.interrupted(o), s == home, true}, true) }
+	rank := func(s *server) int { return slices.Index([]bool{all.interrupted(s, o), s == home, true}, true) }
 	slices.SortStableFunc(free, func(a, b *server) int { return rank(a) - rank(b) })
 	return d.describeAll(ctx, free, all), nil
 }
@@ -190,6 +195,9 @@ func (j *job) attempt(ctx context.Context, confirmed runtime.Server) (runtime.In
 		return runtime.Instance{}, err
 	}
 	defer h.release()
+	if err := h.rec.save(); err != nil { // only a folder with a record is swept of seeds
+		return runtime.Instance{}, err
+	}
 	in := j.installFor(h)
 	inst, err := h.newInstance(in, j.rev)
 	if err != nil {
@@ -261,7 +269,7 @@ func (j *job) installFor(h *held) *install {
 			in.Number = max(in.Number, s.rec.Install.Number+1)
 		}
 	}
-	if old := h.rec.Install; h.rec.interrupted(j.owner) && old.Disk == in.Disk && old.Digest == in.Digest {
+	if old := h.rec.Install; h.all.interrupted(h.server, j.owner) && old.Disk == in.Disk && old.Digest == in.Digest {
 		in.ID, in.Secret = old.ID, old.Secret
 	}
 	return in

@@ -44,6 +44,7 @@ func TestAFailedServerIsLeftOffAndTheNextGetsNothingOfIt(t *testing.T) {
 			f.expect(f.b.has(f.b.mac) && !f.b.has(f.a.mac) && f.b.install != f.a.install, "b has something of a")
 			f.expect(f.server("a").Holder == "" && f.server("b").Holder == "db", "the wrong server is held")
 			f.says(f.server("a").Contents, c.contents)
+			f.expect(f.needs(db("v2", "one")) == "its image has changed", "an old failure is given as a cause")
 			order := f.candidates(db("v2", "one"))
 			f.expect(len(order) == 2 && order[0].Name == "b", "the candidates are %+v", order)
 		}})
@@ -94,9 +95,15 @@ func TestAnInstallGoesNoFurther(t *testing.T) {
 			f.installed()
 			f.a.silent = true
 			ends(f, "`refit servers forget a`")
+			seeds, _ := filepath.Glob(filepath.Join(f.recordsDir, "*", "*.iso"))
+			f.expect(len(seeds) == 1, "the seeds are %q", seeds)
 			f.must(f.Forget(f.Context(), "a"))
 			f.a.on = false
 			f.install(db("v2", "one"))
+		},
+		"if an installer reports from a server that was not switched on": func(f *fixture) {
+			f.rack.earlyReport = true
+			f.says(f.tryInstall(revision("db", "v1", "", "a")), "not from a server that this BMC has switched on")
 		},
 		"if the record cannot be stored before the write": func(f *fixture) {
 			f.when("after on", func() {

@@ -8,15 +8,19 @@ import (
 	"refit/runtime"
 )
 
-// afterEachKill runs act once. It then runs next on a copy of the files and the servers as they were before and after
-// each command and each write, which is all that a kill there would have left.
+// killed returns a new driver on a copy of the records and the servers, which is all that a kill now would leave.
+func (f *fixture) killed() *fixture {
+	dir := f.TempDir()
+	f.must(os.CopyFS(dir+"/records", os.DirFS(f.recordsDir)))
+	return newFixture(f.T, dir, "shop", f.rack.clone())
+}
+
+// afterEachKill runs act once, and then next as if refit had been killed before or after each command and each write.
 func (f *fixture) afterEachKill(act func(), next func(*fixture)) {
 	var steps []string
 	var copies []*fixture
 	f.rack.step = func(step string) {
-		dir := f.TempDir()
-		f.must(os.CopyFS(dir+"/records", os.DirFS(f.recordsDir)))
-		steps, copies = append(steps, step), append(copies, newFixture(f.T, dir, "shop", f.rack.clone()))
+		steps, copies = append(steps, step), append(copies, f.killed())
 	}
 	act()
 	f.expect(len(steps) >= 16, "only these steps were seen: %q", steps)
@@ -100,6 +104,16 @@ func TestAKill(t *testing.T) {
 				f.expect(!f.a.on && f.a.erasures == 1 && f.b.images == 1, "a runs, or a disk was written again")
 				f.says(f.server("a").Contents, "moved to another server")
 			})
+		},
+		"in a move leaves the other server off when the machine starts again": func(f *fixture) {
+			f.install(revision("db", "v1", "one", "b"))
+			old := f.install(revision("db", "v1", "one", "a"))
+			f.b.noNetboot = true // so its data from before boots, with the same address
+			var killed *fixture
+			f.when("after on", func() { killed = f.killed() })
+			f.says(f.tryInstall(revision("db", "v1", "one", "b")), "no network boot")
+			killed.must(killed.Activate(f.Context(), old))
+			f.expect(killed.a.on && !killed.b.on, "both servers are on")
 		},
 		"in a change can be rolled back": func(f *fixture) {
 			f.installed()

@@ -101,8 +101,8 @@ func (d *driver) power(ctx context.Context, s *server, all servers) (bmc.Power, 
 	if power == bmc.On {
 		d.seenOn.Store(s.rec.dir, time.Now())
 	}
-	if s.listed && s.recognises(found) && s.identified(found) != s.rec.Server {
-		d.remember(ctx, s, found)
+	if s.recognises(found) && (s.Name != s.rec.Server.Name || s.BMC != s.rec.Server.BMC) {
+		d.remember(ctx, s)
 	}
 	return power, nil
 }
@@ -121,11 +121,11 @@ func (d *driver) askPower(ctx context.Context, s *server, all servers) (bmc.Iden
 
 // remember stores a new name or login that has worked, for when the server has left the directory. The next listing
 // makes up for a failure.
-func (d *driver) remember(ctx context.Context, s *server, found bmc.Identity) {
+func (d *driver) remember(ctx context.Context, s *server) {
 	ctx, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
 	defer cancel()
 	if h, err := d.lock(ctx, s, ""); err == nil {
-		h.rec.Server = h.identified(found)
+		h.rec.Server.Name, h.rec.Server.BMC = h.Name, h.BMC
 		_ = h.rec.save()
 		h.unlock()
 	}
