@@ -68,6 +68,7 @@ $(SOPS):
 test-long:
 	lab/labhost guest debian
 	lab/labhost guest incus
+	lab/labhost guest server
 	LONG=true LAB_PACKAGES='$(WEB_PACKAGES)' lab/test $(PACKAGES)
 
 test-dist: modules dist

@@ -88,8 +88,11 @@ func (s *Server) BlockNetboot() { s.host.t.Helper(); s.control("block") }
 // UnblockNetboot undoes BlockNetboot.
 func (s *Server) UnblockNetboot() { s.host.t.Helper(); s.control("unblock") }
 
-// Disk is the raw file of its nth disk, from 1.
-func (s *Server) Disk(n int) string { return fmt.Sprintf("%s/disk%d.raw", s.folder, n) }
+// Disks are its raw files, in the order of the options.
+func (s *Server) Disks() []string {
+	files, _ := filepath.Glob(filepath.Join(s.folder, "disk?.raw")) // it fails only on a bad pattern
+	return files
+}
 
 // Digests has a line for each disk, which changes with any of its bytes.
 func (s *Server) Digests() string {

@@ -122,11 +122,19 @@ func (p *Process) Await(text string) {
 // PID is refit's own unless it runs on a Host.
 func (p *Process) PID() int { return p.cmd.Process.Pid }
 
-// Signal goes to the command's process group, as a terminal's would, unless it has ended.
-func (p *Process) Signal(signal syscall.Signal) {
+// Ended reports whether the command has ended.
+func (p *Process) Ended() bool {
 	select {
 	case <-p.ended:
+		return true
 	default:
+		return false
+	}
+}
+
+// Signal goes to the command's process group, as a terminal's would, unless it has ended.
+func (p *Process) Signal(signal syscall.Signal) {
+	if !p.Ended() {
 		_ = syscall.Kill(-p.PID(), signal) // it may be ending just now
 	}
 }
@@ -137,7 +145,7 @@ func (p *Process) Wait() Result {
 	t.Helper()
 	select {
 	case <-p.ended:
-	case <-time.After(commandPatience):
+	case <-time.After(cmp.Or(p.site.Patience, commandPatience)):
 		p.Signal(syscall.SIGQUIT)
 		<-p.ended
 		t.Errorf("refit %s did not end", p.args[0])

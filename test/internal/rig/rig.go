@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"refit/internal/lab"
 )
@@ -61,6 +62,8 @@ type Site struct {
 	Binary string
 	// Quiet keeps Start from showing a command's whole output when the test fails.
 	Quiet bool
+	// Patience is how long a command may take, if that is not ten minutes.
+	Patience time.Duration
 }
 
 // New returns an empty site, which is destroyed when the test ends.
