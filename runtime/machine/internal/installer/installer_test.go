@@ -124,7 +124,7 @@ func TestInstallOfGzipOutlastsABadNetworkAndASlowDisk(t *testing.T) {
 				return nil, errCable
 			}
 			if path == pathImage && tries[path] < 3 {
-				var rest io.Reader = iotest.ErrReader(io.ErrUnexpectedEOF)
+				rest := iotest.ErrReader(io.ErrUnexpectedEOF)
 				if tries[path] == 2 {
 					rest = hanging{request}
 				}
@@ -207,12 +207,12 @@ func TestRefusalsWriteNothing(t *testing.T) {
 			time.AfterFunc(4100*time.Millisecond, func() { twin(r); put(r, r.dir+"/sys/class/nvme/nvme0/state", "live\n") })
 		}, false, ErrSeveralDisks, "sda"},
 		"a twin behind two drivers": {func(r *rig) {
-			put(r, r.dir+"/sys/bus/pci/devices/0/modalias", "pci:hba\n")
+			put(r, r.dir+"/sys/bus/pci/devices/0/uevent", "PCI_CLASS=10700\nMODALIAS=pci:hba\n")
 			r.onModules = func(aliases []string) {
 				if slices.Equal(aliases, []string{"scsi:disk"}) {
 					twin(r)
 				}
-				put(r, r.dir+"/sys/bus/scsi/devices/0/modalias", "scsi:disk\n")
+				put(r, r.dir+"/sys/bus/scsi/devices/0/uevent", "MODALIAS=scsi:disk\nDEVTYPE=scsi_device\n")
 			}
 		}, false, ErrSeveralDisks, "sda"},
 		"read-only":         {func(r *rig) { put(r, r.dir+"/sys/block/vdb/ro", "1\n") }, false, ErrUnusableDisk, "read-only"},

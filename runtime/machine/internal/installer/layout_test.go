@@ -2,7 +2,9 @@ package installer
 
 import (
 	"bytes"
+	"encoding/hex"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/google/uuid"
@@ -103,6 +105,17 @@ func TestTheSeedLiesBetweenTheImageAndTheBackup(t *testing.T) {
 				t.Errorf("on %d bytes, the protective MBR covers %d sectors", size, covered)
 			}
 		}
+	}
+}
+
+// Installs of every release must be found by their seed's entry, and reseeded in place.
+func TestTheSeedsEntryIsPinned(t *testing.T) {
+	plan, err := planFor(makeImage(t, 512, 1), diskSize, 512)
+	check(t, err)
+	want := "af3dc60f838472478e793d69d8477de4" + "aaaaaaaa111122428333444444444444" + "0020000000000000" + "ff1f010000000000" +
+		"0000000000000000" + "630069006400610074006100" + strings.Repeat("00", 60)
+	if got := hex.EncodeToString(plan.primary[1024+63*128:][:128]); got != want {
+		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }
 

@@ -149,9 +149,9 @@ func TestMain(m *testing.M) {
 	if err != nil {
 		panic(err)
 	}
-	defer os.RemoveAll(dir)
 	usualFile.Path = dir + "/image"
 	m.Run()
+	_ = os.RemoveAll(dir)
 }
 
 func (r *rig) addDisk(name, serial string, size int64) {

@@ -113,8 +113,12 @@ func (s sysfs) newAliases(seen map[string]bool) []string {
 				continue
 			}
 			seen[bus+"/"+name] = true
-			if alias := s.read("bus", bus, "devices", name, "modalias"); alias != "" {
-				aliases = append(aliases, alias)
+			// Some, such as MMC cards, have no modalias file.
+			uevent, _ := os.ReadFile(s.path("bus", bus, "devices", name, "uevent"))
+			for line := range strings.Lines(string(uevent)) {
+				if alias, found := strings.CutPrefix(line, "MODALIAS="); found {
+					aliases = append(aliases, strings.TrimSpace(alias))
+				}
 			}
 		}
 	}
