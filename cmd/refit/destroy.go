@@ -2,10 +2,12 @@ package main
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"refit/agent"
+	"refit/spec"
 )
 
 func (a *app) destroyCommand() *cobra.Command {
@@ -32,6 +34,9 @@ func (a *app) destroyCommand() *cobra.Command {
 				}
 				if len(destroyed.Workloads) > 0 || len(destroyed.Purged) == 0 || destroyed.AgentPaused {
 					a.printOutcome(destroyed.Outcome)
+				}
+				if slices.ContainsFunc(destroyed.Workloads, func(r agent.Result) bool { return r.Kind == spec.KindMachine }) {
+					a.out.line(dim, "physical servers keep what is on their disks, also with --data; `refit servers` shows it")
 				}
 				if !data {
 					a.out.line(dim, "any volumes and data are kept; `refit destroy --data` deletes them")

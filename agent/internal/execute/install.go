@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"refit/agent/internal/event"
@@ -84,7 +85,9 @@ func (r *run) install(ctx context.Context, change event.Event) error {
 	}
 	r.warn("the record was not written", r.save(r.Workload.AfterInstall()))
 	if ctx.Err() != nil {
-		err = errors.New("the install was interrupted")
+		// The rest may say that a server could not be switched off.
+		rest := slices.DeleteFunc(strings.Split(r.redact(err.Error()), "\n"), func(line string) bool { return line == ctx.Err().Error() })
+		err = errors.New(strings.Join(append([]string{"the install was interrupted"}, rest...), "; "))
 	}
 	if r.Workload.CanResume(old) {
 		err = fmt.Errorf("%w; the earlier install was not touched", err)
