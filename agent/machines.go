@@ -120,19 +120,20 @@ func (s *Site) Servers(ctx context.Context) ([]runtime.Server, error) {
 	return s.masked(servers), s.hardware.MaskError(spec.KindMachine, err)
 }
 
-// Server is Servers for one of them.
-func (s *Site) Server(ctx context.Context, name string) (runtime.Server, error) {
+// ServersNamed is Servers for one name. It gives two where new hardware has taken the name of one that is still on record.
+func (s *Site) ServersNamed(ctx context.Context, name string) ([]runtime.Server, error) {
 	servers, err := s.Servers(ctx)
 	if err != nil {
-		return runtime.Server{}, err
+		return nil, err
 	}
 	var known []string
 	for _, server := range servers {
-		if known = append(known, server.Name); server.Name == name {
-			return server, nil
-		}
+		known = append(known, server.Name)
 	}
-	return runtime.Server{}, fmt.Errorf("site %s has no server %q on this host; %s", s.name, name, suggest.Hint(name, known, "`refit servers` lists them"))
+	if slices.Contains(known, name) {
+		return slices.DeleteFunc(servers, func(server runtime.Server) bool { return server.Name != name }), nil
+	}
+	return nil, fmt.Errorf("site %s has no server %q on this host; %s", s.name, name, suggest.Hint(name, known, "`refit servers` lists them"))
 }
 
 // ServerNames lists the directory's servers. It asks no BMC.

@@ -206,6 +206,7 @@ func TestAnInterruptEndsAnInstallAtOnce(t *testing.T) {
 	withMachine(t, func(s *sim) {
 		p := s.startInstall(s.stakes(true, "db"), new(Outcome))
 		time.Sleep(time.Minute)
+		s.expectStatus("db", "stopped", "an install is under way")
 		began := time.Now()
 		p.stop()
 		if <-p.ended; time.Since(began) > time.Second {

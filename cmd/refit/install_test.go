@@ -59,6 +59,14 @@ func TestALogHasEveryStepOfAnInstall(t *testing.T) {
 	}
 }
 
+func TestAServerThatRunsAMachineIsNotForgotten(t *testing.T) {
+	for server, refused := range map[runtime.Server]bool{{Power: "on", Holder: "db"}: true, {Error: "no answer", Holder: "db"}: false, {Power: "on"}: false} {
+		if err := noMachineRuns([]runtime.Server{server}); (err != nil) != refused {
+			t.Errorf("%+v gave %v", server, err)
+		}
+	}
+}
+
 func TestWhatAServerSaysOfItselfStaysText(t *testing.T) {
 	const clear = "\x1b[2J"
 	var output strings.Builder

@@ -45,16 +45,15 @@ func (a *app) serverDisksCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "disks SERVER",
 		Short: "Boot a server from the network to list its disks, without writing to them",
-		Long: `Boot a server from the network, list its UUID, MACs and disks, and power it off. Nothing is written,
-but whatever runs on the server is switched off without warning. A server that runs one of the site's
-machines is refused.`,
+		Long: `Boot a server from the network, list its UUID, MACs and disks, and power it off. Nothing is written.
+A server that is on is refused.`,
 		Args: oneServer,
 		RunE: func(command *cobra.Command, args []string) error {
 			name := args[0]
-			if err := a.showServer(command, name); err != nil {
+			if _, err := a.showServer(command, name); err != nil {
 				return err
 			}
-			a.log.line(yellow, "This power-cycles %s, whatever runs on it, and leaves it off. No disk is written.", name)
+			a.log.line(yellow, "This power-cycles %s: it boots from the network, and is then left off. No disk is written.", name)
 			if err := a.confirm(command, yes, "power-cycle "+name, "Power-cycle "+name+"?", "nothing was changed"); err != nil {
 				return err
 			}
@@ -81,7 +80,8 @@ its machine from being removed or installed elsewhere. The server's power and di
 		Args: oneServer,
 		RunE: func(command *cobra.Command, args []string) error {
 			name := args[0]
-			if err := a.showServer(command, name); err != nil {
+			servers, err := a.showServer(command, name)
+			if err = cmp.Or(err, noMachineRuns(servers)); err != nil {
 				return err
 			}
 			a.log.line(yellow, "refit will no longer know what the disk of %s holds, and may give its address to another.", name)
@@ -112,12 +112,22 @@ func oneServer(command *cobra.Command, args []string) error {
 }
 
 // showServer prints the server that a question is about.
-func (a *app) showServer(command *cobra.Command, name string) error {
-	server, err := withSite(a, command, func(site *agent.Site) (runtime.Server, error) { return site.Server(command.Context(), name) })
+func (a *app) showServer(command *cobra.Command, name string) ([]runtime.Server, error) {
+	servers, err := withSite(a, command, func(site *agent.Site) ([]runtime.Server, error) { return site.ServersNamed(command.Context(), name) })
 	if err == nil {
-		printServers(a.log, []runtime.Server{server})
+		printServers(a.log, servers)
 	}
-	return err
+	return servers, err
+}
+
+// noMachineRuns refuses to forget a server that is known to be on, as its machine's address would be freed while in use.
+func noMachineRuns(servers []runtime.Server) error {
+	for _, server := range servers {
+		if server.Power == "on" && server.Holder != "" {
+			return fmt.Errorf("%s is on and holds %s, so it is not forgotten; switch it off first, as `refit stop` does", server.Name, server.Holder)
+		}
+	}
+	return nil
 }
 
 func printInventory(p *printer, inventory runtime.Inventory) {

@@ -56,7 +56,9 @@ func (r *run) install(ctx context.Context, change event.Event) error {
 	}
 	old, server := r.Workload.Record.Reinstalling, ""
 	onServer := func(e event.Event) event.Event {
-		e.Reasons = append(slices.Clone(e.Reasons), "on server "+server)
+		if server != "" {
+			e.Reasons = append(slices.Clone(e.Reasons), "on server "+server)
+		}
 		return e
 	}
 	installer := r.driver().(runtime.Installer) // no other driver's revisions need an install
@@ -86,7 +88,9 @@ func (r *run) install(ctx context.Context, change event.Event) error {
 	r.warn("the record was not written", r.save(r.Workload.AfterInstall()))
 	if ctx.Err() != nil {
 		// The rest may say that a server could not be switched off.
-		rest := slices.DeleteFunc(strings.Split(r.redact(err.Error()), "\n"), func(line string) bool { return line == ctx.Err().Error() })
+		rest := slices.DeleteFunc(strings.Split(r.redact(err.Error()), "\n"), func(line string) bool {
+			return line == ctx.Err().Error() || line == context.Cause(ctx).Error()
+		})
 		err = errors.New(strings.Join(append([]string{"the install was interrupted"}, rest...), "; "))
 	}
 	if r.Workload.CanResume(old) {
@@ -99,7 +103,7 @@ func (r *run) install(ctx context.Context, change event.Event) error {
 			err = fmt.Errorf("%w, and `refit deploy %s` starts it again", err, r.name)
 		}
 		change.Phase, change.Text = event.Failed, err.Error()
-		r.log(change, store.Failed)
+		r.log(onServer(change), store.Failed)
 		r.Log.Emit(change)
 	}
 	return err

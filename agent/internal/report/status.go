@@ -157,6 +157,9 @@ func workloadStatus(v *view.Site, w *view.Workload, state plan.State, awaited st
 	} else if state == plan.StatePaused && incident.FailsProbes(w) {
 		reasons = append(reasons, w.Record.Unready.Reason)
 	}
+	if w.Record.Reinstalling != "" && step.Hold.Cause != plan.Uninstalled { // whose text has the driver's word on that
+		reasons = append(reasons, "an install is under way or was interrupted")
+	}
 	if step.Hold.Cause == plan.Invalid && v.Desired.Err != nil {
 		reasons[2] = "the directory cannot be used"
 	}
