@@ -201,6 +201,7 @@ func (r *rig) runInstaller() {
 func (r *rig) boot() (Result, error) {
 	session := r.newSession()
 	var server sync.WaitGroup
+	defer synctest.Wait() // for a last heartbeat
 	defer server.Wait()
 	server.Go(r.runInstaller)
 	ctx, cancel := context.WithTimeout(r.Context(), time.Hour)
@@ -218,6 +219,9 @@ func (r *rig) mustBoot() Result {
 func (r *rig) RoundTrip(request *http.Request) (*http.Response, error) {
 	serve := func() *http.Response {
 		w := httptest.NewRecorder()
+		if request.URL.Path == pathImage {
+			w.Body.Grow(imageSize + mib/8) // growing in steps is slow under the race detector
+		}
 		r.session.ServeHTTP(w, request)
 		return w.Result()
 	}
