@@ -40,8 +40,8 @@ type fakeServer struct {
 	questions int
 
 	// Its faults.
-	noUUID, silent, noNetboot, deadDisk, mute, deaf, stuckOn bool
-	macs                                                     []string
+	noUUID, silent, noNetboot, deadDisk, readOnly, mute, deaf, stuckOn bool
+	macs                                                               []string
 	// lag is how long its BMC says "off" after power-on, and ignores a power-off.
 	lag     time.Duration
 	console string
@@ -238,7 +238,9 @@ func (r *rack) boot(ctx context.Context, config spec.Netboot, order installer.Or
 	if err := hooks.BeforeWrite(); err != nil {
 		return result, err
 	}
-	if order.Action == installer.WriteSeed && order.Install != s.install {
+	if s.readOnly {
+		return result, installer.ErrUnusableDisk
+	} else if order.Action == installer.WriteSeed && order.Install != s.install {
 		return result, installer.ErrNotThisInstall
 	}
 	return installer.Result{}, r.write(ctx, s, order, hooks.Report)

@@ -22,12 +22,13 @@ func TestAFailedServerIsLeftOffAndTheNextGetsNothingOfIt(t *testing.T) {
 		erasures int
 		contents string
 	}{
-		"no answer from the BMC": {func(s *fakeServer) { s.silent = true }, 0, "does not know"},
-		"refit servers disks a":  {func(s *fakeServer) { s.noUUID = true }, 0, "does not know"},
-		"no network boot":        {func(s *fakeServer) { s.noNetboot = true }, 0, "does not know; an install of db failed here"},
-		"no such disk":           {func(s *fakeServer) { s.serial = "OTHER" }, 0, "does not know; an install of db failed here"},
-		"the write failed":       {func(s *fakeServer) { s.deadDisk = true }, 1, "a failed install of db"},
-		"no proof after 2m0s":    {func(s *fakeServer) { s.mute = true }, 1, "a failed install of db"},
+		"no answer from the BMC":              {func(s *fakeServer) { s.silent = true }, 0, "does not know"},
+		"refit servers disks a":               {func(s *fakeServer) { s.noUUID = true }, 0, "does not know"},
+		"no network boot":                     {func(s *fakeServer) { s.noNetboot = true }, 0, "does not know; an install of db failed here"},
+		"cannot be used; nothing was written": {func(s *fakeServer) { s.readOnly = true }, 0, "does not know; an install of db failed here"},
+		"no such disk":                        {func(s *fakeServer) { s.serial = "OTHER" }, 0, "does not know; an install of db failed here"},
+		"the write failed":                    {func(s *fakeServer) { s.deadDisk = true }, 1, "a failed install of db"},
+		"no proof after 2m0s":                 {func(s *fakeServer) { s.mute = true }, 1, "a failed install of db"},
 	} {
 		cases(t, map[string]func(*fixture){cause: func(f *fixture) {
 			c.fault(f.a)

@@ -66,21 +66,6 @@ func TestAKill(t *testing.T) {
 				f.expect(f.a.images == 1 && f.b.boots == 0, "a got %d images, and b %d boots", f.a.images, f.b.boots)
 			})
 		},
-		"on the second server goes on there": func(f *fixture) {
-			f.a.noNetboot = true
-			f.afterEachKill(func() { f.install(db("v1", "one")) }, func(f *fixture) {
-				if f.a.noNetboot = false; f.b.erasures > 0 {
-					f.finish(db("v1", "one"))
-					f.expect(f.a.erasures == 0 && f.b.images == 1, "another disk was erased")
-				}
-			})
-		},
-		"in an install leaves nothing on once the machine is removed": func(f *fixture) {
-			f.afterEachKill(func() { f.install(db("v1", "one")) }, func(f *fixture) {
-				f.discard("db")
-				f.expect(!f.a.on, "a is still on")
-			})
-		},
 		"in a reinstall keeps the old install until the write": func(f *fixture) {
 			f.installed()
 			f.afterEachKill(func() { f.install(db("v2", "one")) }, func(f *fixture) {
@@ -90,19 +75,6 @@ func TestAKill(t *testing.T) {
 				if kept {
 					f.deploy(db("v1", "one"))
 				}
-			})
-		},
-		"in a move never has both servers run it": func(f *fixture) {
-			f.installed()
-			rev := revision("db", "v1", "one", "b")
-			f.afterEachKill(func() { f.install(rev) }, func(f *fixture) {
-				f.accountsForEach()
-				if f.needs(rev) == "" {
-					f.expect(f.list("db")[0].State == runtime.Created, "the old instance could be started again")
-				}
-				f.finish(rev)
-				f.expect(!f.a.on && f.a.erasures == 1 && f.b.images == 1, "a runs, or a disk was written again")
-				f.says(f.server("a").Contents, "moved to another server")
 			})
 		},
 		"in a move leaves the other server off when the machine starts again": func(f *fixture) {
@@ -121,6 +93,39 @@ func TestAKill(t *testing.T) {
 				f.accountsForEach()
 				f.deploy(db("v1", "one"))
 				f.expect(f.a.has("motd one") && f.a.erasures == 1, "the wrong seed runs, or the disk was erased")
+			})
+		},
+	})
+}
+
+func TestAKill_Long(t *testing.T) {
+	cases(t, map[string]func(*fixture){
+		"on the second server goes on there": func(f *fixture) {
+			f.a.noNetboot = true
+			f.afterEachKill(func() { f.install(db("v1", "one")) }, func(f *fixture) {
+				if f.a.noNetboot = false; f.b.erasures > 0 {
+					f.finish(db("v1", "one"))
+					f.expect(f.a.erasures == 0 && f.b.images == 1, "another disk was erased")
+				}
+			})
+		},
+		"in an install leaves nothing on once the machine is removed": func(f *fixture) {
+			f.afterEachKill(func() { f.install(db("v1", "one")) }, func(f *fixture) {
+				f.discard("db")
+				f.expect(!f.a.on, "a is still on")
+			})
+		},
+		"in a move never has both servers run it": func(f *fixture) {
+			f.installed()
+			rev := revision("db", "v1", "one", "b")
+			f.afterEachKill(func() { f.install(rev) }, func(f *fixture) {
+				f.accountsForEach()
+				if f.needs(rev) == "" {
+					f.expect(f.list("db")[0].State == runtime.Created, "the old instance could be started again")
+				}
+				f.finish(rev)
+				f.expect(!f.a.on && f.a.erasures == 1 && f.b.images == 1, "a runs, or a disk was written again")
+				f.says(f.server("a").Contents, "moved to another server")
 			})
 		},
 	})

@@ -12,6 +12,13 @@ import (
 
 func TestAChange(t *testing.T) {
 	cases(t, map[string]func(*fixture){
+		"of a secret, which the hash leaves out, reaches the seed": func(f *fixture) {
+			f.installed()
+			rev := db("v1", "one")
+			rev.Files[0].Content = []byte("another password")
+			f.deploy(rev)
+			f.expect(f.a.has("another password"), "the old seed runs")
+		},
 		"rewrites only the seed, even of a guest that hangs": func(f *fixture) {
 			f.installed()
 			f.a.deaf = true

@@ -42,9 +42,9 @@ func (l logFile) step(server, text string) {
 }
 
 var (
-	// Firmware and kernel print the URLs of a network boot, whose paths begin with its token.
-	bootURLs = regexp.MustCompile(`(http://[0-9.]+:[0-9]+/)[^/\s]{16,}`)
-	escapes  = regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]|[ -/]*[0-~])`)
+	// tokens are those of a network boot, which iPXE and the kernel print on the console.
+	tokens  = regexp.MustCompile(`[A-Z2-7]{26}`)
+	escapes = regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]|[ -/]*[0-~])`)
 )
 
 func (l logFile) add(text string) {
@@ -63,7 +63,7 @@ func (l logFile) add(text string) {
 		_ = os.Rename(string(l), l.earlier())
 	}
 	if file, err := os.OpenFile(string(l), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600); err == nil {
-		_, _ = file.WriteString(time.Now().UTC().Format(time.RFC3339Nano) + " " + bootURLs.ReplaceAllString(text, "${1}***") + "\n")
+		_, _ = file.WriteString(time.Now().UTC().Format(time.RFC3339Nano) + " " + tokens.ReplaceAllString(text, "***") + "\n")
 		_ = file.Close()
 	}
 }

@@ -1,6 +1,8 @@
 package machine
 
 import (
+	"errors"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -19,8 +21,9 @@ func TestLogs(t *testing.T) {
 	cases(t, map[string]func(*fixture){
 		"tell of a failed install, without its token": func(f *fixture) {
 			f.a.deadDisk, f.a.console = true, "\x1b[1;32mLinux\x1b[0m\a refit.url=http://10.0.0.2:8067/QWERTYUIOPASDFGHJKLZXCVBNM quiet\r\n"
+			f.a.console += "QWERTYUIOPASDFGHJKLZXCVBNM : 499 bytes [script]\n"
 			f.says(f.tryInstall(revision("db", "v1", "", "a")), "the write failed")
-			f.says(f.logs(runtime.LogOptions{}), "refit: a: writing to BOOT1\n", "Linux refit.url=http://10.0.0.2:8067/*** quiet\n")
+			f.says(f.logs(runtime.LogOptions{}), "refit: a: writing to BOOT1\n", "Linux refit.url=http://10.0.0.2:8067/*** quiet\n*** : 499")
 			last := f.logs(runtime.LogOptions{Tail: 1, Timestamps: true})
 			f.expect(strings.HasPrefix(last, "2000-01-01T") && strings.HasSuffix(last, "Z refit: a: the write failed\n"), "the last line is %q", last)
 			f.expect(f.logs(runtime.LogOptions{Since: time.Now().Add(time.Second)}) == "", "Since leaves nothing out")
@@ -33,7 +36,11 @@ func TestLogs(t *testing.T) {
 			go func() { ended <- f.Logs(f.Context(), inst, runtime.LogOptions{Follow: true, ThisStart: true}, &out) }()
 			for range 6 {
 				time.Sleep(time.Second)
-				f.log("db").add(strings.Repeat("1", logLimit/2) + " long")
+				f.log("db").add("next")
+				file, err := os.OpenFile(string(f.log("db")), os.O_WRONLY|os.O_APPEND, 0)
+				f.must(err)
+				_, err = file.WriteString(time.Now().Format(time.RFC3339) + strings.Repeat(" ", logLimit/2) + " long\n")
+				f.must(errors.Join(err, file.Close()))
 			}
 			f.discard("db")
 			f.must(<-ended)

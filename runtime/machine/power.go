@@ -192,6 +192,12 @@ func (h *held) bootInstaller(ctx context.Context, pending boot, order installer.
 	}
 	result, err := h.d.outside.boot(ctx, h.d.netboot(), order, hooks)
 	conclude(result, err)
+	if errors.Is(err, installer.ErrWrongMachine) && result.Inventory.UUID != "" {
+		err = fmt.Errorf("%w; check that its `bmc`, `mac` and `uuid` are those of one server", err)
+	}
+	if err != nil && result.Untouched && order.Action != installer.List {
+		err = fmt.Errorf("%w; nothing was written", err)
+	}
 	if saveErr := h.rec.save(); saveErr != nil {
 		err = errors.Join(unblame(err), saveErr)
 	} else {

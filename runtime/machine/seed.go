@@ -50,11 +50,16 @@ func (h *held) newInstance(in *install, rev runtime.Revision) (instance, error) 
 	if err := guest.Check(); err != nil {
 		return instance{}, engineerr.Refused("%v", err)
 	}
+	files := slices.Clone(guest.Files)
+	for i, file := range files {
+		digest := sha256.Sum256(file.Content)
+		files[i].Content = digest[:]
+	}
 	contents, err := json.Marshal(struct {
 		Hash       string
 		Interfaces []spec.Interface
 		Files      []spec.File
-	}{rev.Hash, guest.Interfaces, guest.Files})
+	}{rev.Hash, guest.Interfaces, files})
 	if err != nil {
 		return instance{}, err
 	}
