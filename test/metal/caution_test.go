@@ -109,7 +109,7 @@ func TestAnAgentNeverInstallsAndARebootWritesNothing_Long(t *testing.T) {
 	server.PowerOff()
 	server.PowerOnFromNetwork()
 	s.OK("resume")
-	s.await("db to be back", func() bool { return strings.Count(server.Console(), "tiny guest: booted") == 2 }, agent)
+	s.awaitGuest(server, 2, agent)
 	s.AwaitState("db", "ready")
 	s.expectBoots(server, "erase disk write", true)
 	expectWritesWithin(t, "the reboot", server.Boots()[2], root)
@@ -117,7 +117,7 @@ func TestAnAgentNeverInstallsAndARebootWritesNothing_Long(t *testing.T) {
 
 	// After a power cut, the agent switches it on from its disk.
 	server.PowerOff()
-	s.await("db to be back", func() bool { return strings.Count(server.Console(), "tiny guest: booted") == 3 }, agent)
+	s.awaitGuest(server, 3, agent)
 	s.AwaitState("db", "ready")
 	s.expectBoots(server, "erase disk write disk", true)
 	expectWritesWithin(t, "the boot after a power cut", server.Boots()[3], root)

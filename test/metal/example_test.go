@@ -39,7 +39,7 @@ func TestTheExampleWorksWithTheLabsAddresses_Long(t *testing.T) {
 	s.prints(0, "deploy --install db --yes")
 	s.expectInGuest(s.address("db"), "cat /etc/motd", "Hello from refit")
 	s.prints(0, "status")
-	s.prints(0, "logs db", "SERIAL-OF-A")
+	s.prints(0, "logs db", "SERIAL-OF-A", "tiny guest: booted")
 
 	s.prints(0, "destroy --yes")
 	s.expectBoots(first, "erase disk", false)

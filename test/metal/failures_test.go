@@ -57,7 +57,7 @@ func (s *site) isOffBeforeItsAddressIsFree(server *lab.Server, address string) {
 	expect(s.t, "its address is leased while it runs", s.leased(address), true)
 	s.inGuest(address, "poweroff -f -d 1 >/dev/null 2>&1 &")
 
-	expect(s.t, "destroy's exit status", removal.Wait().Code, 0)
+	s.ends(removal, 0)
 	s.expectBoots(server, "erase disk", false)
 	expect(s.t, "its address is leased", s.leased(address), false)
 	s.prints(0, "servers", "the data of db")
@@ -70,29 +70,26 @@ func (s *site) isNotTheOldInstall(server *lab.Server, address string) {
 	s.declare("db", "servers: [s2]")
 	install := s.Start("deploy", "--install", "--reinstall", "db", "--yes")
 
-	s.await("the old install to boot", func() bool { return strings.Count(server.Console(), "tiny guest: booted") == 2 }, install)
+	s.awaitGuest(server, 2, install)
 	s.expectInGuest(address, identity+" $(cat /www/index.html)", identityOf(server)+" first")
 	expect(s.t, "the new machine has that address", s.leased(address), true)
 
-	result := install.Wait()
-	s.t.Log(result)
-	if result.Code != 1 || !strings.Contains(result.Output(), "no network boot") {
-		s.t.Fatal("want a failure for want of a network boot")
-	}
+	s.ends(install, 1, "no network boot")
 	expect(s.t, "db is ready", s.Status()["db"].State == "ready", false)
 	s.expectBoots(server, "erase disk write", false) // the old install's own writes
 }
 
-// servers has NAME:POWER:HOLDER for each.
-func (s *site) servers() string {
-	s.t.Helper()
-	var listed struct {
-		Servers []struct{ Name, Power, Holder string }
-	}
-	s.JSON(&listed, "servers")
-	var words []string
-	for _, server := range listed.Servers {
-		words = append(words, server.Name+":"+server.Power+":"+server.Holder)
-	}
-	return strings.Join(words, " ")
+func TestAnOldInstallThatBootsInPlaceOfTheNewOneGivesNoProof_Long(t *testing.T) {
+	s := newSite(t)
+	server := s.add("disk=NEW", "disk=OLD") // its firmware boots only the last
+	s.declare("db", "servers: [s1]\nready: {timeout: 90s}")
+	s.prints(0, "deploy --install db --yes")
+	address := s.address("db")
+
+	s.Edit("refit.yaml", "serial: OLD", "serial: NEW")
+	install := s.Start("deploy", "--install", "db", "--yes")
+	s.awaitGuest(server, 2, install)
+	s.expectInGuest(address, identity+" $(grep -o '^/dev/vd..* /run/refit-seed' /proc/mounts)", identityOf(server)+" /dev/vdb64 /run/refit-seed")
+	s.ends(install, 1, "no proof", "it is another install")
+	s.expectBoots(server, "erase disk erase disk", false)
 }

@@ -24,9 +24,7 @@ func TestThreeServersOfThreeFirmwaresInstallSideBySide_Long(t *testing.T) {
 		}
 		return true
 	}, install)
-	result := install.Wait()
-	t.Log(result)
-	expect(t, "its exit status", result.Code, 0)
+	s.ends(install, 0)
 
 	for name, server := range servers {
 		address := s.address(name)

@@ -71,9 +71,23 @@ func (s *site) netbootTimeout(limit string) {
 
 func (s *site) prints(code int, command string, wanted ...string) rig.Result {
 	s.t.Helper()
-	result := s.Exits(code, strings.Fields(command), wanted...)
-	s.t.Log(result)
+	result := s.Run(strings.Fields(command)...)
+	s.check(result, code, wanted)
 	return result
+}
+
+// ends is prints for a command that is under way.
+func (s *site) ends(command *rig.Process, code int, wanted ...string) {
+	s.t.Helper()
+	s.check(command.Wait(), code, wanted)
+}
+
+func (s *site) check(result rig.Result, code int, wanted []string) {
+	s.t.Helper()
+	s.t.Log(result)
+	if result.Code != code || slices.ContainsFunc(wanted, func(text string) bool { return !strings.Contains(result.Output(), text) }) {
+		s.t.Fatalf("want exit status %d, and %q in the output", code, wanted)
+	}
 }
 
 // address returns that of a machine that is ready on what the directory says.
@@ -84,6 +98,20 @@ func (s *site) address(name string) string {
 		s.t.Fatalf("want %s ready and in sync at one address, got %+v", name, status)
 	}
 	return status.Addresses[0]
+}
+
+// servers has NAME:POWER:HOLDER for each.
+func (s *site) servers() string {
+	s.t.Helper()
+	var listed struct {
+		Servers []struct{ Name, Power, Holder string }
+	}
+	s.JSON(&listed, "servers")
+	var words []string
+	for _, server := range listed.Servers {
+		words = append(words, server.Name+":"+server.Power+":"+server.Holder)
+	}
+	return strings.Join(words, " ")
 }
 
 func (s *site) leased(address string) bool {
@@ -128,6 +156,12 @@ func (s *site) await(what string, condition func() bool, commands ...*rig.Proces
 			s.t.Fatalf("gave up after %s waiting for: %s", time.Since(began).Round(time.Second), what)
 		}
 	}
+}
+
+// awaitGuest waits until the tiny guest has booted on the server for the nth time.
+func (s *site) awaitGuest(server *lab.Server, n int, command *rig.Process) {
+	s.t.Helper()
+	s.await("the guest to boot", func() bool { return strings.Count(server.Console(), "tiny guest: booted") == n }, command)
 }
 
 // fill puts somebody's data on all of a server's disks, so that a write of zeros shows too.

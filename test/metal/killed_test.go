@@ -37,7 +37,7 @@ func TestAnInstallIsFinishedOrReportedAfterRefitIsKilled_Long(t *testing.T) {
 			install := s.Start("deploy", "--install", "db", "--yes")
 			s.await("that stage", func() bool { return stage.reached(server.Boots()) }, install)
 			install.Signal(syscall.SIGKILL)
-			expect(t, "its exit status", install.Wait().Code, -1)
+			s.ends(install, -1)
 			if stage.finishes {
 				s.await("the partition table", func() bool {
 					writes := server.Boots()[0].Writes
@@ -60,4 +60,25 @@ func TestAnInstallIsFinishedOrReportedAfterRefitIsKilled_Long(t *testing.T) {
 			expect(t, "erases in "+story(server.Boots()), strings.Count(story(server.Boots()), "erase"), stage.erases)
 		})
 	}
+}
+
+func TestAHalfWrittenSeedIsWrittenAgain_Long(t *testing.T) {
+	s := newSite(t)
+	server := s.add("disk=BOOT1,slow")
+	s.declare("db", "servers: [s1]")
+	s.prints(0, "deploy --install db --yes")
+	s.inGuest(s.address("db"), "echo kept >/root/data")
+
+	s.Write("page", "second")
+	change := s.Start("deploy")
+	s.await("a write to the seed", func() bool { return story(server.Boots()) == "erase disk write" }, change)
+	change.Signal(syscall.SIGKILL)
+	server.PowerOff()
+	s.ends(change, -1)
+
+	// The seed on the disk is now neither the old one nor the new.
+	s.Write("page", "first")
+	s.prints(0, "deploy")
+	s.expectInGuest(s.address("db"), "cat /root/data /www/index.html", "kept\nfirst")
+	s.expectBoots(server, "erase disk write write disk", true)
 }
