@@ -10,6 +10,10 @@ state=/var/lib/refit-guest
 # An image that was taken from another install has that one's state.
 new=true
 if [ -d $state ] && { [ -z "$install" ] || grep -qsxF "$install" $state/install; }; then new=false; fi
+if [ -n "$key" ] && $new && ! sh own-disk; then
+  echo "refit: this system is not on the disk that refit installed; have the firmware boot that one, or wipe this one" >/dev/console
+  exit 1
+fi
 if [ "$cloned" = true ] && $new; then rm -f /etc/ssh/ssh_host_*; fi
 mkdir -p $state
 chmod 700 $state

@@ -26,6 +26,8 @@ var (
 	listenScript []byte
 	//go:embed prove.sh
 	proveScript []byte
+	//go:embed own_disk.sh
+	ownDiskScript []byte
 )
 
 // contents returns the seed's files by path. The guest's files are numbered, as ISO 9660 limits names and depth.
@@ -48,7 +50,7 @@ func (g Guest) contents() map[string][]byte {
 	}
 	contents["refit/boot"], contents["refit/answer"] = bootScript, answerScript
 	if g.Key != "" {
-		contents["refit/listen"], contents["refit/prove"] = listenScript, proveScript
+		contents["refit/listen"], contents["refit/prove"], contents["refit/own-disk"] = listenScript, proveScript, ownDiskScript
 	}
 	contents["refit/paths"], contents["refit/manifest"] = paths, manifest
 	contents["refit/settings"] = fmt.Appendf(nil, "instance=%s cloned=%t proof=%s install=%s key=%s port=%d\n",

@@ -1,6 +1,7 @@
 package proof
 
 import (
+	"crypto/rand"
 	"net"
 	"net/netip"
 	"testing"
@@ -12,10 +13,11 @@ import (
 
 var inGuest = netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), cloudinit.ProofPort)
 
-// runSeed runs the seed's boot hook in a lab host, without a sync of the disks that it shares with the machine.
+// runSeed runs the seed's boot hook in a lab host, without a sync of the disks or a write to the console, which it shares with the machine.
 func runSeed(t *testing.T, host *lab.Host, g cloudinit.Guest, prefix string) {
 	t.Helper()
 	host.Sh("ln -sf /bin/true /usr/local/bin/sync; rm -rf /run/refit-seed; cp -a " + unpack(t, g) + " /run/refit-seed; " +
+		"sed -i s,/dev/console,/dev/null, /run/refit-seed/boot; " +
 		prefix + " sh /run/refit-seed/boot 2>/dev/null || touch /run/failed")
 }
 
@@ -37,13 +39,17 @@ func TestWithBusyboxAnInstallKeepsItsOwnHostKeys(t *testing.T) {
 		runSeed(t, host, g, "")
 		return host.Sh("test ! -e /run/failed; ls /etc/ssh/ssh_host_test_key || true") != ""
 	}
+	host.Sh("mkdir -p /etc/ssh; touch /etc/ssh/ssh_host_test_key")
+	runSeed(t, host, g, "echo false >/run/refit-seed/own-disk;")
+	host.Sh("rm /run/failed /etc/ssh/ssh_host_test_key; test ! -e /var/lib/refit-guest")
+
 	if keysOutlast(g) {
 		t.Error("it kept the image's keys")
 	}
 	lab.Eventually(t, "the proof", func() bool { return askIn(t, host, g, inGuest) == nil })
 	must(t, askIn(t, host, g, inGuest))
 
-	g.Key, g.Files = NewKey(), []spec.File{{Path: spec.UserDataPath, Content: []byte("#!/bin/true")}}
+	g.Key, g.Files = rand.Text(), []spec.File{{Path: spec.UserDataPath, Content: []byte("#!/bin/true")}}
 	if !keysOutlast(g) {
 		t.Error("another seed lost the keys")
 	}

@@ -28,9 +28,6 @@ var (
 	ErrWrong = errors.New("something else answers")
 )
 
-// NewKey returns a secret for one instance, to be stored and given as cloudinit.Guest's Key.
-func NewKey() string { return rand.Text() }
-
 // Boot is the boot of the machine that has answered. The caller compares it with when it powered the server on.
 type Boot struct {
 	ID     string
@@ -89,7 +86,7 @@ func sign(key, nonce, id, uptime, claim string) string {
 func exchange(ctx context.Context, address netip.AddrPort, nonce string) (string, error) {
 	conn, err := (&net.Dialer{Timeout: connectTimeout}).DialContext(ctx, "tcp", address.String())
 	if errors.Is(err, syscall.ECONNREFUSED) {
-		return "", fmt.Errorf("%w at %s, where port %d is closed: it is still booting, is another install, has not run cloud-init, or has a firewall",
+		return "", fmt.Errorf("%w at %s, where port %d is closed: it is still booting, is another install, has booted from another disk, has not run cloud-init, or has a firewall",
 			ErrClosed, address.Addr(), address.Port())
 	} else if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		return "", fmt.Errorf("%w at %s: %w", ErrNoAnswer, address.Addr(), errno)

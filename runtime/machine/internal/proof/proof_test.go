@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"io"
 	"io/fs"
@@ -23,7 +24,7 @@ import (
 )
 
 func newGuest() cloudinit.Guest {
-	return cloudinit.Guest{Name: "db", Cloned: true, Install: "3f0c2a4e-8d1b-4c57-9a36-5b7e1d2f0a11", Key: NewKey(), Proof: "db-1 it's $a hash"}
+	return cloudinit.Guest{Name: "db", Cloned: true, Install: "3f0c2a4e-8d1b-4c57-9a36-5b7e1d2f0a11", Key: rand.Text(), Proof: "db-1 it's $a hash"}
 }
 
 func must(t *testing.T, err error) {
@@ -98,7 +99,7 @@ func TestOnlyTheRightSeedProvesItself(t *testing.T) {
 			if id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id"); err != nil || boot.ID+"\n" != string(id) || boot.Uptime <= 0 {
 				t.Errorf("got %+v, %v", boot, err)
 			}
-			_, err = Ask(t.Context(), address, NewKey(), g.Proof)
+			_, err = Ask(t.Context(), address, rand.Text(), g.Proof)
 			wantError(t, err, ErrWrong, "another install")
 			_, err = Ask(t.Context(), address, g.Key, "db-1 other")
 			wantError(t, err, ErrWrong, "another revision")
