@@ -8,6 +8,7 @@ import (
 
 	"refit/runtime/machine/internal/bmc"
 	"refit/runtime/machine/internal/installer"
+	"refit/runtime/machine/internal/smbios"
 	"refit/spec"
 )
 
@@ -56,7 +57,7 @@ func (d *driver) servers() (servers, error) {
 
 // sameUUID allows for the byte orders of BMCs. An empty one is the same as none.
 func sameUUID(a, b string) bool {
-	return bmc.Identity{UUID: a}.Matches(b) || bmc.Identity{UUID: b}.Matches(a)
+	return smbios.Same(a, b)
 }
 
 func (all servers) find(wanted func(*server) bool) *server {

@@ -9,12 +9,12 @@ import (
 	"net"
 	"net/url"
 	"os"
-	"slices"
 	"syscall"
 	"time"
 
 	"github.com/google/uuid"
 
+	"refit/runtime/machine/internal/smbios"
 	"refit/spec"
 )
 
@@ -52,40 +52,18 @@ const (
 
 // Identity is what a BMC knows of its server.
 type Identity struct {
-	// UUID is in lower case, as the firmware shows it. It is empty if the BMC has none.
+	// UUID is in lower case, and empty if the BMC has none. Compare it by smbios.Same.
 	UUID string
 	// MACs are in lower case. They are empty over IPMI, and may leave out the ports of add-in cards.
 	MACs []string
 }
 
-// Matches reports whether id, as a firmware shows it or an operator wrote it, is this server's UUID. Vendors disagree
-// on the order of its bytes, so each of the three orders in use counts.
-func (i Identity) Matches(id string) bool {
-	mine, myErr := uuid.Parse(i.UUID)
-	other, err := uuid.Parse(id)
-	if myErr != nil || err != nil {
-		return false
-	}
-	reversed := swapFields(mine)
-	slices.Reverse(reversed[:])
-	return other == mine || other == swapFields(mine) || other == reversed
-}
-
-// swapFields converts between a UUID's usual order and that of SMBIOS, whose first three fields are little-endian.
-func swapFields(id uuid.UUID) uuid.UUID {
-	slices.Reverse(id[0:4])
-	slices.Reverse(id[4:6])
-	slices.Reverse(id[6:8])
-	return id
-}
-
 // uuidText returns "" for the values that stand for none. The last is what many boards leave the factory with.
 func uuidText(id uuid.UUID) string {
-	found := Identity{UUID: id.String()}
-	if id == uuid.Nil || id == uuid.Max || found.Matches("03000200-0400-0500-0006-000700080009") {
+	if id == uuid.Nil || id == uuid.Max || smbios.Same(id.String(), "03000200-0400-0500-0006-000700080009") {
 		return ""
 	}
-	return found.UUID
+	return id.String()
 }
 
 // BMC is one server's controller. It holds no session between calls, so there is nothing to close. It is safe for

@@ -98,20 +98,6 @@ func TestBothKindsBehaveAlike(t *testing.T) {
 	}
 }
 
-func TestAUUIDMatchesInEachByteOrder(t *testing.T) {
-	for id, want := range map[string]bool{
-		serverUUID:                             true,
-		"00112233-4455-6677-8899-AABBCCDDEE01": true,
-		"01eeddcc-bbaa-9988-7766-554433221100": true,
-		"33221100-5544-7766-8899-aabbccddee02": false,
-		"":                                     false,
-	} {
-		if (Identity{UUID: serverUUID}).Matches(id) != want || (Identity{}).Matches(id) {
-			t.Errorf("%q does not give %v", id, want)
-		}
-	}
-}
-
 func TestNewRefusesWhatCannotWork(t *testing.T) {
 	for config, words := range map[spec.BMC]string{
 		{URL: "ipmi://admin:" + password + "@127.0.0.1"}:                            "must be ipmi://",

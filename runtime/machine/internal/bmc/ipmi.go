@@ -13,6 +13,7 @@ import (
 	"github.com/bougou/go-ipmi/pkg/types"
 	"github.com/google/uuid"
 
+	"refit/runtime/machine/internal/smbios"
 	"refit/spec"
 )
 
@@ -101,7 +102,7 @@ func (b *ipmi) Identity(ctx context.Context) (found Identity, err error) {
 			return fmt.Errorf("the BMC at %s reported a UUID of %d bytes", s.address, len(guid))
 		}
 		// Most BMCs send the bytes of the firmware's SMBIOS table, and not those that IPMI asks for.
-		found.UUID = uuidText(swapFields(uuid.UUID(guid)))
+		found.UUID = uuidText(smbios.Swap(uuid.UUID(guid)))
 		return nil
 	})
 	return found, err

@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/google/uuid"
+
+	"refit/runtime/machine/internal/smbios"
 )
 
 // seedNumber is the seed's partition number, if the image leaves it free. It keeps clear of those that people add.
@@ -84,7 +86,7 @@ func planInstall(image imageTable, d disk, install uuid.UUID) (layout, error) {
 	t.header.LastUsable = uint64(backupAt/sector - 1)
 	t.entries = slices.Clone(t.entries)
 	t.entries[image.slot] = gptEntry{
-		Type: swapFields(seedType), GUID: swapFields(install), Name: seedName,
+		Type: smbios.Swap(seedType), GUID: smbios.Swap(install), Name: seedName,
 		First: uint64(seed.start / sector), Last: uint64(seed.end()/sector - 1),
 	}
 	lastSector, entriesAt := uint64(d.Size/sector-1), int64(t.header.EntriesAt)*sector
@@ -112,7 +114,7 @@ func findSeed(head []byte, d disk, install uuid.UUID) (extent, error) {
 	if err != nil {
 		return extent{}, fmt.Errorf("%w: %s: %w", ErrNotThisInstall, d, err)
 	}
-	isSeed := func(e gptEntry) bool { return e.used() && e.GUID == swapFields(install) }
+	isSeed := func(e gptEntry) bool { return e.used() && e.GUID == smbios.Swap(install) }
 	slot := slices.IndexFunc(t.entries, isSeed)
 	if slot < 0 {
 		return extent{}, fmt.Errorf("%w: %s has no partition with the GUID %s", ErrNotThisInstall, d, install)

@@ -11,6 +11,7 @@ import (
 	"github.com/google/uuid"
 
 	"refit/runtime"
+	"refit/runtime/machine/internal/smbios"
 )
 
 // Both ends are the same binary, so the protocol has no version.
@@ -84,7 +85,7 @@ func (j job) validate() (uuid.UUID, error) {
 		return install, fmt.Errorf("the order has the unknown action %q", j.Action)
 	case err != nil || install == uuid.Nil:
 		return install, fmt.Errorf("the install's identity %q is no UUID", j.Install)
-	case !SameUUID(j.UUID, j.UUID):
+	case !smbios.Same(j.UUID, j.UUID):
 		return install, fmt.Errorf("the UUID %q cannot tell one server from another", j.UUID)
 	case j.MAC == "" || j.Serial == "":
 		return install, errors.New("the order lacks the server's MAC or the disk's serial")

@@ -7,7 +7,8 @@ import (
 	"strings"
 
 	"github.com/docker/go-units"
-	"github.com/google/uuid"
+
+	"refit/runtime/machine/internal/smbios"
 )
 
 // chooseDisk returns the one disk that the job may write. Both ends call it.
@@ -33,7 +34,7 @@ func chooseDisk(j job, found inventory) (disk, error) {
 }
 
 func checkUUID(want string, found inventory) error {
-	if !SameUUID(want, found.UUID) {
+	if !smbios.Same(want, found.UUID) {
 		return fmt.Errorf("%w: its firmware's UUID is %s, and should be %s", ErrWrongMachine, cmp.Or(found.UUID, "missing"), want)
 	}
 	return nil
@@ -44,22 +45,6 @@ func checkMAC(want string, found inventory) error {
 		return fmt.Errorf("%w: no port has the MAC %s; found %s", ErrWrongMachine, want, list(found.MACs))
 	}
 	return nil
-}
-
-// SameUUID reports whether two UUIDs name one machine. Some BMCs reverse the bytes of the first three fields.
-// All zeros and all ones stand for "not set", and name none.
-func SameUUID(a, b string) bool {
-	x, errX := uuid.Parse(a)
-	y, errY := uuid.Parse(b)
-	return errX == nil && errY == nil && x != uuid.Nil && x != uuid.Max && (x == y || x == swapFields(y))
-}
-
-// swapFields converts between a UUID's usual byte order and that of SMBIOS and GPT.
-func swapFields(id uuid.UUID) uuid.UUID {
-	slices.Reverse(id[0:4])
-	slices.Reverse(id[4:6])
-	slices.Reverse(id[6:8])
-	return id
 }
 
 func (d disk) String() string {

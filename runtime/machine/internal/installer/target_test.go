@@ -3,29 +3,11 @@ package installer
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"testing"
-
-	"github.com/google/uuid"
 )
 
-func TestSameUUID(t *testing.T) {
-	for _, c := range []struct {
-		a, b string
-		want bool
-	}{
-		{serverUUID, strings.ToUpper(serverUUID), true},
-		{serverUUID, "00112233-4455-6677-8899-aabbccddee01", true},
-		{serverUUID, "00112233-5544-7766-8899-aabbccddee01", false},
-		{serverUUID, "33221100-5544-7766-8899-aabbccddee02", false},
-		{"", "", false},
-		{uuid.Nil.String(), uuid.Nil.String(), false},
-		{uuid.Max.String(), uuid.Max.String(), false},
-	} {
-		if SameUUID(c.a, c.b) != c.want {
-			t.Errorf("%q and %q: want %t", c.a, c.b, c.want)
-		}
-	}
+func TestABMCThatFollowsIPMIsByteOrderMatchesItsFirmware(t *testing.T) {
+	check(t, checkUUID("01eeddcc-bbaa-9988-7766-554433221100", inventory{UUID: serverUUID}))
 }
 
 func TestAnEmptySerialMatchesNoDisk(t *testing.T) {

@@ -14,6 +14,8 @@ import (
 	"github.com/google/uuid"
 	"github.com/insomniacslk/dhcp/dhcpv4"
 	"github.com/insomniacslk/dhcp/iana"
+
+	"refit/runtime/machine/internal/smbios"
 )
 
 const (
@@ -96,7 +98,7 @@ func (r *responder) noteStranger(request *dhcpv4.DHCPv4) {
 	}
 	r.find(func(a *Armed) bool {
 		a.stranger = request.ClientHWAddr.String()
-		if slices.Contains(uuidsOf(request), strings.ToLower(a.boot.UUID)) {
+		if smbios.Same(uuidOf(request), a.boot.UUID) {
 			a.sibling = a.stranger
 		}
 		return false
@@ -116,8 +118,8 @@ func (a *Armed) noteLease(request *dhcpv4.DHCPv4) {
 
 func (a *Armed) offers(request *dhcpv4.DHCPv4) []*dhcpv4.DHCPv4 {
 	a.reach(offered)
-	if given := uuidsOf(request); len(given) > 0 && a.boot.UUID != "" && !slices.Contains(given, strings.ToLower(a.boot.UUID)) {
-		a.otherUUID = given[0]
+	if given := uuidOf(request); given != "" && a.boot.UUID != "" && !smbios.Same(given, a.boot.UUID) {
+		a.otherUUID = given
 	}
 	file := a.bootFile(request)
 	if file == "" {
@@ -213,21 +215,16 @@ func runsScript(request *dhcpv4.DHCPv4) bool {
 	return features[ipxeHTTP] != nil && (features[ipxeBzImage] != nil || features[ipxeEFI] != nil)
 }
 
-// uuidsOf reads option 97. Most firmware reverses the first three fields, as SMBIOS does, and some does not.
-func uuidsOf(request *dhcpv4.DHCPv4) []string {
+// uuidOf reads option 97, in the byte order of most firmware. It returns "" if that names no server.
+func uuidOf(request *dhcpv4.DHCPv4) string {
 	option := request.GetOneOption(dhcpv4.OptionClientMachineIdentifier)
 	if len(option) != 17 || option[0] != 0 {
-		return nil
+		return ""
 	}
-	plain := uuid.UUID(option[1:])
-	if plain == uuid.Nil || plain == uuid.Max {
-		return nil
+	if id := smbios.Swap(uuid.UUID(option[1:])); id != uuid.Nil && id != uuid.Max {
+		return id.String()
 	}
-	reversed := plain
-	slices.Reverse(reversed[0:4])
-	slices.Reverse(reversed[4:6])
-	slices.Reverse(reversed[6:8])
-	return []string{reversed.String(), plain.String()}
+	return ""
 }
 
 // servePXE answers on port 4011 until conn is closed.
