@@ -70,6 +70,9 @@ func (v *loginText) decodeFrom(d *decoder, layers []node) {
 	case len(d.problems) > before:
 	case n.isNull():
 		d.fail(n.pos(), "this has no value; write one, in quotes if it starts with a mark such as # or &")
+	case mayBeRespelt(n):
+		d.problems = append(d.problems, &Problem{Pos: n.pos(), Discreet: true,
+			Message: "this must be text, but its template gives a number or a boolean, which may not be how it was written; put quotes around the variable's value"})
 	case d.isScalar(n, "a username or password"):
 		*v = loginText(n.Value)
 	}

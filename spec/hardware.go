@@ -1,13 +1,6 @@
 package spec
 
-import (
-	"errors"
-	"fmt"
-	"slices"
-	"strings"
-	"time"
-	"unicode"
-)
+import "time"
 
 // Hardware is the physical servers that a host may use, and how they boot from it. It lies outside every hash.
 type Hardware struct {
@@ -29,27 +22,6 @@ type Netboot struct {
 	// first report. Load fills in the default of each.
 	Port    int           `json:"port"`
 	Timeout time.Duration `json:"timeout"`
-}
-
-// CheckCmdline refuses what iPXE would not pass on as text, as its scripts have no quoting.
-func (n Netboot) CheckCmdline() error {
-	const maxCmdline = 1500 // which leaves room for refit's part in the 2048 bytes that Linux takes
-	if len(n.Cmdline) > maxCmdline {
-		return fmt.Errorf("netboot.cmdline is over %d bytes long; shorten it", maxCmdline)
-	}
-	for word := range strings.FieldsSeq(n.Cmdline) {
-		switch name, _, _ := strings.Cut(word, "="); {
-		case strings.ContainsFunc(word, func(r rune) bool { return r > unicode.MaxASCII || unicode.IsControl(r) }):
-			return errors.New("netboot.cmdline has a character that is not printable ASCII; remove it")
-		case word == "||" || word == "&&" || word == ";" || word[0] == '#':
-			return fmt.Errorf("netboot.cmdline has a word that begins with %q, which iPXE would take as part of its script; remove it", word[:1])
-		case strings.Contains(word, "${"):
-			return errors.New(`netboot.cmdline has "${", which iPXE would take as a variable; remove it`)
-		case slices.Contains([]string{"initrd", "rdinit", "refit.url", "refit.mac", "refit.ip"}, name):
-			return fmt.Errorf("netboot.cmdline sets %s, which refit sets itself; remove it", name)
-		}
-	}
-	return nil
 }
 
 // Server is one physical computer.

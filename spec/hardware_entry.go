@@ -2,7 +2,9 @@ package spec
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -32,7 +34,7 @@ func (dir *directory) netboot(scope Scope) (Netboot, []*Problem) {
 	}
 	d.decode(&e, "netboot", values...)
 	cmdline := strings.Join(strings.Fields(e.Value.Cmdline.Value), " ")
-	if err := (Netboot{Cmdline: cmdline}).CheckCmdline(); err != nil {
+	if err := checkCmdline(cmdline); err != nil {
 		d.failWith(e.Value.Cmdline.Pos, err)
 	}
 	if timeout := e.Value.Timeout; timeout.Valid && timeout.Value == 0 {
@@ -45,6 +47,32 @@ func (dir *directory) netboot(scope Scope) (Netboot, []*Problem) {
 		Interface: string(e.Value.Interface), Kernel: string(e.Value.Kernel), Initrd: string(e.Value.Initrd), Cmdline: cmdline,
 		Port: cmp.Or(int(e.Value.Port), defaultNetbootPort), Timeout: cmp.Or(time.Duration(e.Value.Timeout.Value), defaultNetbootTimeout),
 	}, nil
+}
+
+// checkCmdline refuses what iPXE would not pass on as text, as its scripts have no quoting, and what the installer
+// would stop at before it can tell anyone.
+func checkCmdline(cmdline string) error {
+	const maxCmdline = 1500 // which leaves room for refit's part in the 2048 bytes that Linux takes
+	if len(cmdline) > maxCmdline {
+		return fmt.Errorf("netboot.cmdline is over %d bytes long; shorten it", maxCmdline)
+	}
+	for word := range strings.FieldsSeq(cmdline) {
+		switch name, value, _ := strings.Cut(word, "="); {
+		case strings.ContainsFunc(word, func(r rune) bool { return r > unicode.MaxASCII || unicode.IsControl(r) }):
+			return errors.New("netboot.cmdline has a character that is not printable ASCII; remove it")
+		case word == "||" || word == "&&" || word == ";" || word[0] == '#':
+			return fmt.Errorf("netboot.cmdline has a word that begins with %q, which iPXE would take as part of its script; remove it", word[:1])
+		case strings.Contains(word, "${"):
+			return errors.New(`netboot.cmdline has "${", which iPXE would take as a variable; remove it`)
+		case slices.Contains([]string{"initrd", "rdinit", "refit.url", "refit.mac", "refit.ip"}, name):
+			return fmt.Errorf("netboot.cmdline sets %s, which refit sets itself; remove it", name)
+		case strings.HasPrefix(name, "refit."):
+			if settle, err := time.ParseDuration(value); name != "refit.settle" || err != nil || settle < 0 || settle > 2*time.Minute {
+				return fmt.Errorf("netboot.cmdline has %s, but the installer takes only a time to wait for disks, of at most 2m; write one such as refit.settle=30s", word)
+			}
+		}
+	}
+	return nil
 }
 
 type serverEntry struct {
@@ -110,9 +138,14 @@ func (v *diskSerial) unmarshalNode(d *decoder, n node, name string) {
 		return
 	}
 	switch *v = diskSerial(strings.TrimSpace(n.Value)); {
-	case n.expression != nil && (n.Tag == "!!int" || n.Tag == "!!float" || n.Tag == "!!bool"):
+	case mayBeRespelt(n):
 		d.fail(n.pos(), "serial must be text, but its template gives %s, which may not be how it was written; put quotes around the variable's value", n.Value)
 	case *v == "" || strings.ContainsFunc(string(*v), unicode.IsControl):
 		d.fail(n.pos(), "serial cannot be %q; write the disk's serial number, as `lsblk -o NAME,SERIAL` prints it on the server", n.Value)
 	}
+}
+
+// mayBeRespelt reports whether a template gave a number or a boolean. A variable's 0123 comes out as 83.
+func mayBeRespelt(n node) bool {
+	return n.expression != nil && (n.Tag == "!!int" || n.Tag == "!!float" || n.Tag == "!!bool")
 }

@@ -68,7 +68,7 @@ func (w *draft) checkServers(declared map[string]*declaredServer, others map[str
 		case s.problems != nil:
 			w.problems = append(w.problems, s.problems...)
 		case s.DiskSerial == "":
-			w.fail(s.Pos, "server %q has no disk, and a machine lists it; add `disk: {serial: SERIAL}` for the one that refit may erase (`refit servers` can list its disks while no machine lists it)", s.Name)
+			w.fail(s.Pos, "server %q has no disk, and a machine lists it; add `disk: {serial: SERIAL}` for the one that refit may erase (`refit servers disks %[1]s` lists them, while no machine lists it)", s.Name)
 		case slices.ContainsFunc(InterfacesOf(w.Definition), func(link Interface) bool { return link.MAC == s.MAC }) && len(w.problems) == 0:
 			w.fail(name.Pos, "%s is the port that server %q boots from, which is the first interface; give each further interface the mac of another port", s.MAC, s.Name)
 		}

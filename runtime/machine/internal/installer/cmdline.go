@@ -13,10 +13,7 @@ import (
 // binaryPath is where the cpio has refit.
 const binaryPath = "/refit"
 
-const (
-	defaultSettle = 5 * time.Second
-	maxSettle     = 2 * time.Minute
-)
+const defaultSettle = 5 * time.Second
 
 // parameters are the words of the kernel's command line, by name. The last of a name counts.
 type parameters map[string]string
@@ -62,8 +59,8 @@ func (p parameters) settings() (settings, error) {
 		return s, bad("refit.ip", "an IPv4 address and its netmask")
 	}
 	if text, given := p["refit.settle"]; given {
-		if s.settle, err = time.ParseDuration(text); err != nil || s.settle < 0 || s.settle > maxSettle {
-			return s, bad("refit.settle", "a time of at most 2m, such as 30s")
+		if s.settle, err = time.ParseDuration(text); err != nil {
+			return s, bad("refit.settle", "a time, such as 30s")
 		}
 	}
 	return s, nil

@@ -29,7 +29,6 @@ func TestSettings(t *testing.T) {
 		"refit.ip=10.0.0.6/255.0.255.0":         "its netmask",
 		"refit.mac=":                            "not a MAC",
 		"refit.settle=30":                       "such as 30s",
-		"refit.settle=1h":                       "at most 2m",
 		"refit.url=http://name/token":           "no IPv4 address",
 	} {
 		s, err := parseCmdline(usualLine + extra).settings()

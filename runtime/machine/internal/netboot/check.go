@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"runtime"
 	"slices"
 
 	"refit/spec"
@@ -20,14 +19,13 @@ func Check(config spec.Netboot) (warnings []string, err error) {
 			warnings = append(warnings, fmt.Sprintf("netboot.kernel: %s does not look like a kernel that firmware can start; use a vmlinuz", config.Kernel))
 		}
 	}
-	known := firmwares[runtime.GOARCH]
-	for _, architecture := range slices.Sorted(maps.Keys(known)) {
-		if _, err := known[architecture].loader.find(); err != nil && !known[architecture].http {
-			warnings = append(warnings, fmt.Sprintf("a server with %s boots only if its network card has iPXE, as %v", known[architecture].name, err))
+	for _, architecture := range slices.Sorted(maps.Keys(firmwares)) {
+		if _, err := firmwares[architecture].loader.find(); err != nil && !firmwares[architecture].http {
+			warnings = append(warnings, fmt.Sprintf("a server with %s boots only if its network card has iPXE, as %v", firmwares[architecture].name, err))
 		}
 	}
 	taken, portsErr := checkPorts(config)
-	return append(slices.Compact(warnings), taken...), errors.Join(portsErr, filesErr, config.CheckCmdline())
+	return append(slices.Compact(warnings), taken...), errors.Join(portsErr, filesErr)
 }
 
 // checkPorts listens for a moment, with nobody armed.

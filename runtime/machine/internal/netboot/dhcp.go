@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"runtime"
 	"slices"
 	"strings"
 
@@ -147,8 +146,8 @@ func (a *Armed) bootFile(request *dhcpv4.DHCPv4) string {
 	}
 	client, ok := r.firmwares[architecture]
 	if !ok {
-		a.fail(fmt.Errorf("%s has firmware of the architecture %d (%s), which cannot run the installer, as that is this refit for %s",
-			a.mac, architecture, iana.Arch(architecture), runtime.GOARCH))
+		a.fail(fmt.Errorf("%s has firmware of the architecture %d (%s), which cannot run the installer, as that needs x86-64",
+			a.mac, architecture, iana.Arch(architecture)))
 		return ""
 	}
 	a.firmware = client

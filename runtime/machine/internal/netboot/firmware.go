@@ -24,26 +24,19 @@ type loader struct {
 
 // The snponly and undionly builds use the firmware's own driver, and only the port that loaded them.
 var (
-	biosLoader  = loader{"undionly.kpxe", []string{"/usr/lib/ipxe/undionly.kpxe", "/usr/share/ipxe/undionly.kpxe"}}
-	amd64Loader = loader{"snponly.efi", []string{
+	biosLoader = loader{"undionly.kpxe", []string{"/usr/lib/ipxe/undionly.kpxe", "/usr/share/ipxe/undionly.kpxe"}}
+	uefiLoader = loader{"snponly.efi", []string{
 		"/usr/lib/ipxe/snponly.efi", "/usr/share/ipxe/ipxe-snponly-x86_64.efi",
 		"/usr/lib/ipxe/ipxe-amd64.efi", "/usr/lib/ipxe/ipxe.efi", "/usr/share/ipxe/ipxe-x86_64.efi",
 	}}
-	arm64Loader = loader{"snponly.efi", []string{"/usr/share/ipxe/arm64-efi/snponly.efi", "/usr/lib/ipxe/ipxe-arm64.efi"}}
 )
 
-// firmwares are by GOARCH, since the installer is this binary, and then by IANA's processor architecture type.
-var firmwares = map[string]map[uint16]firmware{
-	"amd64": {
-		0:  {name: "BIOS", loader: biosLoader},
-		7:  {name: "UEFI", uefi: true, loader: amd64Loader},
-		9:  {name: "UEFI", uefi: true, loader: amd64Loader},
-		16: {name: "UEFI HTTP", uefi: true, http: true, loader: amd64Loader},
-	},
-	"arm64": {
-		11: {name: "UEFI", uefi: true, loader: arm64Loader},
-		19: {name: "UEFI HTTP", uefi: true, http: true, loader: arm64Loader},
-	},
+// firmwares are those that can run the installer, by IANA's processor architecture type.
+var firmwares = map[uint16]firmware{
+	0:  {name: "BIOS", loader: biosLoader},
+	7:  {name: "UEFI", uefi: true, loader: uefiLoader},
+	9:  {name: "UEFI", uefi: true, loader: uefiLoader},
+	16: {name: "UEFI HTTP", uefi: true, http: true, loader: uefiLoader},
 }
 
 func (l loader) find() (string, error) {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"runtime"
 	"syscall"
 
 	"refit/spec"
@@ -26,7 +25,7 @@ func listen(config spec.Netboot) (*listeners, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &responder{address: address, port: config.Port, firmwares: firmwares[runtime.GOARCH]}
+	r := &responder{address: address, port: config.Port, firmwares: firmwares}
 	l := &listeners{responder: r}
 	onDevice := net.ListenConfig{Control: bindTo(device)}
 	at := func(port int) string { return netip.AddrPortFrom(address.Addr(), uint16(port)).String() }

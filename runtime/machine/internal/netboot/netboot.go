@@ -96,9 +96,6 @@ func newArmed(config spec.Netboot, boot Boot) (*Armed, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := config.CheckCmdline(); err != nil {
-		return nil, err
-	}
 	files, err := openBootFiles(config)
 	if err != nil {
 		return nil, err

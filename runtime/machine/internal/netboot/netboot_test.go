@@ -64,7 +64,7 @@ func wantText(t *testing.T, got any, parts ...string) {
 // newLAN is a responder whose loaders hold their own names.
 func newLAN(t *testing.T) *responder {
 	r := &responder{address: netip.MustParsePrefix("10.0.0.2/24"), port: 8069, firmwares: map[uint16]firmware{}}
-	for architecture, client := range firmwares["amd64"] {
+	for architecture, client := range firmwares {
 		client.loader.paths = []string{"/no/such/loader", writeFile(t, client.loader.name)}
 		r.firmwares[architecture] = client
 	}
@@ -309,15 +309,6 @@ func TestScriptAndFiles(t *testing.T) {
 	}
 }
 
-func TestCmdlineThatIsNotText(t *testing.T) {
-	for _, cmdline := range []string{"a || shell", "a && b", "a ; b", "a #b", "a=${uuid}", "a\x00b", "a\u00e9", strings.Repeat("a ", 800)} {
-		config := testConfig(t)
-		config.Cmdline = cmdline
-		_, err := newArmed(config, Boot{MAC: "52:54:00:00:00:01"})
-		wantText(t, err, "netboot.cmdline ")
-	}
-}
-
 func TestTokens(t *testing.T) {
 	c := armedClient(t)
 	other := newClient(t, c.lan, 2).arm()
@@ -494,8 +485,8 @@ func TestWaitEndsWithItsContext(t *testing.T) {
 }
 
 func TestCheckNamesEachFault(t *testing.T) {
-	warnings, err := Check(spec.Netboot{Interface: "no-such-lan", Kernel: "/no/kernel", Cmdline: "${a}"})
-	wantText(t, err, "this host has no interface no-such-lan", "netboot.kernel: open /no/kernel: no such file", "netboot.cmdline")
+	warnings, err := Check(spec.Netboot{Interface: "no-such-lan", Kernel: "/no/kernel"})
+	wantText(t, err, "this host has no interface no-such-lan", "netboot.kernel: open /no/kernel: no such file")
 	if _, err := Check(spec.Netboot{Interface: "no-such-lan", Kernel: writeFile(t, "MZ"), Initrd: t.TempDir()}); !strings.Contains(err.Error(), "netboot.initrd") {
 		t.Error(err)
 	}

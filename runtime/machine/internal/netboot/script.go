@@ -2,7 +2,6 @@ package netboot
 
 import (
 	"fmt"
-	"runtime"
 	"slices"
 	"strings"
 )
@@ -31,7 +30,7 @@ func (a *Armed) kernelLine() string {
 	}
 	extra := strings.Fields(a.config.Cmdline)
 	// Linux uses only the first serial port that is named, so the operator's consoles replace these.
-	if !slices.ContainsFunc(extra, func(word string) bool { return strings.HasPrefix(word, "console=") }) && runtime.GOARCH == "amd64" {
+	if !slices.ContainsFunc(extra, func(word string) bool { return strings.HasPrefix(word, "console=") }) {
 		words = append(words, "console=tty0", "console=ttyS0,115200")
 	}
 	return strings.Join(append(words, extra...), " ")
