@@ -16,6 +16,9 @@ import (
 // headSize is how much of the start of a disk or an image must hold its primary table.
 const headSize = mib
 
+// sectorSize is the only one that is taken. On sectors of 4096 bytes, Linux cannot mount the seed.
+const sectorSize = 512
+
 const (
 	gptSignature  = "EFI PART"
 	gptHeaderSize = 92
@@ -53,15 +56,17 @@ type gptEntry struct {
 func (e gptEntry) used() bool { return e.Type != uuid.Nil }
 
 type table struct {
-	sectorSize int64
-	header     gptHeader
-	entries    []gptEntry
+	header  gptHeader
+	entries []gptEntry
 }
 
 // parseTable returns the primary GPT in head, if Linux would accept it. head has headSize bytes.
-func parseTable(head []byte, sectorSize int64) (table, error) {
-	t := table{sectorSize: sectorSize}
-	if sectorSize < mbrSize || sectorSize > headSize/4 || !bytes.HasPrefix(head[sectorSize:], []byte(gptSignature)) {
+func parseTable(head []byte) (table, error) {
+	var t table
+	if !bytes.HasPrefix(head[sectorSize:], []byte(gptSignature)) {
+		if bytes.HasPrefix(head[4096:], []byte(gptSignature)) {
+			return t, errors.New("it is made for sectors of 4096 bytes, and refit needs 512")
+		}
 		if hasMBR(head) && protectiveRecord(head) == nil {
 			return t, errors.New("it has only an MBR partition table, and refit needs a GPT")
 		}
@@ -75,7 +80,7 @@ func parseTable(head []byte, sectorSize int64) (table, error) {
 	if _, err := binary.Decode(sector, le, h); err != nil {
 		return t, err
 	}
-	if h.Size < gptHeaderSize || int64(h.Size) > sectorSize || h.CRC != headerCRC(sector[:h.Size]) ||
+	if h.Size < gptHeaderSize || h.Size > sectorSize || h.CRC != headerCRC(sector[:h.Size]) ||
 		h.Self != 1 || h.EntrySize != gptEntrySize || h.EntriesAt < 2 {
 		return t, damaged
 	}
@@ -93,17 +98,17 @@ func parseTable(head []byte, sectorSize int64) (table, error) {
 
 // entriesSize is the room that the entries take, in whole sectors.
 func (t table) entriesSize() int64 {
-	return roundUp(int64(t.header.Count)*gptEntrySize, t.sectorSize)
+	return roundUp(int64(t.header.Count)*gptEntrySize, sectorSize)
 }
 
 // primary is from the start of the disk to the end of the primary entries.
 func (t table) primary() extent {
-	return extent{0, int64(t.header.EntriesAt)*t.sectorSize + t.entriesSize()}
+	return extent{0, int64(t.header.EntriesAt)*sectorSize + t.entriesSize()}
 }
 
 // encode returns the header's sector and the entries, for one of the table's two copies.
 func (t table) encode(self, other, entriesAt uint64) (header, entries []byte) {
-	header, entries = make([]byte, t.sectorSize), make([]byte, t.entriesSize())
+	header, entries = make([]byte, sectorSize), make([]byte, t.entriesSize())
 	n, _ := binary.Encode(entries, le, t.entries) // both buffers are large enough
 	h := t.header
 	h.Size, h.Self, h.Other, h.EntriesAt = gptHeaderSize, self, other, entriesAt

@@ -52,7 +52,7 @@ func (r *rig) wantInstall() {
 
 // preinstall puts the install's table on the disk, which is all that a later order goes by.
 func (r *rig) preinstall() {
-	plan, err := planFor(r.image, diskSize, 512)
+	plan, err := planFor(r.image, diskSize)
 	check(r, err)
 	r.overwrite(0, plan.primary)
 }

@@ -1,7 +1,6 @@
 package installer
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -35,11 +34,7 @@ type imageTable struct {
 
 // parseImage checks the first headSize bytes of an image of that size.
 func parseImage(head []byte, size int64) (imageTable, error) {
-	sectorSize := int64(512)
-	if !bytes.HasPrefix(head[512:], []byte(gptSignature)) {
-		sectorSize = 4096
-	}
-	t, err := parseTable(head, sectorSize)
+	t, err := parseTable(head)
 	if err != nil {
 		return imageTable{}, fmt.Errorf("%w: %w", ErrBadImage, err)
 	}
@@ -72,9 +67,10 @@ type layout struct {
 
 // planInstall places the image and the seed on a disk.
 func planInstall(image imageTable, d disk, install uuid.UUID) (layout, error) {
-	t, sector := image.table, image.sectorSize
+	const sector = sectorSize
+	t := image.table
 	if d.SectorSize != sector {
-		return layout{}, fmt.Errorf("%w: %s has sectors of %d bytes, and the image is made for %d", ErrUnusableDisk, d, d.SectorSize, sector)
+		return layout{}, fmt.Errorf("%w: %s has sectors of %d bytes, and refit needs %d", ErrUnusableDisk, d, d.SectorSize, sector)
 	}
 	backupSize := t.entriesSize() + sector
 	if need := roundUp(image.imageSize, mib) + MaxSeedSize + backupSize; d.Size < need {
@@ -110,7 +106,7 @@ func planInstall(image imageTable, d disk, install uuid.UUID) (layout, error) {
 // findSeed returns all that may be written on a disk that holds the install. head is the disk's first MiB.
 // Only ErrNotThisInstall means that it does not hold it.
 func findSeed(head []byte, d disk, install uuid.UUID) (extent, error) {
-	t, err := parseTable(head, d.SectorSize)
+	t, err := parseTable(head)
 	if err != nil {
 		return extent{}, fmt.Errorf("%w: %s: %w", ErrNotThisInstall, d, err)
 	}
@@ -120,7 +116,7 @@ func findSeed(head []byte, d disk, install uuid.UUID) (extent, error) {
 		return extent{}, fmt.Errorf("%w: %s has no partition with the GUID %s", ErrNotThisInstall, d, install)
 	}
 	seed := t.entries[slot]
-	if seed.First < t.header.FirstUsable || seed.First > seed.Last || seed.Last > t.header.LastUsable || seed.Last >= uint64(d.Size/t.sectorSize) {
+	if seed.First < t.header.FirstUsable || seed.First > seed.Last || seed.Last > t.header.LastUsable || seed.Last >= uint64(d.Size/sectorSize) {
 		err = errors.New("lies outside the disk's usable part")
 	}
 	for i, e := range t.entries {
@@ -136,5 +132,5 @@ func findSeed(head []byte, d disk, install uuid.UUID) (extent, error) {
 		return extent{}, fmt.Errorf("%w: on %s, the seed's partition %d %w", ErrUnusableDisk, d, slot+1, err)
 	}
 	// No seed has ever reached past MaxSeedSize, even if someone has grown the partition.
-	return extent{int64(seed.First) * t.sectorSize, min(int64(seed.Last-seed.First+1)*t.sectorSize, MaxSeedSize)}, nil
+	return extent{int64(seed.First) * sectorSize, min(int64(seed.Last-seed.First+1)*sectorSize, MaxSeedSize)}, nil
 }

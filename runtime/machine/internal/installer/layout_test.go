@@ -10,12 +10,12 @@ import (
 	"github.com/google/uuid"
 )
 
-func planFor(image []byte, size, sector int64) (layout, error) {
+func planFor(image []byte, size int64) (layout, error) {
 	table, err := parseImage(image[:headSize], int64(len(image)))
 	if err != nil {
 		return layout{}, err
 	}
-	d := disk{SectorSize: sector}
+	d := disk{SectorSize: sectorSize}
 	d.Size = size
 	return planInstall(table, d, uuid.MustParse(installID))
 }
@@ -23,7 +23,7 @@ func planFor(image []byte, size, sector int64) (layout, error) {
 // edited returns a copy of an image with a changed table and the right checksums.
 func edited(t testing.TB, image []byte, edit func(*table)) []byte {
 	t.Helper()
-	table, err := parseTable(image[:headSize], 512)
+	table, err := parseTable(image[:headSize])
 	check(t, err)
 	edit(&table)
 	header, entries := table.encode(1, table.header.Other, table.header.EntriesAt)
@@ -66,6 +66,7 @@ func TestImagesThatAreRefused(t *testing.T) {
 	}{
 		{make([]byte, imageSize), "no GPT"},
 		{mbrOnly, "only an MBR"},
+		{makeImage(t, 4096, 1), "sectors of 4096 bytes"},
 		{with(mbrRecords+4, 0x83), "no protective MBR"},
 		{with(512+48, 1), "damaged"},
 		{with(512+13, 9), "damaged"},
@@ -84,33 +85,32 @@ func TestImagesThatAreRefused(t *testing.T) {
 }
 
 func TestTheSeedLiesBetweenTheImageAndTheBackup(t *testing.T) {
-	for _, sector := range []int64{512, 4096} {
-		image := makeImage(t, int(sector), 1)
-		least := imageSize + MaxSeedSize + 128*128 + sector
-		_, err := planFor(image, least-sector, sector)
-		wantError(t, err, ErrDiskTooSmall)
-		for _, size := range []int64{least, least + mib - sector, least + mib, 20 << 40} {
-			plan, err := planFor(image, size, sector)
-			check(t, err)
-			if gap := size - int64(len(plan.backup)) - plan.seed.end(); plan.seed.start < imageSize || plan.seed.start%mib != 0 || gap < 0 || gap >= mib {
-				t.Errorf("on %d bytes, the seed is at %v", size, plan.seed)
-			}
-			d := disk{SectorSize: sector}
-			d.Size = size
-			copy(plan.head, plan.primary)
-			if found, err := findSeed(plan.head, d, uuid.MustParse(installID)); found != plan.seed {
-				t.Errorf("found %v and %v, want %v", found, err, plan.seed)
-			}
-			if covered := le.Uint32(plan.primary[mbrRecords+12:]); int64(covered) != min(size/sector-1, 1<<32-1) {
-				t.Errorf("on %d bytes, the protective MBR covers %d sectors", size, covered)
-			}
+	const sector = sectorSize
+	image := makeImage(t, sector, 1)
+	const least = imageSize + MaxSeedSize + 128*128 + sector
+	_, err := planFor(image, least-sector)
+	wantError(t, err, ErrDiskTooSmall)
+	for _, size := range []int64{least, least + mib - sector, least + mib, 20 << 40} {
+		plan, err := planFor(image, size)
+		check(t, err)
+		if gap := size - int64(len(plan.backup)) - plan.seed.end(); plan.seed.start < imageSize || plan.seed.start%mib != 0 || gap < 0 || gap >= mib {
+			t.Errorf("on %d bytes, the seed is at %v", size, plan.seed)
+		}
+		d := disk{SectorSize: sectorSize}
+		d.Size = size
+		copy(plan.head, plan.primary)
+		if found, err := findSeed(plan.head, d, uuid.MustParse(installID)); found != plan.seed {
+			t.Errorf("found %v and %v, want %v", found, err, plan.seed)
+		}
+		if covered := le.Uint32(plan.primary[mbrRecords+12:]); int64(covered) != min(size/sector-1, 1<<32-1) {
+			t.Errorf("on %d bytes, the protective MBR covers %d sectors", size, covered)
 		}
 	}
 }
 
 // Installs of every release must be found by their seed's entry, and reseeded in place.
 func TestTheSeedsEntryIsPinned(t *testing.T) {
-	plan, err := planFor(makeImage(t, 512, 1), diskSize, 512)
+	plan, err := planFor(makeImage(t, 512, 1), diskSize)
 	check(t, err)
 	want := "af3dc60f838472478e793d69d8477de4" + "aaaaaaaa111122428333444444444444" + "0020000000000000" + "ff1f010000000000" +
 		"0000000000000000" + "630069006400610074006100" + strings.Repeat("00", 60)
@@ -122,7 +122,7 @@ func TestTheSeedsEntryIsPinned(t *testing.T) {
 func TestAHybridMBRIsKept(t *testing.T) {
 	image := makeImage(t, 512, 1)
 	image[mbrRecords+mbrRecordSize+4] = 0x0c
-	plan, err := planFor(image, diskSize, 512)
+	plan, err := planFor(image, diskSize)
 	check(t, err)
 	if !bytes.Equal(plan.primary[:512], image[:512]) {
 		t.Error("the MBR was changed")
@@ -130,7 +130,7 @@ func TestAHybridMBRIsKept(t *testing.T) {
 }
 
 func TestFindSeedTrustsOnlyASoundPartition(t *testing.T) {
-	plan, err := planFor(makeImage(t, 512, 1), diskSize, 512)
+	plan, err := planFor(makeImage(t, 512, 1), diskSize)
 	check(t, err)
 	copy(plan.head, plan.primary)
 	d := disk{SectorSize: 512}

@@ -91,9 +91,7 @@ func (s *Session) openImage(image Image) (err error) {
 	if err != nil {
 		return err
 	}
-	if s.table = stream.imageTable; s.table.sectorSize > 2048 && isISO(s.seed) {
-		return fmt.Errorf("%w: it is made for sectors of %d bytes, on which Linux cannot mount the seed", ErrBadImage, s.table.sectorSize)
-	}
+	s.table = stream.imageTable
 	return nil
 }
 

@@ -135,11 +135,6 @@ func TestNewSessionRefusesABadOrder(t *testing.T) {
 			"no such file":    func(o *Order) { o.Image.Path += "x" },
 			"it was verified": func(o *Order) { o.Image.Size++ },
 			"gzip":            func(o *Order) { o.Image.Gzip = true },
-			"cannot mount": func(o *Order) {
-				o.Image.Path = r.dir + "/4k"
-				put(r, o.Image.Path, string(makeImage(r, 4096, 1)))
-				o.Seed = append(make([]byte, isoDescriptor), "\x01CD001"...)
-			},
 		} {
 			order := r.order
 			edit(&order)
