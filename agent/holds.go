@@ -93,7 +93,7 @@ func (s *Site) Stop(ctx context.Context, name string) (Outcome, error) {
 		r.Stopped = true
 		return nil
 	}
-	return s.order(ctx, v, name, stop, func(w *view.Workload) bool { return !slices.ContainsFunc(w.Instances, plan.Active) })
+	return s.order(ctx, v, name, stop, func(w *view.Workload) bool { return !slices.ContainsFunc(w.Instances, plan.NeedsStop) })
 }
 
 func (s *Site) canStart(ctx context.Context, w *plan.Workload, rev runtime.Revision) error {

@@ -69,7 +69,10 @@ func TestAChangedImageIsHeldWhileTheOldOneRuns(t *testing.T) {
 		s.expectStatus("db", "ready", "its image has changed; "+installHint)
 		s.stopByHand("db", false)
 		s.expect(s.runAgent(time.Minute), "start db good1")
-		s.expectResult(s.deployWith(Options{Force: true}), "", installHint)
+		outcome := s.deployWith(Options{Force: true})
+		if s.expectResult(outcome, "", installHint); !strings.Contains(outcome.Workloads[1].Held, "takes no other edit") {
+			s.Errorf("the outcome is %+v", outcome)
+		}
 		s.expect(s.erased())
 	})
 }
@@ -236,6 +239,38 @@ func TestAnInstallThatIsKilledIsNeverFinishedByErasingUnasked(t *testing.T) {
 			if again := s.erased(); finished && len(again) > 0 {
 				s.Errorf("after a kill at step %d, a whole install was erased again", step)
 			}
+		})
+	}
+}
+
+func TestStopSwitchesOffAServerThatAKillLeftOn(t *testing.T) {
+	for _, state := range []runtime.State{runtime.Stopped, runtime.Created} {
+		withMachine(t, func(s *sim) {
+			on := true
+			s.stopByHand("db", false)
+			s.rack.listed = func(inst *runtime.Instance) { inst.State, inst.MayBeOn = state, on }
+			s.rack.stopped = func() { on = false }
+			s.expectStatus("db", "stopped", "its server may be on")
+			if s.outcome("stop", func(p *process) (Outcome, error) { return p.Stop(p.ctx, "db") }); on {
+				s.Errorf("the server of an instance that is %s is still on", state)
+			}
+		})
+	}
+}
+
+func TestAMachineThatRebootsItselfKeepsItsPower(t *testing.T) {
+	for monitor, then := range map[string]string{"0s": "start db good2", "5m": "start db good1"} {
+		withMachine(t, func(s *sim) {
+			s.setMachine("db", "good2", "on_unready: restart", "rollout: {monitor: "+monitor+"}", "ready: {timeout: 10m}")
+			s.expect(s.runAgent(time.Minute), "stop db good1", "start db good2")
+			since := time.Now()
+			s.locked(func() {
+				s.rack.listed = func(inst *runtime.Instance) { inst.Health, inst.SilentSince = runtime.Unhealthy, since }
+				s.rack.stopped = func() { s.rack.listed = nil }
+			})
+			s.expect(s.runAgent(9 * time.Minute))
+			s.expectStatus("db", "unready", "")
+			s.expect(s.runAgent(2*time.Minute), "stop db good2", then)
 		})
 	}
 }

@@ -37,6 +37,10 @@ type fakeRack struct {
 	listErr error
 	// silent makes every instance unknown.
 	silent bool
+	// listed, if set, changes each instance of a listing.
+	listed func(*runtime.Instance)
+	// stopped, if set, runs after each stop.
+	stopped func()
 	// beforeInstall, if set, runs when an install begins.
 	beforeInstall func()
 }
@@ -141,6 +145,11 @@ func (d *fakeInstaller) List(ctx context.Context, name string) (_ []runtime.Inst
 		if d.silent {
 			instances[i].State, instances[i].UnknownReason = runtime.Unknown, "no answer to "+bmcPassword
 		}
+		d.process.sim.locked(func() {
+			if d.listed != nil {
+				d.listed(&instances[i])
+			}
+		})
 	}
 	return instances, err
 }
@@ -205,6 +214,9 @@ func (d *fakeInstaller) Activate(ctx context.Context, inst runtime.Instance) err
 func (d *fakeInstaller) Stop(ctx context.Context, inst runtime.Instance) error {
 	if !wait.Sleep(ctx, d.bootTime/5) {
 		return ctx.Err()
+	}
+	if d.stopped != nil {
+		d.process.sim.locked(d.stopped)
 	}
 	return d.faultyDriver.Stop(ctx, inst)
 }

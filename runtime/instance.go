@@ -89,6 +89,10 @@ type Instance struct {
 	PauseReason string
 	// UnknownReason says why it is Unknown, with the next step, if the driver can tell.
 	UnknownReason string
+	// MayBeOn is set for one that is not running while a boot of its server is under way or was interrupted. Stop ends that.
+	MayBeOn bool
+	// SilentSince is when a physical machine that is on stopped giving its proof, as it also does when it reboots itself.
+	SilentSince time.Time
 	// Addresses are where it is reached: its own, or those of the container whose network it shares.
 	Addresses []string
 	// SharesNetwork is set when others can listen where it does, as on the host's network.

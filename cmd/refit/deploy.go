@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"refit/agent"
+	"refit/spec"
 )
 
 func (a *app) deployCommand() *cobra.Command {
@@ -110,7 +111,7 @@ func outcomeSummary(results []agent.Result) string {
 	for _, r := range results {
 		group := "unchanged"
 		switch {
-		case r.Error != "":
+		case r.Error != "" && (r.Held == "" || r.Kind != spec.KindMachine): // one that waits for an install has both
 			group = "failed"
 		case r.Held != "":
 			group = "held"

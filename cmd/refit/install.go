@@ -79,6 +79,15 @@ func printInstalls(p *printer, installs []agent.Install) {
 			p.line(plain, "That erases the first of these disks, and the next each time that an attempt fails:")
 		}
 		printServers(p, install.Servers)
+		for _, server := range install.Servers {
+			switch {
+			case server.Power != "on":
+			case server.Holder != "":
+				p.line(yellow, "%s is on, and will be shut down.", server.Name)
+			default:
+				p.line(red, "%s is on, and will be shut down if it is tried. refit does not know what it runs, so make sure that %s is the BMC of %[1]s.", server.Name, server.BMC)
+			}
+		}
 	}
 }
 

@@ -32,6 +32,7 @@ func TestTheStakesListEachDiskInOrder(t *testing.T) {
 		{Name: "db", Image: "/srv/db.raw", Reason: "its image has changed", Servers: []runtime.Server{
 			{Name: "b", Power: "on", Holder: "db", Disk: "B1", Contents: "the data of db"},
 			{Name: "a", Error: "no answer", Disk: "A1", Contents: "the data of old"},
+			{Name: "c", Power: "on", BMC: "ipmi://127.0.0.3", Disk: "C1", Contents: "unknown"},
 		}},
 		{Name: "web"},
 	})
@@ -41,6 +42,9 @@ SERVER  POWER    HOLDER  DISK  CONTENTS
 b       on       db      B1    the data of db
 a       unknown  -       A1    the data of old
     | no answer
+c       on       -       C1    unknown
+b is on, and will be shut down.
+c is on, and will be shut down if it is tried. refit does not know what it runs, so make sure that ipmi://127.0.0.3 is the BMC of c.
 web needs no install, so its disk is kept; add --reinstall to erase it anyway
 `
 	if output.String() != want {
@@ -72,6 +76,13 @@ func TestWhatAServerSaysOfItselfStaysText(t *testing.T) {
 	var output strings.Builder
 	printInventory(&printer{w: &output}, runtime.Inventory{UUID: clear, MACs: []string{clear}, Disks: []runtime.Disk{{Name: clear, Serial: clear, Model: clear, Size: 960197124096}}})
 	if got := output.String(); strings.Contains(got, clear) || !strings.Contains(got, "960.2 GB") {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestAMachineThatWaitsForAnInstallIsHeld(t *testing.T) {
+	got := outcomeSummary([]agent.Result{{Name: "db", Kind: "machine", Held: "why", Error: "why"}, {Name: "web", Kind: "machine", Error: "why"}})
+	if got != "1 failed (web), 1 held (db)" {
 		t.Errorf("got %q", got)
 	}
 }

@@ -1,12 +1,10 @@
 package machine
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os/exec"
 	"slices"
-	"strings"
 
 	"refit/runtime"
 	"refit/runtime/internal/cloudinit"
@@ -37,10 +35,8 @@ func (d *driver) Examine(ctx context.Context, exam runtime.Exam) ([]runtime.Find
 	return append(findings, runtime.ExamineSpace("machines' images", d.imagesDir(), "free some space there")), ctx.Err()
 }
 
-// finding takes a text that may end with its next step.
-func finding(verdict runtime.Verdict, text, otherFix string) runtime.Finding {
-	text, fix, _ := strings.Cut(text, "; ")
-	return runtime.Finding{Check: runtime.CheckEngine, Verdict: verdict, Text: text, Fix: cmp.Or(fix, otherFix)}
+func finding(verdict runtime.Verdict, text, fix string) runtime.Finding {
+	return runtime.Finding{Check: runtime.CheckEngine, Verdict: verdict, Text: text, Fix: fix}
 }
 
 func (d *driver) examineNetboot() (findings []runtime.Finding) {
@@ -63,28 +59,28 @@ func (d *driver) examineNetboot() (findings []runtime.Finding) {
 }
 
 func examineServer(s *server, found runtime.Server, earlier []runtime.Server) (findings []runtime.Finding) {
-	add := func(verdict runtime.Verdict, format string, args ...any) {
-		findings = append(findings, finding(verdict, "server "+s.Name+": "+fmt.Sprintf(format, args...), ""))
+	add := func(verdict runtime.Verdict, text, fix string) {
+		findings = append(findings, finding(verdict, "server "+s.Name+": "+text, fix))
 	}
 	twin := slices.IndexFunc(earlier, func(other runtime.Server) bool { return sameUUID(other.UUID, found.UUID) })
 	switch {
 	case found.Error != "":
-		findings = append(findings, finding(runtime.Failure, "server "+s.Name+": "+found.Error, "check its `bmc`"))
+		add(runtime.Failure, found.Error, "check its `bmc`")
 	case found.UUID == "":
-		add(runtime.Failure, "%v", errNoUUID(s.Name))
+		add(runtime.Failure, "its BMC reports no UUID, and none is written", "write the `uuid` that `refit servers disks "+s.Name+"` shows")
 	case twin >= 0:
-		add(runtime.Failure, "it has the UUID of server %s; check `bmc.url` of both", earlier[twin].Name)
+		add(runtime.Failure, "it has the UUID of server "+earlier[twin].Name, "check `bmc.url` of both")
 	default:
-		add(runtime.Fine, "its BMC answers, it is %s, and its UUID is %s", found.Power, found.UUID)
+		add(runtime.Fine, fmt.Sprintf("its BMC answers, it is %s, and its UUID is %s", found.Power, found.UUID), "")
 	}
 	if s.BMC.Insecure {
-		add(runtime.Warning, "its BMC's certificate is not verified, so whoever takes its address gets the password; pin it with `bmc.fingerprint`")
+		add(runtime.Warning, "its BMC's certificate is not verified, so whoever takes its address gets the password", "pin it with `bmc.fingerprint`")
 	}
 	if s.rec.Boot != nil {
-		add(runtime.Warning, "a boot by refit is under way or was interrupted, so it may be on; if no refit is at work on it, run that command again")
+		add(runtime.Warning, "a boot by refit is under way or was interrupted, so it may be on", "if no refit is at work on it, run that command again")
 	}
 	if !s.listed {
-		add(runtime.Warning, "it has left the directory, and is still in use; put it back, or move or remove its machine")
+		add(runtime.Warning, "it has left the directory, and is still in use", "put it back, or move or remove its machine")
 	}
 	return findings
 }

@@ -21,7 +21,8 @@ import (
 	"refit/spec"
 )
 
-var errNoProof = errors.New("no proof")
+// reportEvery is the least time between two lines on the download and verification of an image.
+const reportEvery = 5 * time.Second
 
 func (d *driver) NeedsInstall(rev runtime.Revision) (string, error) {
 	all, err := d.servers()
@@ -51,7 +52,12 @@ func (d *driver) needsInstall(all servers, rev runtime.Revision) string {
 	if why != "" && last != "" {
 		return why + ", and " + last
 	}
-	return cmp.Or(why, last, "no server is known to hold it")
+	if why = cmp.Or(why, last); why != "" {
+		return why
+	} else if _, err := os.Stat(string(d.log(rev.Name))); err == nil { // which an earlier install has left
+		return "refit has no record of it on any server"
+	}
+	return "it is new"
 }
 
 // lastAttempt tells of an install of the machine that has not come to an end, or returns "".
@@ -109,7 +115,7 @@ func (d *driver) Candidates(ctx context.Context, rev runtime.Revision) ([]runtim
 		}
 	}
 	if len(free) == 0 {
-		return nil, fmt.Errorf("no server is free for %s: %s; add one to its `servers`", rev.Name, strings.Join(taken, ", "))
+		return nil, fmt.Errorf("no server is free for %s: %s; add one to its `servers`, or take the other machine out of the directory and remove it with `refit deploy --prune NAME`", rev.Name, strings.Join(taken, ", "))
 	}
 	// A disk that has been erased already comes first, and then the one that it has.
 	o := d.owner(rev.Name)
@@ -174,7 +180,25 @@ func (j *job) prepare(ctx context.Context) (err error) {
 	if _, err := j.outside.check(j.netboot()); err != nil {
 		return err
 	}
-	j.image, err = j.outside.prepare(ctx, imageOf(j.rev), j.imagesDir(), j.say(""))
+	// A download reports several times a second, and each report becomes a line in a log. So only the latest is kept.
+	latest := make(chan string, 1)
+	defer inBackground(ctx, func(ctx context.Context) {
+		for ctx.Err() == nil {
+			select {
+			case <-ctx.Done():
+			case text := <-latest:
+				j.say("")(text)
+				wait.Sleep(ctx, reportEvery)
+			}
+		}
+	})()
+	j.image, err = j.outside.prepare(ctx, imageOf(j.rev), j.imagesDir(), func(text string) {
+		select {
+		case <-latest:
+		default:
+		}
+		latest <- text
+	})
 	return err
 }
 
@@ -195,6 +219,7 @@ func (j *job) attempt(ctx context.Context, confirmed runtime.Server) (runtime.In
 		return runtime.Instance{}, err
 	}
 	defer h.release()
+	h.grace = j.rev.Definition.GracePeriod()
 	if err := h.rec.save(); err != nil { // only a folder with a record is swept of seeds
 		return runtime.Instance{}, err
 	}
@@ -248,7 +273,7 @@ func (j *job) takeConfirmed(ctx context.Context, confirmed runtime.Server) (*hel
 	case other != "":
 		err = fmt.Errorf("it has been taken by %s meanwhile", other)
 	case found.UUID == "" && h.UUID == "":
-		err = errNoUUID(h.Name)
+		err = fmt.Errorf("its BMC reports no UUID, and none is written; `refit servers disks %s` shows the value for its `uuid`", h.Name)
 	case now.BMC != confirmed.BMC || now.MAC != confirmed.MAC || now.Disk != confirmed.Disk || now.Install != confirmed.Install || !sameUUID(now.UUID, confirmed.UUID):
 		err = errors.New("it is not as it was when it was confirmed; run the command again")
 	default:
@@ -308,8 +333,8 @@ func (j *job) awaitProof(ctx context.Context, h *held, inst instance) (start, er
 			return seen, nil
 		}
 		if time.Now().After(deadline) || !wait.Sleep(ctx, pollEvery) {
-			return start{}, fmt.Errorf("%w after %s: %w; see `refit logs %s`, and check that the image has cloud-init and boots on this server",
-				errNoProof, j.rev.Timeout, err, j.rev.Name)
+			return start{}, fmt.Errorf("no proof after %s: %w; see `refit logs %s`, and check that the image has cloud-init and boots on this server",
+				j.rev.Timeout, err, j.rev.Name)
 		}
 	}
 }
@@ -325,14 +350,15 @@ func (j *job) abandon(ctx context.Context, h *held, inst instance, cause error) 
 	return h.cleanUp(ctx, &serverFault{cause}, h.switchOff)
 }
 
-// leaveOthers lets go of the server that the machine has moved from. What it cannot drop stays listed, for Remove.
+// leaveOthers lets go of the servers that the machine was on before, so that their older data is never booted again.
+// An instance that it cannot drop stays listed, for Remove.
 func (j *job) leaveOthers(ctx context.Context, home *held) {
 	for _, s := range home.all {
-		if s == home.server || s.rec.holder() != j.owner {
+		if s == home.server || !s.rec.stores(j.owner) {
 			continue
 		}
 		if h, err := j.lock(ctx, s, ""); err == nil {
-			if h.rec.holder() == j.owner && h.rec.Boot == nil {
+			if h.rec.stores(j.owner) && h.rec.Boot == nil {
 				_ = h.vacate()
 			}
 			h.release()

@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -148,7 +150,7 @@ func TestAnInterruptedInstallEndsPoweredOff(t *testing.T) {
 
 func TestNeedsInstall(t *testing.T) {
 	simulate(t, func(f *fixture) {
-		f.says(f.needs(db("v1", "one")), "no server is known to hold it")
+		f.says(f.needs(db("v1", "one")), "it is new")
 		f.installed()
 		mirrored, restoring := db("v1", "two"), revision("db", "v1", "one", "renamed")
 		imageFrom := mirrored.Definition.(*spec.Machine)
@@ -175,6 +177,13 @@ func TestAMove(t *testing.T) {
 			f.expect(f.a.erasures == 1 && f.server("a").Holder == "", "a was erased or is still held")
 			f.must(f.Forget(f.Context(), "b"))
 			f.expect(f.needs(db("v1", "one")) != "", "the data from before the move would be booted")
+		},
+		"after a removal never goes back to the older data": func(f *fixture) {
+			f.installed()
+			f.discard("db")
+			f.install(revision("db", "v1", "one", "b"))
+			f.must(f.Forget(f.Context(), "b"))
+			f.says(f.needs(db("v1", "one")), "no record of it on any server")
 		},
 		"that gives no proof leaves the old install": func(f *fixture) {
 			old := f.installed()
@@ -257,5 +266,29 @@ func TestRemovalKeepsTheInstall(t *testing.T) {
 		f.a.commands = nil
 		f.deploy(db("v1", "one"))
 		f.took(f.a, "disk on")
+	})
+}
+
+func TestAnUnknownSystemIsAskedToShutDown(t *testing.T) {
+	cases(t, map[string]func(*fixture){
+		"before a first install": func(f *fixture) {
+			f.a.on, f.a.running = true, []byte("a system")
+			f.install(db("v1", "one"))
+			f.took(f.a, "shutdown network on off disk disk on")
+		},
+		"after it came up in place of the installer": func(f *fixture) {
+			f.a.noNetboot, f.a.seed = true, []byte("a system")
+			f.says(f.tryInstall(revision("db", "v1", "one", "a")), "no network boot")
+			f.took(f.a, "network on shutdown disk")
+		},
+	})
+}
+
+func TestALongDownloadFloodsNoLog(t *testing.T) {
+	simulate(t, func(f *fixture) {
+		f.rack.download = time.Minute
+		f.installed()
+		lines := strings.Count(fmt.Sprint(f.reports), "downloading")
+		f.expect(lines >= 10 && lines <= 15, "it took %d lines", lines)
 	})
 }

@@ -92,6 +92,12 @@ func TestList(t *testing.T) {
 		"asks no BMC without machines": func(f *fixture) {
 			f.expect(len(f.list("")) == 0 && f.a.questions == 0, "a BMC was asked")
 		},
+		"says that a server in a boot may be on": func(f *fixture) {
+			f.when("after on", func() { f.expect(f.only("db", runtime.Created).MayBeOn, "an install hides it") })
+			f.expect(!f.installed().MayBeOn, "it says so after the install")
+			f.when("after the first write", func() { f.expect(f.list("db")[0].MayBeOn, "a change hides it") })
+			f.deploy(db("v1", "two"))
+		},
 		"hides nothing behind silent BMCs": func(f *fixture) {
 			f.installed()
 			f.install(revision("web", "v1", "", "b"))
@@ -143,6 +149,7 @@ func TestList(t *testing.T) {
 			f.a.mute = true
 			f.expect(f.only("db", runtime.Running).Health == "", "one lost answer counts")
 			time.Sleep(patience)
+			f.expect(time.Since(f.only("db", runtime.Running).SilentSince).Truncate(time.Second) == patience, "its silence is not timed")
 			f.expect(f.only("db", runtime.Running).Health == runtime.Unhealthy, "it stays ready")
 			f.a.mute = false
 			f.expect(f.only("db", runtime.Running).Health == "", "it stays unhealthy")

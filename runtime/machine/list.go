@@ -38,7 +38,12 @@ func (d *driver) List(ctx context.Context, name string) ([]runtime.Instance, err
 	var askers sync.WaitGroup
 	for i, s := range all {
 		if o := s.rec.holder(); o.Machine != "" && o.Site == d.site.Name && (name == "" || o.Machine == name) {
-			askers.Go(func() { found[i] = d.instancesOn(ctx, s, all) })
+			askers.Go(func() {
+				found[i] = d.instancesOn(ctx, s, all)
+				for j := range found[i] {
+					found[i][j].MayBeOn = s.rec.Boot != nil && s.rec.Boot.Owner == o
+				}
+			})
 		}
 	}
 	askers.Wait()

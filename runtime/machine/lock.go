@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
-	"github.com/google/uuid"
 
 	"refit/runtime/machine/internal/bmc"
 	"refit/runtime/machine/internal/installer"
@@ -38,12 +37,17 @@ type held struct {
 	// controller is set by take. It is the only way to the server's power.
 	controller contact
 	say        func(string)
+	// grace is how long a system that is no instance of refit's gets to shut down.
+	grace time.Duration
+	// noBoot is set once a network boot has not come about, so that the server may run whatever its disks have.
+	noBoot bool
 }
 
 // lock locks a server by its MAC and UUID, and reads its record again. It asks no BMC.
 func (d *driver) lock(ctx context.Context, s *server, reportedUUID string) (*held, error) {
-	h := &held{d: d}
-	err := h.lockAll(ctx, s.MAC, lockName(cmp.Or(reportedUUID, s.storedUUID(), s.UUID)))
+	h := &held{d: d, grace: new(spec.Machine).GracePeriod()}
+	// Two entries that lead to one BMC share the reported UUID, and two that lead to one record share the stored one.
+	err := h.lockAll(ctx, slices.Compact([]string{s.MAC, s.storedUUID(), reportedUUID})...)
 	if err == nil {
 		h.all, err = d.servers()
 	}
@@ -78,19 +82,6 @@ func (h *held) lockAll(ctx context.Context, names ...string) error {
 		h.locks = append(h.locks, lock)
 	}
 	return nil
-}
-
-// lockName is the same for both byte orders of a UUID.
-func lockName(text string) string {
-	id, err := uuid.Parse(text)
-	if err != nil {
-		return ""
-	}
-	other := id
-	slices.Reverse(other[0:4])
-	slices.Reverse(other[4:6])
-	slices.Reverse(other[6:8])
-	return min(id.String(), other.String())
 }
 
 func (h *held) unlock() {

@@ -11,6 +11,7 @@ import (
 	"refit/internal/wait"
 	"refit/runtime/machine/internal/bmc"
 	"refit/runtime/machine/internal/installer"
+	"refit/runtime/machine/internal/netboot"
 )
 
 const (
@@ -102,16 +103,19 @@ func (h *held) shutDown(ctx context.Context) error {
 	return h.switchTo(ctx, bmc.Off, h.controller.PowerOff, powerTimeout)
 }
 
-// gracePeriod is 0 unless the server runs an install of refit's, as it may also when a network boot has fallen through.
+// gracePeriod is 0 in a network boot, unless that has fallen through to a disk.
 func (h *held) gracePeriod(ctx context.Context) time.Duration {
-	inst := h.rec.onDisk()
-	if inst == nil || h.rec.Boot != nil && !h.diskBooted()(ctx) {
+	if h.rec.Boot != nil && !h.noBoot && !h.diskBooted()(ctx) {
 		return 0
 	}
-	if deadline, ok := ctx.Deadline(); ok { // which must leave time to switch it off
-		return min(inst.Grace, time.Until(deadline).Truncate(time.Second)-cleanupTimeout/2)
+	grace := h.grace
+	if inst := h.rec.onDisk(); inst != nil {
+		grace = inst.Grace
 	}
-	return inst.Grace
+	if deadline, ok := ctx.Deadline(); ok { // which must leave time to switch it off
+		return min(grace, time.Until(deadline).Truncate(time.Second)-cleanupTimeout/2)
+	}
+	return grace
 }
 
 // diskBooted returns a question for the proof of the seed that the disk has now.
@@ -192,6 +196,7 @@ func (h *held) bootInstaller(ctx context.Context, pending boot, order installer.
 	}
 	result, err := h.d.outside.boot(ctx, h.d.netboot(), order, hooks)
 	conclude(result, err)
+	h.noBoot = errors.Is(err, netboot.ErrNoBoot)
 	if errors.Is(err, installer.ErrWrongMachine) && result.Inventory.UUID != "" {
 		err = fmt.Errorf("%w; check that its `bmc`, `mac` and `uuid` are those of one server", err)
 	}

@@ -92,7 +92,7 @@ func (d *driver) observeGuest(ctx context.Context, r *record, inst instance, lis
 	ctx, cancel := context.WithTimeout(ctx, glanceTimeout)
 	defer cancel()
 	seen, err := d.prove(ctx, r, inst)
-	listed.StartedAt = seen.Time
+	listed.StartedAt, listed.SilentSince = seen.Time, seen.SilentSince
 	if err != nil && !seen.SilentSince.IsZero() && time.Since(seen.SilentSince) >= patience {
 		listed.Health, listed.HealthOutput = runtime.Unhealthy, "it is on, and has stopped giving its proof: "+err.Error()
 	}

@@ -171,9 +171,7 @@ func (r *record) sweep() {
 // readRecords returns those of all sites. One that cannot be read is an error, as its server may be in use.
 func readRecords(dir string) ([]*record, error) {
 	entries, err := os.ReadDir(dir)
-	if errors.Is(err, fs.ErrPermission) {
-		return nil, fmt.Errorf("%w: no permission to read the records of servers in %s; run as root", runtime.ErrUnavailable, dir)
-	} else if err != nil {
+	if err != nil {
 		return nil, statefile.IgnoreMissing(err)
 	}
 	var records []*record

@@ -3,9 +3,12 @@ package machine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 
+	"refit/runtime"
 	"refit/runtime/machine/internal/bmc"
 	"refit/runtime/machine/internal/installer"
 	"refit/runtime/machine/internal/smbios"
@@ -25,12 +28,18 @@ type servers []*server
 
 // servers pairs the directory's servers with their records. The hardware decides, and never the name.
 func (d *driver) servers() (servers, error) {
+	listed := d.hardware.Load().Servers
 	records, err := readRecords(d.recordsDir)
-	if err != nil {
+	switch denied := errors.Is(err, fs.ErrPermission); {
+	case denied && len(listed) == 0: // such a user cannot have installed anything
+		return nil, nil
+	case denied:
+		return nil, fmt.Errorf("%w: no permission to read the records of servers in %s; run as root", runtime.ErrUnavailable, d.recordsDir)
+	case err != nil:
 		return nil, err
 	}
 	var all servers
-	for _, entry := range d.hardware.Load().Servers {
+	for _, entry := range listed {
 		all = append(all, &server{entry, true, &record{}})
 	}
 	for _, matches := range []func(spec.Server, *record) bool{
@@ -151,9 +160,4 @@ func (s *server) checkIdentity(found bmc.Identity, all servers) error {
 func (s *server) recognises(found bmc.Identity) bool {
 	usedBefore := s.BMC.URL == s.rec.Server.BMC.URL && (s.rec.Verified || s.rec.Boot != nil)
 	return found.UUID != "" || slices.Contains(found.MACs, s.MAC) || usedBefore
-}
-
-// errNoUUID is the refusal to install on a server that the installer could not tell from another.
-func errNoUUID(name string) error {
-	return fmt.Errorf("its BMC reports no UUID, and none is written; `refit servers disks %s` shows the value for its `uuid`", name)
 }

@@ -144,7 +144,7 @@ func (r *run) stop(ctx context.Context, instances []runtime.Instance) error {
 	defer cancel()
 	for _, inst := range instances {
 		// A stopped one too, or `restart: always` would bring it back beside its successor.
-		if inst.State == runtime.Created {
+		if inst.State == runtime.Created && !inst.MayBeOn {
 			continue
 		}
 		if err := r.Drivers[inst.Kind].Stop(ctx, inst); err != nil {

@@ -131,7 +131,7 @@ func (p *planner) underHold(w *Workload, step *Step) Task {
 	var task Task
 	switch {
 	case w.Record.Stopped:
-		if slices.ContainsFunc(w.Instances, Active) {
+		if slices.ContainsFunc(w.Instances, NeedsStop) {
 			task = Task{Op: Shutdown, Change: because(Stop, OperatorStopped)}
 		}
 	case p.paused(w), w.Kept == nil, step.Hold.Cause == Claimed:
@@ -332,7 +332,17 @@ func (p transition) restartsUnready(inst runtime.Instance) bool {
 	r := p.w.Record
 	failing := p.w.unready(inst) || inst.Health == runtime.Unhealthy || r.NotReady == inst.ID && r.Proof.Criteria == p.goal.Criteria
 	neverReady := r.FailureOf(p.goal) != nil && r.Proof.Instance != inst.ID
-	return failing && p.goal.Rules.RestartUnready && p.Policy.Agent && r.Attempt.IsZero() && !neverReady
+	return failing && p.goal.Rules.RestartUnready && p.Policy.Agent && r.Attempt.IsZero() && !neverReady && !p.mayBeRebooting(p.w, inst)
+}
+
+// mayBeRebooting reports whether a machine has been silent for less time than a boot may take. Its power is not cut meanwhile.
+func (p *planner) mayBeRebooting(w *Workload, inst runtime.Instance) bool {
+	until := inst.SilentSince.Add(w.rules().Ready.Timeout)
+	if inst.SilentSince.IsZero() || !p.Now.Before(until) {
+		return false
+	}
+	p.steps[w.Name].recheckAt(until)
+	return true
 }
 
 func (p transition) differences(current runtime.Instance) Reasons {

@@ -60,11 +60,20 @@ func (p *planner) unconfirmed(w *Workload, t Task) Hold {
 	case order != nil && order.Error != "":
 		return Hold{Cause: Failed, Text: order.Error}
 	case order == nil || order.Tried:
-		return Hold{Cause: Uninstalled, Text: fmt.Sprintf("%s%s; `refit deploy --install %s` does that, and erases the disk", NeedsInstall, w.Desired.NeedsInstall, w.Name)}
+		return Hold{Cause: Uninstalled, Text: string(NeedsInstall) + w.Desired.NeedsInstall + "; " + w.HowToInstall()}
 	case order.Stakes != w.Desired.Stakes:
 		return Hold{Cause: Uninstalled, Text: "its image or its servers have changed since the install was confirmed, so nothing was written; run the command again"}
 	}
 	return Hold{}
+}
+
+// HowToInstall is the next step for a workload that needs an install.
+func (w *Workload) HowToInstall() string {
+	text := fmt.Sprintf("`refit deploy --install %s` installs it, and erases a disk", w.Name)
+	if slices.ContainsFunc(w.Instances, Active) {
+		text += "; until then it takes no other edit"
+	}
+	return text
 }
 
 // BeforeInstall is the record to write before an install stops anything. The target stays, so that it comes back if nothing is written.

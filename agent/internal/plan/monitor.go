@@ -38,6 +38,8 @@ func (w *Workload) monitored(now time.Time) *runtime.Instance {
 	r, inst := w.Record, w.Current()
 	if inst != nil && w.unready(*inst) {
 		now = r.Unready.Since // when its probes began to fail
+	} else if inst != nil && inst.Health == runtime.Unhealthy && !inst.SilentSince.IsZero() {
+		now = inst.SilentSince
 	}
 	if inst == nil || w.Kept == nil || !r.Monitor.Open(now) || !r.LastGood().Equal(r.Target) || !r.Target.Equal(RefOf(*inst)) {
 		return nil
@@ -72,7 +74,7 @@ func (p *planner) monitor(w *Workload) Task {
 		if inst.ExitCode != 0 || inst.Ending != "" {
 			t.Verdict += " (" + inst.HowItEnded() + ")"
 		}
-	case inst.State != runtime.Running && !Suspended(*inst):
+	case inst.State != runtime.Running && !Suspended(*inst), p.mayBeRebooting(w, *inst):
 		return Task{}
 	case w.unready(*inst):
 		t.Verdict = w.Record.Unready.Reason

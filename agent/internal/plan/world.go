@@ -235,6 +235,9 @@ func Active(inst runtime.Instance) bool {
 	return inst.State != runtime.Created && inst.State != runtime.Exited && inst.State != runtime.Stopped
 }
 
+// NeedsStop reports whether it is active, or its server may be on all the same.
+func NeedsStop(inst runtime.Instance) bool { return Active(inst) || inst.MayBeOn }
+
 // Involves reports whether the workload is, was or is to be on the engine of this kind.
 func (w *Workload) Involves(kind spec.Kind) bool {
 	return kind == w.Kind || kind == w.Record.Kind || slices.Contains(w.Record.EarlierKinds, kind) ||

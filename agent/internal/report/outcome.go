@@ -102,6 +102,8 @@ func workloadResult(ctx context.Context, v *view.Site, w *view.Workload) Result 
 		// The command was not asked to try that revision again.
 	case step.Hold.Cause == plan.HeldBack: // the failure is another workload's
 		result.Held = step.Hold.Text
+	case step.Hold.Cause == plan.Uninstalled: // nothing has failed, and yet the command has not done its job
+		result.Held, result.Error = step.Hold.Text, step.Hold.Text
 	case step.Hold.Fault():
 		result.Error, result.Output = step.Hold.Text, step.Hold.Output
 	case step.Hold.Held():

@@ -154,6 +154,9 @@ func workloadStep(ctx context.Context, v *view.Site, w *view.Workload) Step {
 	if b := v.Bridges.Named(hold.On); hold.On == "" || hold.Cause == plan.Bridge && (b.Action == "" || b.Hold.Held()) {
 		step.After, step.Held = "", hold.Text
 	}
+	if hold.Cause == plan.Uninstalled { // the reasons say why
+		step.Held = w.HowToInstall()
+	}
 	if step.Held == "" && action != plan.Update && action != plan.Stop && action != plan.Reload {
 		step.Held = missingStorage(ctx, v, w)
 	}

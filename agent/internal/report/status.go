@@ -159,6 +159,8 @@ func workloadStatus(v *view.Site, w *view.Workload, state plan.State, awaited st
 	}
 	if w.Record.Reinstalling != "" && step.Hold.Cause != plan.Uninstalled { // whose text has the driver's word on that
 		reasons = append(reasons, "an install is under way or was interrupted")
+	} else if current := w.Current(); current != nil && current.MayBeOn && step.Hold.Cause != plan.Uninstalled {
+		reasons = append(reasons, "a boot by refit is under way or was interrupted, so its server may be on")
 	}
 	if step.Hold.Cause == plan.Invalid && v.Desired.Err != nil {
 		reasons[2] = "the directory cannot be used"
