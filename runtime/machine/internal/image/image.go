@@ -91,7 +91,7 @@ func (e *entry) fromPath(ctx context.Context, path string) (content, error) {
 }
 
 func (e *entry) fromURL(ctx context.Context, address string) (content, error) {
-	return e.obtain(ctx, e.copyPath(), func() (io.ReadCloser, error) { return download.Open(ctx, address, e.progress) })
+	return e.obtain(ctx, e.copyPath(), func() (io.ReadCloser, error) { return download.Open(ctx, address, seldom(e.progress)) })
 }
 
 // obtain returns the cache's file for the image, and makes it if there is no sound one. origin is where the operator

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -19,6 +20,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"refit/internal/lab"
 	"refit/runtime"
@@ -295,4 +298,22 @@ func TestQCOW2IsConvertedOnce(t *testing.T) {
 	lab.Run(t, "qemu-img", "convert", "-f", "raw", "-O", "qcow2", raw, raw+".cut")
 	lab.Run(t, "truncate", "-s", "-64K", raw+".cut")
 	wantRefusal(t, spec.Base{Path: raw + ".cut"}, cache, "cut short")
+}
+
+type slowReader struct{ io.Reader }
+
+func (s slowReader) Read(p []byte) (int, error) {
+	time.Sleep(time.Second)
+	return s.Reader.Read(p[:1])
+}
+
+func TestProgressIsOneLineInFiveSeconds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var lines []string
+		progress := seldom(func(line string) { lines = append(lines, line) })
+		_, _ = io.Copy(io.Discard, &meter{from: slowReader{strings.NewReader("0123456789")}, total: 10, progress: progress})
+		if want := []string{"verifying its image", "verifying its image: 60%", "verifying its image: 100%"}; !slices.Equal(lines, want) {
+			t.Errorf("got %q, want %q", lines, want)
+		}
+	})
 }

@@ -44,7 +44,7 @@ func scan(ctx context.Context, path string, progress func(string)) (content, err
 	defer file.Close()
 
 	sum := sha256.New()
-	counted := &meter{from: cancellable{ctx, file}, total: info.Size(), progress: progress}
+	counted := &meter{from: cancellable{ctx, file}, total: info.Size(), progress: seldom(progress)}
 	stored := bufio.NewReaderSize(io.TeeReader(counted, sum), 1<<18)
 	magic, _ := stored.Peek(2)
 	found.Gzip = bytes.Equal(magic, []byte{0x1f, 0x8b})
@@ -90,17 +90,28 @@ type meter struct {
 	read, total int64
 	failure     error
 	progress    func(string)
-	reported    time.Time
 }
 
 func (m *meter) Read(p []byte) (int, error) {
 	n, err := m.from.Read(p)
-	if m.read += int64(n); time.Since(m.reported) > time.Second {
-		m.reported = time.Now()
+	if m.read += int64(n); m.read == int64(n) {
+		m.progress("verifying its image")
+	} else {
 		m.progress(fmt.Sprintf("verifying its image: %d%%", 100*m.read/max(m.total, m.read, 1)))
 	}
 	if err != nil && !errors.Is(err, io.EOF) {
 		m.failure = err
 	}
 	return n, err
+}
+
+// seldom passes on the first line, and then one in five seconds. Each stays on the terminal and in the machine's log.
+func seldom(progress func(string)) func(string) {
+	var last time.Time
+	return func(line string) {
+		if time.Since(last) >= 5*time.Second {
+			last = time.Now()
+			progress(line)
+		}
+	}
 }
