@@ -130,6 +130,8 @@ func (s *Site) Deploy(ctx context.Context, opts Options) (Outcome, error) {
 	for _, name := range opts.Names {
 		if w := v.Workload(name); w != nil && w.Spec.Err != nil || !v.Policy.Covers(name) {
 			continue // an agent would start what is on record before the hold could be put back
+		} else if v.Policy.Installs[name] != nil {
+			continue // the install lifts it, or an agent would start the earlier one first
 		}
 		err := s.executor(v.Policy).Amend(ctx, name, func(r *plan.Record) error {
 			if r.Stopped || r.RolledBackFrom != "" {

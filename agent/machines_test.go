@@ -258,6 +258,22 @@ func TestStopSwitchesOffAServerThatAKillLeftOn(t *testing.T) {
 	}
 }
 
+func TestAStoppedMachineStaysSoUntilItsInstallBegins(t *testing.T) {
+	withMachine(t, func(s *sim) {
+		s.outcome("stop", func(p *process) (Outcome, error) { return p.Stop(p.ctx, "db") })
+		s.runAgent(time.Minute)
+		s.did()
+		opts := s.stakes(true, "db")
+		s.setMachine("db", "good1", "servers: [a, c]")
+		<-s.startInstall(opts, new(Outcome)).ended
+		s.expect(s.runAgent(time.Minute))
+
+		s.expectResult(s.install(true, "db"), "install", "")
+		s.runAgent(time.Minute)
+		s.expectStatus("db", "ready", "")
+	})
+}
+
 func TestAMachineThatRebootsItselfKeepsItsPower(t *testing.T) {
 	for monitor, then := range map[string]string{"0s": "start db good2", "5m": "start db good1"} {
 		withMachine(t, func(s *sim) {

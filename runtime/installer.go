@@ -23,6 +23,7 @@ type Installer interface {
 	// that has proved itself. It verifies the image, and only then stops the workload's other instances. Those whose disk
 	// it has begun to write, or that the new one has taken over from, are no longer listed, even after an error.
 	// A server that has changed since it was confirmed is not written. The caller holds the workload's lock.
+	// After an interrupt, an error that does not wrap the context's says what was left behind.
 	Install(ctx context.Context, rev Revision, confirmed []Server, report func(InstallReport)) (Instance, error)
 
 	// Servers asks each server's BMC for its power. It changes nothing.

@@ -8,6 +8,7 @@ import (
 
 	"refit/runtime"
 	"refit/runtime/internal/cloudinit"
+	"refit/runtime/machine/internal/smbios"
 )
 
 // Examine asks each BMC, and switches nothing on or off.
@@ -62,7 +63,7 @@ func examineServer(s *server, found runtime.Server, earlier []runtime.Server) (f
 	add := func(verdict runtime.Verdict, text, fix string) {
 		findings = append(findings, finding(verdict, "server "+s.Name+": "+text, fix))
 	}
-	twin := slices.IndexFunc(earlier, func(other runtime.Server) bool { return sameUUID(other.UUID, found.UUID) })
+	twin := slices.IndexFunc(earlier, func(other runtime.Server) bool { return smbios.Same(other.UUID, found.UUID) })
 	switch {
 	case found.Error != "":
 		add(runtime.Failure, found.Error, "check its `bmc`")

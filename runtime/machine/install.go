@@ -18,6 +18,7 @@ import (
 	"refit/runtime"
 	"refit/runtime/internal/engineerr"
 	"refit/runtime/machine/internal/installer"
+	"refit/runtime/machine/internal/smbios"
 	"refit/spec"
 )
 
@@ -155,13 +156,14 @@ func (d *driver) Install(ctx context.Context, rev runtime.Revision, confirmed []
 			continue
 		}
 		tried = append(tried, server.Name)
+		began := time.Now()
 		inst, err := j.attempt(ctx, server)
 		if err == nil {
 			return inst, nil
 		}
 		if ctx.Err() != nil {
-			d.log(rev.Name).step(server.Name, "interrupted")
-			return runtime.Instance{}, errors.Join(ctx.Err(), err)
+			d.log(rev.Name).step(server.Name, "interrupted: "+err.Error())
+			return runtime.Instance{}, cmp.Or(j.leftBehind(server.Name, began), ctx.Err())
 		}
 		j.report(runtime.InstallReport{Server: server.Name, Text: err.Error(), Failed: true})
 		if !errors.As(err, new(*serverFault)) {
@@ -170,6 +172,20 @@ func (d *driver) Install(ctx context.Context, rev runtime.Revision, confirmed []
 		failures = append(failures, fmt.Sprintf("server %s: %v", server.Name, err))
 	}
 	return runtime.Instance{}, errors.New(cmp.Or(strings.Join(failures, "; "), "no server was confirmed"))
+}
+
+// leftBehind returns what the operator has to know of an attempt that was interrupted, or nil.
+func (j *job) leftBehind(name string, began time.Time) error {
+	all, err := j.servers()
+	switch s := all.named(name); {
+	case s == nil:
+		return err
+	case s.rec.Boot != nil && s.rec.Boot.Owner == j.owner:
+		return fmt.Errorf("server %s may still be on, and `refit stop %s` switches it off", name, j.rev.Name)
+	case s == all.home(j.owner) && !s.rec.Install.Began.Before(began):
+		return fmt.Errorf("the disk of server %s is written, and `refit deploy %s` goes on from there", name, j.rev.Name)
+	}
+	return nil
 }
 
 // prepare checks all that needs no server.
@@ -274,7 +290,7 @@ func (j *job) takeConfirmed(ctx context.Context, confirmed runtime.Server) (*hel
 		err = fmt.Errorf("it has been taken by %s meanwhile", other)
 	case found.UUID == "" && h.UUID == "":
 		err = fmt.Errorf("its BMC reports no UUID, and none is written; `refit servers disks %s` shows the value for its `uuid`", h.Name)
-	case now.BMC != confirmed.BMC || now.MAC != confirmed.MAC || now.Disk != confirmed.Disk || now.Install != confirmed.Install || !sameUUID(now.UUID, confirmed.UUID):
+	case now.BMC != confirmed.BMC || now.MAC != confirmed.MAC || now.Disk != confirmed.Disk || now.Install != confirmed.Install || !smbios.Same(now.UUID, confirmed.UUID):
 		err = errors.New("it is not as it was when it was confirmed; run the command again")
 	default:
 		return h, nil

@@ -148,6 +148,20 @@ func TestAnInterruptedInstallEndsPoweredOff(t *testing.T) {
 	}
 }
 
+func TestAnInterruptSaysWhatItLeftBehind(t *testing.T) {
+	for says, step := range map[string]string{"server a may still be on": "after the first write", "server a is written": "after the last write"} {
+		cases(t, map[string]func(*fixture){says: func(f *fixture) {
+			ctx, cancel := context.WithCancel(f.Context())
+			defer cancel()
+			f.a.stuckOn = step == "after the first write"
+			f.when(step, cancel)
+			_, err := f.installOn(ctx, db("v1", "one"), f.candidates(db("v1", "one")))
+			f.says(err, says)
+			f.expect(!errors.Is(err, context.Canceled), "the loop would not show %v", err)
+		}})
+	}
+}
+
 func TestNeedsInstall(t *testing.T) {
 	simulate(t, func(f *fixture) {
 		f.says(f.needs(db("v1", "one")), "it is new")

@@ -68,11 +68,7 @@ func (lan) prepare(ctx context.Context, base spec.Base, cache string, progress f
 	if err != nil {
 		return verifiedImage{}, err
 	}
-	verified := verifiedImage{installer.Image{Path: file.Path, SHA256: file.SHA256, Gzip: file.Gzip, Size: file.DiskSize}, file.Source, file.Close}
-	if err := installer.CheckImage(verified.Image); err != nil {
-		return verifiedImage{}, errors.Join(err, file.Close())
-	}
-	return verified, nil
+	return verifiedImage{installer.Image{Path: file.Path, SHA256: file.SHA256, Gzip: file.Gzip, Size: file.DiskSize}, file.Source, file.Close}, nil
 }
 
 func (lan) check(config spec.Netboot) ([]string, error) {

@@ -43,7 +43,7 @@ func (d *driver) servers() (servers, error) {
 		all = append(all, &server{entry, true, &record{}})
 	}
 	for _, matches := range []func(spec.Server, *record) bool{
-		func(s spec.Server, r *record) bool { return r.Verified && sameUUID(s.UUID, r.Server.UUID) },
+		func(s spec.Server, r *record) bool { return r.Verified && smbios.Same(s.UUID, r.Server.UUID) },
 		func(s spec.Server, r *record) bool { return r.Verified && s.MAC == r.Server.MAC },
 		// An unverified boot may have switched on another server, which only the stored BMC can switch off.
 		func(s spec.Server, r *record) bool {
@@ -62,11 +62,6 @@ func (d *driver) servers() (servers, error) {
 		all = append(all, &server{r.Server, false, r})
 	}
 	return all, nil
-}
-
-// sameUUID allows for the byte orders of BMCs. An empty one is the same as none.
-func sameUUID(a, b string) bool {
-	return smbios.Same(a, b)
 }
 
 func (all servers) find(wanted func(*server) bool) *server {
@@ -138,7 +133,7 @@ func (s *server) checkIdentity(found bmc.Identity, all servers) error {
 			fix = fmt.Sprintf("check `bmc.url`; if only its `mac` has changed, write `uuid: %s`, and if %s is gone, run `refit servers forget %[2]s`", other.UUID, other.Name)
 		}
 		switch {
-		case sameUUID(found.UUID, other.UUID), other.rec.Verified && sameUUID(found.UUID, other.rec.Server.UUID):
+		case smbios.Same(found.UUID, other.UUID), other.rec.Verified && smbios.Same(found.UUID, other.rec.Server.UUID):
 			return wrong("the BMC at %s reports the UUID of server %s; %s", s.BMC.URL, other.Name, fix)
 		case slices.Contains(found.MACs, other.MAC) && !slices.Contains(found.MACs, s.MAC): // many list only some ports
 			return wrong("the BMC at %s reports the MAC of server %s; %s", s.BMC.URL, other.Name, fix)
@@ -147,10 +142,10 @@ func (s *server) checkIdentity(found bmc.Identity, all servers) error {
 		}
 	}
 	switch stored, given := s.storedUUID(), cmp.Or(found.UUID, s.UUID); {
-	case stored != "" && given != "" && !sameUUID(given, stored):
+	case stored != "" && given != "" && !smbios.Same(given, stored):
 		return wrong("the server at %s has the UUID %s, and the one with this MAC had %s; check `bmc.url` and `uuid` or, if the hardware was replaced, run `refit servers forget %s`",
 			s.BMC.URL, given, stored, s.Name)
-	case s.UUID != "" && !sameUUID(given, s.UUID):
+	case s.UUID != "" && !smbios.Same(given, s.UUID):
 		return wrong("the BMC at %s reports the UUID %s, and `uuid` is %s; check `bmc.url` and `uuid`", s.BMC.URL, given, s.UUID)
 	}
 	return nil

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"refit/agent/internal/event"
@@ -86,12 +85,10 @@ func (r *run) install(ctx context.Context, change event.Event) error {
 		return r.save(r.Workload.Attempt(r.Task, r.Now()))
 	}
 	r.warn("the record was not written", r.save(r.Workload.AfterInstall()))
-	if ctx.Err() != nil {
-		// The rest may say that a server could not be switched off.
-		rest := slices.DeleteFunc(strings.Split(r.redact(err.Error()), "\n"), func(line string) bool {
-			return line == ctx.Err().Error() || line == context.Cause(ctx).Error()
-		})
-		err = errors.New(strings.Join(append([]string{"the install was interrupted"}, rest...), "; "))
+	if ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx))) {
+		err = errors.New("the install was interrupted")
+	} else if ctx.Err() != nil {
+		err = fmt.Errorf("the install was interrupted; %s", r.redact(err.Error()))
 	}
 	if r.Workload.CanResume(old) {
 		err = fmt.Errorf("%w; the earlier install was not touched", err)

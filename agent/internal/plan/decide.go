@@ -80,7 +80,8 @@ func (p *planner) decidePresent(w *Workload) {
 	}
 	// Whoever asks to lift the hold of an invalid workload has to hear why it stays.
 	hidesInvalid := (w.Record.Stopped || w.rolledBack()) && (!p.Policy.LiftsHolds || !p.Policy.named(w.Name))
-	if hold := p.operatorHold(w); hold.Held() && (w.Desired != nil || hidesInvalid) {
+	installLifts := len(step.Task.Confirmed) > 0 && !p.paused(w)
+	if hold := p.operatorHold(w); hold.Held() && (w.Desired != nil || hidesInvalid) && !installLifts {
 		step.Hold, step.NeedsSlot = hold, false
 	}
 	if !p.Policy.Covers(w.Name) || p.Policy.ExistingOnly && step.Action == Create && !w.Existed && (!w.isJob() || !p.Policy.Forces(w.Name)) {

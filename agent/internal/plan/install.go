@@ -79,7 +79,7 @@ func (w *Workload) HowToInstall() string {
 // BeforeInstall is the record to write before an install stops anything. The target stays, so that it comes back if nothing is written.
 func (w *Workload) BeforeInstall() Record {
 	r := w.AfterInstall()
-	r.Kind = cmp.Or(r.Kind, w.Kind)
+	r.Kind, r.Stopped, r.RolledBackFrom = cmp.Or(r.Kind, w.Kind), false, ""
 	if current := w.Current(); current != nil && w.CanResume(current.ID) {
 		r.Reinstalling = current.ID
 	} else {
