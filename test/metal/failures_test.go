@@ -44,7 +44,7 @@ func (s *site) keepsRunningBesideANewImage(server *lab.Server) {
 	s.prints(1, "deploy", "refit deploy --install db")
 	s.prints(0, "status", "refit deploy --install db")
 
-	s.declare("db", fmt.Sprintf("servers: [s1, s2]\nimage: {path: %s, sha256: %s}", s.rack.GzipImage, strings.Repeat("ab", 32)))
+	s.declare("db", fmt.Sprintf("servers: [s1, s2]\nimage: {path: %s, sha256: %s}", s.rack.Image, strings.Repeat("ab", 32)))
 	s.prints(1, "deploy --install db --yes", strings.Repeat("ab", 32))
 	s.expectBoots(server, "erase disk", true)
 }
