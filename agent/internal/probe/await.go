@@ -161,8 +161,10 @@ func (w *wait) sleep(ctx context.Context, pause time.Duration, changed <-chan st
 
 // observe refreshes the instance. One that is gone counts as stopped from outside.
 func (w *wait) observe(ctx context.Context) {
-	tryCtx, cancel := context.WithTimeout(ctx, tryTimeout)
+	// The driver is not shown the wait's deadline, as it might give up just before that and blame its engine.
+	tryCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tryTimeout)
 	defer cancel()
+	defer context.AfterFunc(ctx, cancel)()
 	instances, err := w.Driver.List(tryCtx, w.Instance.Name)
 	i := slices.IndexFunc(instances, func(inst runtime.Instance) bool { return inst.ID == w.Instance.ID })
 	switch {

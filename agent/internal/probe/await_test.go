@@ -331,3 +331,28 @@ func TestOnlyACrashBeforeTheDependenciesHaveSettledIsExcused(t *testing.T) {
 		expect(t, s, outcome{verdict: "crash-looping, exit code 1", after: 16 * time.Second})
 	})
 }
+
+// slowToAnswer is as a machine's driver, which lists it as unknown shortly before the deadline if its BMC is still silent.
+type slowToAnswer struct{ runtime.Driver }
+
+func (d slowToAnswer) List(ctx context.Context, name string) ([]runtime.Instance, error) {
+	const takes = 7 * time.Second
+	instances, err := d.Driver.List(ctx, name)
+	if deadline, _ := ctx.Deadline(); time.Until(deadline) < takes {
+		instances[0].State = runtime.Unknown
+		return instances, err
+	}
+	select {
+	case <-ctx.Done():
+	case <-time.After(takes):
+	}
+	return instances, err
+}
+
+func TestTheEndOfTheWaitIsNotBlamedOnASlowEngine(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := start(t, "", spec.Rules{Ready: spec.Ready{Stable: new(time.Hour)}}, idle)
+		s.Driver = slowToAnswer{s.Driver}
+		expect(t, s, outcome{verdict: "not ready after 1m0s of waiting for it to stay up for 1h0m0s", after: timeout})
+	})
+}
