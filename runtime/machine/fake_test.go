@@ -53,8 +53,6 @@ type rack struct {
 	servers []*fakeServer
 	// These are faults of the host.
 	imageErr, checkErr, armErr error
-	// download is how long an image takes.
-	download time.Duration
 	// earlyReport has an installer ask for its order before any server is switched on.
 	earlyReport bool
 	// step is told of each act just before and after it, without the lock.
@@ -192,10 +190,7 @@ func (b fakeBMC) Console(ctx context.Context, w io.Writer) error {
 	return err
 }
 
-func (r *rack) prepare(_ context.Context, base spec.Base, _ string, progress func(string)) (verifiedImage, error) {
-	for began := time.Now(); time.Since(began) < r.download; time.Sleep(200 * time.Millisecond) {
-		progress("downloading")
-	}
+func (r *rack) prepare(_ context.Context, base spec.Base, _ string, _ func(string)) (verifiedImage, error) {
 	return verifiedImage{source: base.SHA256, close: func() error { return nil }}, r.imageErr
 }
 

@@ -22,9 +22,6 @@ import (
 	"refit/spec"
 )
 
-// reportEvery is the least time between two lines on the download and verification of an image.
-const reportEvery = 5 * time.Second
-
 func (d *driver) NeedsInstall(rev runtime.Revision) (string, error) {
 	all, err := d.servers()
 	if err != nil {
@@ -196,25 +193,7 @@ func (j *job) prepare(ctx context.Context) (err error) {
 	if _, err := j.outside.check(j.netboot()); err != nil {
 		return err
 	}
-	// A download reports several times a second, and each report becomes a line in a log. So only the latest is kept.
-	latest := make(chan string, 1)
-	defer inBackground(ctx, func(ctx context.Context) {
-		for ctx.Err() == nil {
-			select {
-			case <-ctx.Done():
-			case text := <-latest:
-				j.say("")(text)
-				wait.Sleep(ctx, reportEvery)
-			}
-		}
-	})()
-	j.image, err = j.outside.prepare(ctx, imageOf(j.rev), j.imagesDir(), func(text string) {
-		select {
-		case <-latest:
-		default:
-		}
-		latest <- text
-	})
+	j.image, err = j.outside.prepare(ctx, imageOf(j.rev), j.imagesDir(), j.say(""))
 	return err
 }
 

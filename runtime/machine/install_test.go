@@ -4,10 +4,8 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -295,14 +293,5 @@ func TestAnUnknownSystemIsAskedToShutDown(t *testing.T) {
 			f.says(f.tryInstall(revision("db", "v1", "one", "a")), "no network boot")
 			f.took(f.a, "network on shutdown disk")
 		},
-	})
-}
-
-func TestALongDownloadFloodsNoLog(t *testing.T) {
-	simulate(t, func(f *fixture) {
-		f.rack.download = time.Minute
-		f.installed()
-		lines := strings.Count(fmt.Sprint(f.reports), "downloading")
-		f.expect(lines >= 10 && lines <= 15, "it took %d lines", lines)
 	})
 }
