@@ -24,6 +24,8 @@ type driver struct {
 	hardware             atomic.Pointer[spec.Hardware]
 	// seenOn has the time at which a BMC last said "on", by the folder of its record.
 	seenOn sync.Map
+	// refusals has the last refusal of each login, by its spec.BMC.
+	refusals sync.Map
 }
 
 var _ interface {

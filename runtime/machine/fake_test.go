@@ -38,6 +38,8 @@ type fakeServer struct {
 	// commands are those that the BMC has taken, and questions counts the rest.
 	commands  []string
 	questions int
+	// refusals counts the logins with a wrong password.
+	refusals int
 
 	// Its faults.
 	noUUID, silent, noNetboot, deadDisk, readOnly, mute, deaf, stuckOn bool
@@ -131,6 +133,7 @@ func (b fakeBMC) call(ctx context.Context, command string, act func(*fakeServer)
 	case !wait.Sleep(ctx, time.Microsecond):
 		return ctx.Err()
 	case b.config.Password != "hunter2" && b.config.Password != "rotated":
+		b.locked(func() { s.refusals++ })
 		return bmc.ErrLogin
 	case command == "":
 		b.locked(func() { s.questions++; act(s) })

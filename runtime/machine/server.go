@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"time"
 
 	"refit/runtime"
 	"refit/runtime/machine/internal/bmc"
@@ -107,13 +108,27 @@ type contact struct {
 	identity bmc.Identity
 }
 
+// loginPause is how long a refused login is not tried again, as BMCs lock a user out after a few failures.
+const loginPause = 5 * time.Minute
+
+type refusal struct {
+	at  time.Time
+	err error
+}
+
 // contact asks a server's BMC who it is, and fails if anything says that it is in another server.
 func (d *driver) contact(ctx context.Context, s *server, all servers) (contact, error) {
+	if last, ok := d.refusals.Load(s.BMC); ok && time.Since(last.(refusal).at) < loginPause {
+		return contact{}, last.(refusal).err
+	}
 	controller, err := d.outside.bmc(s.BMC)
 	if err != nil {
 		return contact{}, err
 	}
 	identity, err := controller.Identity(ctx)
+	if errors.Is(err, bmc.ErrLogin) {
+		d.refusals.Store(s.BMC, refusal{time.Now(), err})
+	}
 	if err != nil {
 		return contact{}, err
 	}

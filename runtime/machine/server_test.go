@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"refit/runtime"
 	"refit/spec"
@@ -94,6 +95,21 @@ func TestServersAreKnownByTheirHardware(t *testing.T) {
 			f.discard("db")
 			f.took(f.a, "shutdown")
 		},
+	})
+}
+
+func TestARefusedLoginIsRarelyRepeated(t *testing.T) {
+	simulate(t, func(f *fixture) {
+		f.installed()
+		f.edit(func(a, _ *spec.Server) { a.BMC.Password = "wrong" })
+		for range 12 { // an agent's rescans in six minutes
+			f.says(f.list("db")[0].UnknownReason, "refused the login")
+			time.Sleep(30 * time.Second)
+		}
+		f.expect(f.a.refusals == 2, "the wrong password was tried %d times", f.a.refusals)
+
+		f.edit(func(a, _ *spec.Server) { a.BMC.Password = "rotated" })
+		f.expect(f.list("db")[0].State == runtime.Running, "a new password is not tried at once")
 	})
 }
 
