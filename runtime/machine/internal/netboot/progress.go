@@ -127,8 +127,8 @@ func (a *Armed) causeOfSilence() string {
 	text := []string{fmt.Sprintf("%s did not ask for one on %s", a.mac, a.config.Interface)}
 	switch {
 	case a.sibling != "":
-		text = append(text, fmt.Sprintf("%s did, with this server's UUID, so write that as its `mac` if it is the right port, "+
-			"and check that `bmc` is this server's", a.sibling))
+		text = append(text, fmt.Sprintf("%s did, with this server's UUID, so first check that `bmc` is not another server's, "+
+			"and only then whether `mac` names the wrong port", a.sibling))
 	case a.ordinaryDHCP:
 		text = append(text, "it asked only for an address, so it seems to have booted from a disk",
 			"check that its firmware has network boot turned on for that port, in the mode that the BMC is asked for (UEFI or BIOS)")
