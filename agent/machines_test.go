@@ -105,7 +105,7 @@ func TestAnEditNeitherCancelsNorRepeatsAnInstall(t *testing.T) {
 			s.setMachine("db", "good2")
 			if <-p.ended; dead {
 				s.expect(s.erased(), "a", "b")
-				s.expectResult(outcome, "", "the earlier install is gone")
+				s.expectResult(outcome, "", "the earlier install can no longer be started")
 			} else {
 				s.expect(s.erased(), "a")
 				s.expectServing("db", "good2")

@@ -93,7 +93,7 @@ func (r *run) install(ctx context.Context, change event.Event) error {
 	if r.Workload.CanResume(old) {
 		err = fmt.Errorf("%w; the earlier install was not touched", err)
 	} else if old != "" {
-		err = fmt.Errorf("%w; the earlier install is gone", err)
+		err = fmt.Errorf("%w; the earlier install can no longer be started", err)
 	}
 	if ctx.Err() != nil { // nothing else reports a cancelled task, or starts anything
 		if r.Workload.CanResume(old) && !slices.ContainsFunc(instances, plan.Active) {
