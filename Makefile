@@ -124,7 +124,7 @@ lab: build
 	lab/labhost with lab/vm-demo
 
 bench: modules build $(COMPOSE)
-	PATH='$(CURDIR)/$(dir $(COMPOSE))':"$$PATH" REFIT_TEST_BINARY='$(CURDIR)/bin/refit' LAB_PACKAGES='ansible $(WEB_PACKAGES)' \
+	PATH='$(CURDIR)/$(dir $(COMPOSE))':"$$PATH" REFIT_TEST_BINARY='$(CURDIR)/bin/refit' LAB_PACKAGES='$(WEB_PACKAGES)' \
 		lab/labhost with go test -run '^$$' -bench '$(BENCH)' -timeout 0 ./test/bench
 
 # Without micromamba, the one on PATH is measured.

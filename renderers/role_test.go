@@ -44,7 +44,7 @@ func renderCases(fsys fstest.MapFS, cases ...string) (results []string, problems
 
 func TestRoleAgainstAnsible(t *testing.T) {
 	if _, err := exec.LookPath("ansible-playbook"); err != nil {
-		t.Skip("ansible-playbook is not on PATH; this test needs Debian's ansible-core")
+		t.Skip("ansible-playbook is not on PATH; this test needs Debian's ansible, which has the collections")
 	}
 	fsys, dir := roleDirectory(t), t.TempDir()
 	ansible := func(args ...string) string {
