@@ -165,3 +165,12 @@ func TestAnAnswerFromBeforeThePowerOnIsNoProof(t *testing.T) {
 		f.says(f.Prove(f.Context(), inst), "has been up for 1h0m0s")
 	})
 }
+
+func TestAGuestWhoseClockIsAheadGivesItsProof(t *testing.T) {
+	simulate(t, func(f *fixture) {
+		inst := f.installed()
+		f.must(f.Activate(f.Context(), inst))
+		f.a.since = f.a.since.Add(-20 * time.Second)
+		f.must(f.Prove(f.Context(), inst))
+	})
+}

@@ -16,6 +16,8 @@ import (
 const (
 	// glanceTimeout is how long a listing waits for the proof.
 	glanceTimeout = 3 * time.Second
+	// clockSlack is how far a guest's clock may be ahead, beyond a tenth, as when it was badly calibrated or the host's was set back.
+	clockSlack = time.Minute
 	// patience is how long a guest that has answered may be silent before it is unhealthy.
 	patience = 90 * time.Second
 )
@@ -75,7 +77,7 @@ func (d *driver) prove(ctx context.Context, r *record, inst instance) (start, er
 		}
 	case answer.ID == before.BootID:
 		after.SilentSince = time.Time{}
-	case answer.Uptime > on+on/1000+time.Second: // the two clocks drift apart
+	case answer.Uptime > on+on/10+clockSlack:
 		err = fmt.Errorf("an answer from a system that has been up for %s, although the server was switched on %s ago; check `bmc.url`",
 			answer.Uptime.Round(time.Second), on.Round(time.Second))
 	default:
