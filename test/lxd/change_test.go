@@ -128,7 +128,7 @@ func TestTheAgentRestartsACrashedInstanceReportsItsLoopAndLandsAFix(t *testing.T
 	agent := s.Agent("--rescan", "1h")
 	good := s.AwaitSync("web")
 
-	s.inGuest("touch /root/doomed; poweroff")
+	s.inGuest(`trap "" TERM; touch /root/doomed; poweroff`) // the shutdown may reach this shell before it has ended
 	looping := s.AwaitState("web", "crash-looping")
 	expect(t, "what it runs", looping.Running, good.Running)
 	s.prints(0, "logs web", "doomed")
