@@ -13,6 +13,10 @@ import (
 
 func canAsk() bool { return term.IsTerminal(int(os.Stdin.Fd())) }
 
+func errNoTerminal(act string) error {
+	return usageError{errors.New("there is no terminal to ask on; pass --yes to " + act)}
+}
+
 // ask returns the refusal as an error, unless the answer is yes.
 func (a *app) ask(ctx context.Context, question, refusal string) error {
 	fmt.Fprintf(a.log.w, "%s [y/N] ", escape(question))

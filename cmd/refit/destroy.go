@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -52,7 +51,7 @@ func (a *app) destroyCommand() *cobra.Command {
 
 func (a *app) confirmDestroy(command *cobra.Command, data bool) error {
 	if !canAsk() {
-		return usageError{errors.New("there is no terminal to ask on; pass --yes to destroy the site")}
+		return errNoTerminal("destroy the site")
 	}
 	site, err := a.open(command, nil)
 	if err != nil {

@@ -61,7 +61,7 @@ func (a *app) confirm(command *cobra.Command, yes bool, act, question, refusal s
 	case yes:
 		return nil
 	case !canAsk():
-		return usageError{errors.New("there is no terminal to ask on; pass --yes to " + act)}
+		return errNoTerminal(act)
 	}
 	return a.ask(command.Context(), question, refusal)
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
 	"refit/agent"
@@ -146,9 +147,5 @@ func printInventory(p *printer, inventory runtime.Inventory) {
 
 // diskSize is in decimal units, as on a disk's label.
 func diskSize(bytes int64) string {
-	size, units := float64(bytes)/1e6, []string{"MB", "GB", "TB"}
-	for size >= 1000 && len(units) > 1 {
-		size, units = size/1000, units[1:]
-	}
-	return fmt.Sprintf("%.1f %s", size, units[0])
+	return units.CustomSize("%.1f %s", float64(bytes)/1e6, 1000, []string{"MB", "GB", "TB"})
 }

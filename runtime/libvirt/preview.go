@@ -2,11 +2,9 @@ package libvirt
 
 import (
 	"cmp"
-	"maps"
-	"path"
-	"slices"
 
 	"refit/runtime"
+	"refit/runtime/internal/cloudinit"
 	"refit/runtime/internal/ownership"
 	"refit/spec"
 )
@@ -22,9 +20,5 @@ func (d *driver) Preview(rev runtime.Revision) ([]spec.File, error) {
 		return nil, err
 	}
 	files := []spec.File{{Path: "domain.xml", Content: []byte(text), Mode: 0o644}}
-	documents := m.guest().Documents()
-	for _, name := range slices.Sorted(maps.Keys(documents)) {
-		files = append(files, spec.File{Path: path.Join(path.Dir(spec.UserDataPath), name), Content: documents[name], Mode: 0o644})
-	}
-	return files, nil
+	return append(files, cloudinit.Preview(m.guest().Documents())...), nil
 }

@@ -3,13 +3,11 @@ package lxd
 import (
 	"context"
 	"errors"
-	"maps"
-	"path"
-	"slices"
 
 	"gopkg.in/yaml.v3"
 
 	"refit/runtime"
+	"refit/runtime/internal/cloudinit"
 	"refit/spec"
 )
 
@@ -51,9 +49,5 @@ func (d *driver) Preview(rev runtime.Revision) ([]spec.File, error) {
 		Profiles []string
 	}{m.config(), m.devices(), m.profiles()})
 	files := []spec.File{{Path: "instance.yaml", Content: settings, Mode: 0o644}}
-	seed := seedOf(g, m.Config)
-	for _, name := range slices.Sorted(maps.Keys(seed)) {
-		files = append(files, spec.File{Path: path.Join(path.Dir(spec.UserDataPath), name), Content: seed[name], Mode: 0o644})
-	}
-	return files, err
+	return append(files, cloudinit.Preview(seedOf(g, m.Config))...), err
 }

@@ -8,9 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
-	"path"
 	"slices"
 
 	"github.com/docker/go-units"
@@ -96,12 +94,7 @@ func (d *driver) Preview(rev runtime.Revision) ([]spec.File, error) {
 	if err := guest.Check(); err != nil {
 		return nil, err
 	}
-	var files []spec.File
-	documents := guest.Documents()
-	for _, name := range slices.Sorted(maps.Keys(documents)) {
-		files = append(files, spec.File{Path: path.Join(path.Dir(spec.UserDataPath), name), Content: documents[name], Mode: 0o644})
-	}
-	return files, nil
+	return cloudinit.Preview(guest.Documents()), nil
 }
 
 // writeSeed boots the installer to put an instance's seed on the disk.

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 
+	"refit/internal/secret"
 	"refit/renderers"
 	"refit/runtime"
 	"refit/spec"
@@ -59,16 +60,8 @@ func (h *Hardware) MaskError(kind spec.Kind, err error) error {
 	if err == nil || h.Mask(kind, err.Error()) == err.Error() {
 		return err
 	}
-	return maskedError{h.Mask(kind, err.Error()), err}
+	return &secret.MaskedError{Text: h.Mask(kind, err.Error()), Cause: err}
 }
-
-type maskedError struct {
-	text  string
-	cause error
-}
-
-func (e maskedError) Error() string { return e.text }
-func (e maskedError) Unwrap() error { return e.cause }
 
 // serversDigest differs whenever a machine's image does, or which disk of which server it may be written to. It is "" for other kinds.
 func serversDigest(w *renderers.Workload, hardware spec.Hardware) string {

@@ -24,7 +24,7 @@ import (
 	"refit/spec"
 )
 
-const secret = "hunter2"
+const password = "hunter2"
 
 // rig is an executor with one workload, web. It is also that executor's driver.
 type rig struct {
@@ -43,7 +43,7 @@ type rig struct {
 
 // program prints the secret, and then does what its hash or its command says.
 func program(ctx context.Context, p memengine.Process) int {
-	fmt.Fprintln(p.Output, "password", secret)
+	fmt.Fprintln(p.Output, "password", password)
 	switch {
 	case p.Hash == "crashes", slices.Contains(p.Command, "false"):
 		return 1
@@ -64,7 +64,7 @@ func withRig(t *testing.T, name string, test func(*testing.T, *rig)) {
 			r.Driver = r.engine.Driver(site)
 			r.web = &renderers.Workload{
 				Name: "web", Kind: spec.KindContainer, Hash: "runs", Definition: &spec.Container{Image: "web:1"},
-				Rules: spec.Rules{Ready: spec.Ready{Timeout: time.Minute}}, Secrets: &renderers.Secrets{Masks: []string{secret}},
+				Rules: spec.Rules{Ready: spec.Ready{Timeout: time.Minute}}, Secrets: &renderers.Secrets{Masks: []string{password}},
 			}
 			st := store.Open(dir, site.Name)
 			r.x = &Executor{
@@ -160,7 +160,7 @@ func TestTheEnginesWordIsConfirmedByAListing(t *testing.T) {
 }
 
 func TestNoSecretIsReturnedReportedOrRecorded(t *testing.T) {
-	leak := fmt.Errorf("bad option %s: %w", secret, runtime.ErrUnavailable)
+	leak := fmt.Errorf("bad option %s: %w", password, runtime.ErrUnavailable)
 	for name, fail := range map[string]func(*rig) error{
 		"a crash's output": func(r *rig) error {
 			r.web.Hash = "crashes"
@@ -176,7 +176,7 @@ func TestNoSecretIsReturnedReportedOrRecorded(t *testing.T) {
 		},
 		"a refused start": func(r *rig) error {
 			r.expect(r.do(plan.Switch, plan.Await), "")
-			r.web.Hash, r.faults["Activate"] = "next", errors.New("bad option "+secret)
+			r.web.Hash, r.faults["Activate"] = "next", errors.New("bad option "+password)
 			return r.do(plan.Switch)
 		},
 		"a warning": func(r *rig) error {
@@ -190,7 +190,7 @@ func TestNoSecretIsReturnedReportedOrRecorded(t *testing.T) {
 			history, historyErr := r.x.Store.History("web")
 			r.expect(historyErr, "")
 			told := fmt.Sprintf("%v\n%#v\n%+v\n%+v\n%+v", err, verdict, r.events, r.record(), history)
-			if strings.Contains(told, secret) || !strings.Contains(told, "********") {
+			if strings.Contains(told, password) || !strings.Contains(told, "********") {
 				t.Errorf("the secret is not masked in:\n%s", told)
 			}
 		})

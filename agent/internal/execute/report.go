@@ -8,6 +8,7 @@ import (
 	"refit/agent/internal/event"
 	"refit/agent/internal/probe"
 	"refit/agent/internal/store"
+	"refit/internal/secret"
 	"refit/renderers"
 )
 
@@ -97,13 +98,5 @@ func (r *run) redactError(err error) error {
 	if verdict, ok := errors.AsType[*probe.Failure](err); ok {
 		r.redactVerdict(verdict)
 	}
-	return &redactedError{r.redact(err.Error()), err}
+	return &secret.MaskedError{Text: r.redact(err.Error()), Cause: err}
 }
-
-type redactedError struct {
-	text  string
-	cause error
-}
-
-func (e *redactedError) Error() string { return e.text }
-func (e *redactedError) Unwrap() error { return e.cause }

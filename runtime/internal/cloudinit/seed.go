@@ -9,6 +9,8 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"maps"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -85,6 +87,14 @@ func (g Guest) Documents() map[string][]byte {
 		"vendor-data":    g.vendorData(),
 		"network-config": g.networkConfig(),
 	}
+}
+
+// Preview returns documents as the files that `render` writes for review.
+func Preview(documents map[string][]byte) (files []spec.File) {
+	for _, name := range slices.Sorted(maps.Keys(documents)) {
+		files = append(files, spec.File{Path: path.Join(path.Dir(spec.UserDataPath), name), Content: documents[name], Mode: 0o644})
+	}
+	return files
 }
 
 var (
