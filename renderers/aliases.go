@@ -4,17 +4,17 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
+	"refit/internal/lazy"
 	"refit/spec"
 )
 
 // What stands around a word that is used as a host's name. A port has two digits, so that an image's tag is none.
 var (
-	beforeHost = regexp.MustCompile(`(?i)(://|\bserver[ \t]+|host(name)?["']?[ \t]*[=:][ \t]*["']?)$`)
-	afterHost  = regexp.MustCompile(`^:\d\d+([^.\w-]|$)`)
+	beforeHost = lazy.MustCompile(`(?i)(://|\bserver[ \t]+|host(name)?["']?[ \t]*[=:][ \t]*["']?)$`)
+	afterHost  = lazy.MustCompile(`^:\d\d+([^.\w-]|$)`)
 )
 
 // aliasWarnings finds containers that seem to reach a start-first container by an alias. Only the container's name

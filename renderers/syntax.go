@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"sort"
 	"strings"
@@ -15,6 +14,7 @@ import (
 	"gopkg.in/ini.v1"
 	"gopkg.in/yaml.v3"
 
+	"refit/internal/lazy"
 	"refit/renderers/internal/jinja/pyyaml"
 	"refit/renderers/internal/linediff"
 	"refit/spec"
@@ -98,7 +98,7 @@ func checkINI(data []byte) (int, error) {
 }
 
 var (
-	yamlVersion = regexp.MustCompile(`(?m)^(\x{FEFF}?%YAML[ \t]+)1\.2\b`)
+	yamlVersion = lazy.MustCompile(`(?m)^(\x{FEFF}?%YAML[ \t]+)1\.2\b`)
 	// jsonEscapes turns the escapes that YAML 1.2 took from JSON into others, which the library knows.
 	jsonEscapes = strings.NewReplacer(`\\`, `\\`, `\/`, `\x2f`, `\ud`, `\ue`, `\uD`, `\ue`)
 )

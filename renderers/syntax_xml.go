@@ -6,27 +6,28 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"refit/internal/lazy"
 )
 
 // encoding/xml reads only XML 1.0 in UTF-8, ignores a DOCTYPE's entities, and passes some
 // documents that are not well formed. This file makes up for each.
 
 var (
-	xmlDeclaration = regexp.MustCompile(`^<\?xml\s+version\s*=\s*["'](1\.\d+)["'](?:\s+encoding\s*=\s*["']([\w.-]+)["'])?(?:\s+standalone\s*=\s*["'](?:yes|no)["'])?\s*\?>`)
+	xmlDeclaration = lazy.MustCompile(`^<\?xml\s+version\s*=\s*["'](1\.\d+)["'](?:\s+encoding\s*=\s*["']([\w.-]+)["'])?(?:\s+standalone\s*=\s*["'](?:yes|no)["'])?\s*\?>`)
 	// xmlControl is a reference to a control character, which only XML 1.1 allows.
-	xmlControl  = regexp.MustCompile(`&#(?:0*(?:[1-9]|[12]\d|3[01])|x0*(?:[1-9a-fA-F]|1[0-9a-fA-F]));`)
-	xmlStartTag = regexp.MustCompile(`^<[^\s"']+(?:\s+[^\s="']+\s*=\s*(?:"[^"]*"|'[^']*'))*\s*/?>$`)
+	xmlControl  = lazy.MustCompile(`&#(?:0*(?:[1-9]|[12]\d|3[01])|x0*(?:[1-9a-fA-F]|1[0-9a-fA-F]));`)
+	xmlStartTag = lazy.MustCompile(`^<[^\s"']+(?:\s+[^\s="']+\s*=\s*(?:"[^"]*"|'[^']*'))*\s*/?>$`)
 
-	xmlEntity    = regexp.MustCompile(`<!ENTITY\s+([^\s%]+)`)
-	xmlReference = regexp.MustCompile(`&([^\s#&;<]+);`)
+	xmlEntity    = lazy.MustCompile(`<!ENTITY\s+([^\s%]+)`)
+	xmlReference = lazy.MustCompile(`&([^\s#&;<]+);`)
 	// xmlExternal is a DOCTYPE with declarations in other files.
-	xmlExternal = regexp.MustCompile(`^DOCTYPE\s+[^\s\[]+\s+(?:SYSTEM|PUBLIC)|<!ENTITY\s+%`)
+	xmlExternal = lazy.MustCompile(`^DOCTYPE\s+[^\s\[]+\s+(?:SYSTEM|PUBLIC)|<!ENTITY\s+%`)
 )
 
 func checkXML(data []byte) (int, error) {

@@ -7,11 +7,11 @@ import (
 	"net/netip"
 	"net/url"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"refit/internal/lazy"
 	"refit/internal/suggest"
 )
 
@@ -55,7 +55,7 @@ func (e bmcEntry) bmc(r *report) BMC {
 type loginText string
 
 // plainVariable is a template that can be quoted, as it holds only a name.
-var plainVariable = regexp.MustCompile(`^\{\{ *[A-Za-z_][\w.]* *\}\}$`)
+var plainVariable = lazy.MustCompile(`^\{\{ *[A-Za-z_][\w.]* *\}\}$`)
 
 func (v *loginText) decodeFrom(d *decoder, layers []node) {
 	written, before := layers[len(layers)-1], len(d.problems)
@@ -92,7 +92,7 @@ type bmcAddress struct {
 	system string
 }
 
-var hostNames = regexp.MustCompile(`^([a-z0-9_-]+\.)*[a-z0-9_-]*[a-z][a-z0-9_-]*$`)
+var hostNames = lazy.MustCompile(`^([a-z0-9_-]+\.)*[a-z0-9_-]*[a-z][a-z0-9_-]*$`)
 
 func (v *bmcAddress) UnmarshalText(text []byte) error {
 	written := strings.TrimSpace(string(text))

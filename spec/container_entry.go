@@ -3,11 +3,12 @@ package spec
 import (
 	_ "crypto/sha256" // the reference parser accepts only digests whose hash is linked in
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/distribution/reference"
+
+	"refit/internal/lazy"
 )
 
 // containerEntry has Compose's keys, in every syntax that Compose gives them.
@@ -40,7 +41,7 @@ type loggingEntry struct {
 	Options map[string]string `yaml:"options"`
 }
 
-var engineNames = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]*$`)
+var engineNames = lazy.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]*$`)
 
 func (r *report) checkEngineName(pos Pos, what, name string) {
 	if !engineNames.MatchString(name) {

@@ -2,11 +2,11 @@ package spec
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"refit/internal/lazy"
 	"refit/internal/suggest"
 )
 
@@ -79,7 +79,7 @@ func (v *swapLimit) UnmarshalText(text []byte) error {
 // cpuList names CPUs by number, as in 0-3,8.
 type cpuList string
 
-var cpuRange = regexp.MustCompile(`^(\d{1,4})(?:-(\d{1,4}))?$`)
+var cpuRange = lazy.MustCompile(`^(\d{1,4})(?:-(\d{1,4}))?$`)
 
 func (v *cpuList) UnmarshalText(text []byte) error {
 	if *v = cpuList(strings.ReplaceAll(string(text), ", ", ",")); *v == "" {

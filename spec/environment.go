@@ -7,7 +7,6 @@ import (
 	"io"
 	"io/fs"
 	"maps"
-	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -19,6 +18,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"refit/internal/budget"
+	"refit/internal/lazy"
 	"refit/internal/sops"
 )
 
@@ -124,7 +124,7 @@ func parseRawEnv(text string) map[string]string {
 // The library logs each unset variable through logrus, with no file name; parseEnv warns instead.
 var silenceLibrary = sync.OnceFunc(func() { logrus.SetOutput(io.Discard) })
 
-var envErrorLine = regexp.MustCompile(`^failed to read : line (\d+):`)
+var envErrorLine = lazy.MustCompile(`^failed to read : line (\d+):`)
 
 func (r *report) parseEnv(file, text string, earlier map[string]string) map[string]string {
 	silenceLibrary()

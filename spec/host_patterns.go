@@ -4,9 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
+
+	"refit/internal/lazy"
 )
 
 const (
@@ -17,9 +18,9 @@ const (
 
 var (
 	// An IPv6 address takes a port only in brackets.
-	bracketsAndPort = regexp.MustCompile(`^\[([\pL\d_.-]+|.*:.*:.*)\]:(\d{1,9})$`)
-	nameAndPort     = regexp.MustCompile(`^((?:[\pL\d_.-]|\[\w+:[\w:]+\])+):(\d{1,9})$`)
-	hostRange       = regexp.MustCompile(`^([^\[]*)\[(\d{0,9}|[a-zA-Z]):(\d{1,9}|[a-zA-Z])(?::([1-9]\d{0,8}))?\](.*)$`)
+	bracketsAndPort = lazy.MustCompile(`^\[([\pL\d_.-]+|.*:.*:.*)\]:(\d{1,9})$`)
+	nameAndPort     = lazy.MustCompile(`^((?:[\pL\d_.-]|\[\w+:[\w:]+\])+):(\d{1,9})$`)
+	hostRange       = lazy.MustCompile(`^([^\[]*)\[(\d{0,9}|[a-zA-Z]):(\d{1,9}|[a-zA-Z])(?::([1-9]\d{0,8}))?\](.*)$`)
 )
 
 // expandHostPattern reads a host of an inventory, which may have ranges and a port. Without one, port is 0.
@@ -27,7 +28,7 @@ func expandHostPattern(pattern string) (names []string, port int, err error) {
 	if pattern == "" || len(pattern) > maxPatternBytes {
 		return nil, 0, fmt.Errorf("a host's name has 1 to %d characters; correct this one", maxPatternBytes)
 	}
-	for _, form := range []*regexp.Regexp{bracketsAndPort, nameAndPort} {
+	for _, form := range []*lazy.Regexp{bracketsAndPort, nameAndPort} {
 		if match := form.FindStringSubmatch(pattern); match != nil {
 			pattern = match[1]
 			port, _ = strconv.Atoi(match[2]) // it is a few digits

@@ -2,7 +2,6 @@ package spec
 
 import (
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -12,13 +11,14 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"refit/internal/budget"
+	"refit/internal/lazy"
 	"refit/internal/pyliteral"
 	"refit/internal/suggest"
 )
 
 var (
-	iniSection = regexp.MustCompile(`^\[([^:\]\s]+)(?::(\w+))?\]\s*(?:#.*)?$`)
-	iniChild   = regexp.MustCompile(`^([^:\]\s]+)\s*(?:#.*)?$`)
+	iniSection = lazy.MustCompile(`^\[([^:\]\s]+)(?::(\w+))?\]\s*(?:#.*)?$`)
+	iniChild   = lazy.MustCompile(`^([^:\]\s]+)\s*(?:#.*)?$`)
 	lineEnds   = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 )
 

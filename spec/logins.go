@@ -5,12 +5,13 @@ import (
 	"errors"
 	"io/fs"
 	"net"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"gopkg.in/yaml.v3"
+
+	"refit/internal/lazy"
 )
 
 // Login says how ssh reaches one host. What is empty is left to ssh's own config.
@@ -29,8 +30,8 @@ type Login struct {
 
 // ssh puts both into the shell commands of a user's config, so neither may hold what a shell acts on.
 var (
-	sshAddresses = regexp.MustCompile(`^[\w:][\w.:%+-]{0,254}$`)
-	sshUsers     = regexp.MustCompile(`^\w[\w.@+-]{0,254}$`)
+	sshAddresses = lazy.MustCompile(`^[\w:][\w.:%+-]{0,254}$`)
+	sshUsers     = lazy.MustCompile(`^\w[\w.@+-]{0,254}$`)
 )
 
 // destination is the value of a host's `ssh`.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"math/bits"
-	"regexp"
 	"slices"
 	"sort"
 	"strconv"
@@ -14,6 +13,7 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"refit/internal/budget"
+	"refit/internal/lazy"
 	"refit/internal/secret"
 )
 
@@ -226,12 +226,12 @@ func (p *parser) mergedPairs(source *yaml.Node) []*yaml.Node {
 }
 
 var (
-	yamlErrorPrefix  = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
-	tabInIndentation = regexp.MustCompile(`^[ -]*\t`)
-	unquotedTemplate = regexp.MustCompile(`^[^"'#]*[:-] +\{[{%]`)
-	passwordKey      = regexp.MustCompile(`(?i)password:`)
-	aliasedPassword  = regexp.MustCompile(`(?i)password: +\*`)
-	pastedSpace      = regexp.MustCompile(`^[ -]*(?:[\w./-]+:)?\x{a0}`)
+	yamlErrorPrefix  = lazy.MustCompile(`^yaml: (?:line (\d+): )?`)
+	tabInIndentation = lazy.MustCompile(`^[ -]*\t`)
+	unquotedTemplate = lazy.MustCompile(`^[^"'#]*[:-] +\{[{%]`)
+	passwordKey      = lazy.MustCompile(`(?i)password:`)
+	aliasedPassword  = lazy.MustCompile(`(?i)password: +\*`)
+	pastedSpace      = lazy.MustCompile(`^[ -]*(?:[\w./-]+:)?\x{a0}`)
 )
 
 // failToParse words a YAML error, and names the usual slips.

@@ -3,12 +3,12 @@ package spec
 import (
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"refit/internal/lazy"
 	"refit/internal/suggest"
 )
 
@@ -57,7 +57,7 @@ type processEntry struct {
 }
 
 // userAndGroup takes what useradd and directory services allow, but nothing that a program could read as an option.
-var userAndGroup = regexp.MustCompile(`^[^-:\s\pC][^:\s\pC]*(:[^-:\s\pC][^:\pC]*)?$`)
+var userAndGroup = lazy.MustCompile(`^[^-:\s\pC][^:\s\pC]*(:[^-:\s\pC][^:\pC]*)?$`)
 
 func (e *processEntry) define(w *draft) Definition {
 	p := &Process{Command: e.Command.Value, Environment: e.environment(w), User: e.User.Value, Lifecycle: e.apply(w, e.common())}

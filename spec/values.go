@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"math"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,6 +15,7 @@ import (
 	"github.com/xhit/go-str2duration/v2"
 
 	"refit/internal/budget"
+	"refit/internal/lazy"
 )
 
 // duration is written as in Compose, such as 1m30s, or as a number of seconds.
@@ -139,7 +139,7 @@ func (v *plainText) UnmarshalText(text []byte) error {
 	return refuseInterpolation(string(text))
 }
 
-var interpolation = regexp.MustCompile(`\$\{?([A-Za-z_]\w*)`)
+var interpolation = lazy.MustCompile(`\$\{?([A-Za-z_]\w*)`)
 
 func refuseInterpolation(text string) error {
 	if match := interpolation.FindStringSubmatch(text); match != nil {

@@ -5,8 +5,9 @@ import (
 	"fmt"
 	"net/url"
 	"path"
-	"regexp"
 	"strings"
+
+	"refit/internal/lazy"
 )
 
 type diskEntry struct {
@@ -68,7 +69,7 @@ func (e diskEntry) existing(r *report, pos Pos) Disk {
 }
 
 // A disk's name is also its serial number, of which virtio carries 20 bytes.
-var diskNames = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,19}$`)
+var diskNames = lazy.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,19}$`)
 
 func (w *draft) extraDisks(entries []at[extraDiskEntry]) []Disk {
 	const mostDisks = 24 // vdb to vdy
@@ -106,7 +107,7 @@ func (v *webAddress) UnmarshalText(text []byte) error {
 // sha256Text is a digest in lower case.
 type sha256Text string
 
-var sha256Digests = regexp.MustCompile(`^[0-9a-f]{64}$`)
+var sha256Digests = lazy.MustCompile(`^[0-9a-f]{64}$`)
 
 func (v *sha256Text) UnmarshalText(text []byte) error {
 	if *v = sha256Text(strings.TrimPrefix(strings.ToLower(string(text)), "sha256:")); !sha256Digests.MatchString(string(*v)) {

@@ -2,11 +2,12 @@ package spec
 
 import (
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
 	_ "time/tzdata" // so that a zone is known on a host or CI machine without a zone database
+
+	"refit/internal/lazy"
 )
 
 // Window is when the agent may replace a healthy workload. The zero Window is always open.
@@ -21,7 +22,7 @@ type Window struct {
 
 const minutesPerDay = 24 * 60
 
-var windowSyntax = regexp.MustCompile(`^(?:([A-Za-z][A-Za-z, -]*?) )?(\d\d?):([0-5]\d) ?- ?(\d\d?):([0-5]\d)(?: (\S+))?$`)
+var windowSyntax = lazy.MustCompile(`^(?:([A-Za-z][A-Za-z, -]*?) )?(\d\d?):([0-5]\d) ?- ?(\d\d?):([0-5]\d)(?: (\S+))?$`)
 
 // IsZero reports whether no window was given.
 func (w Window) IsZero() bool { return w.text == "" }

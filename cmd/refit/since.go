@@ -2,14 +2,15 @@ package main
 
 import (
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
+
+	"refit/internal/lazy"
 )
 
 // agoPattern is a duration that may begin with days, which Go's own do not have.
-var agoPattern = regexp.MustCompile(`^(?:(\d{1,4})d)?(\d.*)?$`)
+var agoPattern = lazy.MustCompile(`^(?:(\d{1,4})d)?(\d.*)?$`)
 
 // parseSince reads a duration before now, a date, a date with a time, or a time of day, which is the latest to have passed.
 // Without a zone, a time is in that of now.

@@ -9,11 +9,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 
 	"github.com/google/renameio/v2"
 
+	"refit/internal/lazy"
 	"refit/internal/statefile"
 	"refit/renderers"
 	"refit/spec"
@@ -129,7 +129,7 @@ func (h Home) collect(keep ...string) {
 	}
 }
 
-var checkoutPath = regexp.MustCompile(`/(` + Git + `|` + Fleet + `|` + SSH + `)/[^/]+/checkouts/([0-9a-f-]+)$`)
+var checkoutPath = lazy.MustCompile(`/(` + Git + `|` + Fleet + `|` + SSH + `)/[^/]+/checkouts/([0-9a-f-]+)$`)
 
 // Note names the version of a site that was read from a checkout, and keeps data out of that. A container
 // stays on the checkout that it mounted, so it watches what it mounts.

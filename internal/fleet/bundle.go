@@ -11,8 +11,8 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"regexp"
 
+	"refit/internal/lazy"
 	"refit/internal/litter"
 )
 
@@ -28,7 +28,7 @@ type Bundle struct {
 	digest  string
 }
 
-var ageKey = regexp.MustCompile(`(?m)^AGE-SECRET-KEY-[0-9A-Z-]{50,}`)
+var ageKey = lazy.MustCompile(`(?m)^AGE-SECRET-KEY-[0-9A-Z-]{50,}`)
 
 type packer struct {
 	from         fs.FS

@@ -9,10 +9,11 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
+
+	"refit/internal/lazy"
 )
 
 // Repo is the repository that holds a folder.
@@ -24,7 +25,7 @@ type Repo struct {
 	url string
 }
 
-var credentials = regexp.MustCompile(`://[^/\s]*@`)
+var credentials = lazy.MustCompile(`://[^/\s]*@`)
 
 // WithoutCredentials removes the credentials from any URL in text.
 func WithoutCredentials(text string) string { return credentials.ReplaceAllString(text, "://") }

@@ -3,7 +3,8 @@ package gitrepo
 import (
 	"bytes"
 	"encoding/binary"
-	"regexp"
+
+	"refit/internal/lazy"
 )
 
 // entry is a path in git's index.
@@ -12,7 +13,7 @@ type entry struct {
 	unmerged bool
 }
 
-var usesSHA256 = regexp.MustCompile(`(?im)^\s*objectformat\s*=\s*sha256`)
+var usesSHA256 = lazy.MustCompile(`(?im)^\s*objectformat\s*=\s*sha256`)
 
 // readIndex lists the entries, and reports whether those are all. Running git instead would cost each save a process,
 // and would run as root what the repository's config names. The format is in gitformat-index(5).

@@ -5,11 +5,12 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"strings"
+
+	"refit/internal/lazy"
 )
 
-var pathSetting = regexp.MustCompile(`(?mi)^\s*path\s*=[ \t]*(?:"([^"\n]*)"|([^#;\n]*))`)
+var pathSetting = lazy.MustCompile(`(?mi)^\s*path\s*=[ \t]*(?:"([^"\n]*)"|([^#;\n]*))`)
 
 // SubmodulePaths lists the folders that the text of a .gitmodules declares.
 func SubmodulePaths(gitmodules string) []string {

@@ -1,7 +1,7 @@
 // Package headroom puts off the first garbage collection. A program imports it for that effect.
 //
-// Left alone, Go collects twice while refit's packages initialise and several times more in a short
-// command, which makes up a third of that command's time. Later collections are paced as usual.
+// Left alone, Go collects once while refit's packages initialise and twice more in a short
+// command, which makes up a fifth of that command's processor time. Later collections are paced as usual.
 package headroom
 
 import (
@@ -13,7 +13,7 @@ import (
 // firstPercent moves the first collection from a heap of 4 MB to one of 12 MB.
 const firstPercent = 300
 
-// Having few imports, this runs before the costly initialisers.
+// Having few imports, this runs before the costliest initialisers.
 func init() {
 	if os.Getenv("GOGC") != "" {
 		return

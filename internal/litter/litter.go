@@ -2,12 +2,13 @@
 package litter
 
 import (
-	"regexp"
 	"strings"
+
+	"refit/internal/lazy"
 )
 
-func anyOf(patterns ...string) *regexp.Regexp {
-	return regexp.MustCompile(`^(?:` + strings.Join(patterns, "|") + `)$`)
+func anyOf(patterns ...string) *lazy.Regexp {
+	return lazy.MustCompile(`^(?:` + strings.Join(patterns, "|") + `)$`)
 }
 
 var names = anyOf(
@@ -35,7 +36,7 @@ var transfers = anyOf(
 )
 
 // rsyncName is that of a copy of NAME.EXT under way. Its last part is random.
-var rsyncName = regexp.MustCompile(`^\.[^.]+\..+\.([0-9A-Za-z]{6})$`)
+var rsyncName = lazy.MustCompile(`^\.[^.]+\..+\.([0-9A-Za-z]{6})$`)
 
 // Is reports whether a file or folder with this base name should be ignored.
 func Is(name string) bool {

@@ -5,12 +5,13 @@ package pyliteral
 import (
 	"errors"
 	"math/big"
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"gopkg.in/yaml.v3"
+
+	"refit/internal/lazy"
 )
 
 // ErrNoLiteral says that Python would not take the text for a value either.
@@ -134,9 +135,9 @@ const (
 )
 
 var (
-	complexNumber = regexp.MustCompile(`(?i)^` + sign + `(?:` + decimal + `[ \t]*[+-][ \t]*)?` + decimal + `j`)
-	realNumber    = regexp.MustCompile(`(?i)^` + sign + `(?:(0x(?:_?[\da-f])+|0o(?:_?[0-7])+|0b(?:_?[01])+)|` + decimal + `)`)
-	stringStart   = regexp.MustCompile(`(?i)^(|[rub]|rb|br)('''|"""|'|")`)
+	complexNumber = lazy.MustCompile(`(?i)^` + sign + `(?:` + decimal + `[ \t]*[+-][ \t]*)?` + decimal + `j`)
+	realNumber    = lazy.MustCompile(`(?i)^` + sign + `(?:(0x(?:_?[\da-f])+|0o(?:_?[0-7])+|0b(?:_?[01])+)|` + decimal + `)`)
+	stringStart   = lazy.MustCompile(`(?i)^(|[rub]|rb|br)('''|"""|'|")`)
 	numberFiller  = strings.NewReplacer("_", "", " ", "", "\t", "")
 )
 
@@ -187,7 +188,7 @@ func (p *parser) strings() *yaml.Node {
 	return Text(text.String())
 }
 
-var octalEscape = regexp.MustCompile(`^\\([0-7]{1,3})`)
+var octalEscape = lazy.MustCompile(`^\\([0-7]{1,3})`)
 
 // character moves one, or an escape, to text.
 func (p *parser) character(text *strings.Builder, raw bool) (ok bool) {

@@ -6,10 +6,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
+	"refit/internal/lazy"
 	"refit/runtime/internal/netfilter"
 	"refit/spec"
 )
@@ -45,8 +45,8 @@ func (e *examination) examineUFWRules(ctx context.Context, b spec.Bridge, port s
 }
 
 var (
-	ufwAdded = regexp.MustCompile(`(?m)^(ufw (?:route )?)(.*?)(?: comment '.*)?$`)
-	ufwIPv6  = regexp.MustCompile(` (from|to) \S*:`)
+	ufwAdded = lazy.MustCompile(`(?m)^(ufw (?:route )?)(.*?)(?: comment '.*)?$`)
+	ufwIPv6  = lazy.MustCompile(` (from|to) \S*:`)
 )
 
 // ufwCopies takes what `ufw show added` prints. For each rule that names the port, it returns a command

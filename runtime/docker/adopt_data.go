@@ -12,7 +12,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -20,6 +19,7 @@ import (
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/mount"
 
+	"refit/internal/lazy"
 	"refit/internal/litter"
 	"refit/spec"
 )
@@ -189,7 +189,7 @@ func (c *comparison) hostPath(m spec.Mount) string {
 }
 
 // systemPath is a place on the host that holds no container's data.
-var systemPath = regexp.MustCompile(`^/(?:$|(?:proc|sys|dev|run|var/run|lib/modules)(?:/|$)|etc/(?:localtime|timezone)$)`)
+var systemPath = lazy.MustCompile(`^/(?:$|(?:proc|sys|dev|run|var/run|lib/modules)(?:/|$)|etc/(?:localtime|timezone)$)`)
 
 // holdsData reports whether one of the original's mounts may hold what it has written. In doubt, it does.
 func (c *comparison) holdsData(m spec.Mount) bool {
@@ -294,13 +294,13 @@ func someOf(names []string) string {
 
 var (
 	// scratchFile is what programs write without counting on it.
-	scratchFile = regexp.MustCompile(`^/(?:tmp|run|dev|var/(?:tmp|run|lock|cache|log))/|/(?:__pycache__|\.cache|\.npm)/|\.(?:pid|sock|lock|pyc)$|/docker-init$|/\.\w+_history$`)
+	scratchFile = lazy.MustCompile(`^/(?:tmp|run|dev|var/(?:tmp|run|lock|cache|log))/|/(?:__pycache__|\.cache|\.npm)/|\.(?:pid|sock|lock|pyc)$|/docker-init$|/\.\w+_history$`)
 	// setupFile is where entrypoints and package managers put config and programs.
-	setupFile = regexp.MustCompile(`^/(?:etc|s?bin|lib|lib64|usr/(?:local/)?(?:s?bin|etc|lib|lib64|libexec|include)|usr/share/(?:doc|man|locale|ca-certificates)|var/lib/(?:apt|dpkg|rpm|kolla))/`)
+	setupFile = lazy.MustCompile(`^/(?:etc|s?bin|lib|lib64|usr/(?:local/)?(?:s?bin|etc|lib|lib64|libexec|include)|usr/share/(?:doc|man|locale|ca-certificates)|var/lib/(?:apt|dpkg|rpm|kolla))/`)
 	// workFile is a program's own cache, log or temporary file, or what a client leaves that a health check runs.
-	workFile = regexp.MustCompile(`/(?:caches?|te?mp|logs?|\.mongodb)/|/\.(?:viminfo|lesshst|wget-hsts)$`)
+	workFile = lazy.MustCompile(`/(?:caches?|te?mp|logs?|\.mongodb)/|/\.(?:viminfo|lesshst|wget-hsts)$`)
 	// dataFile is named like data.
-	dataFile = regexp.MustCompile(`(?i)^/(?:var/lib|srv)/|data|/(?:db|uploads?|storage|media|backups?)/|\.(?:db|sqlite3?|rdb|aof)$`)
+	dataFile = lazy.MustCompile(`(?i)^/(?:var/lib|srv)/|data|/(?:db|uploads?|storage|media|backups?)/|\.(?:db|sqlite3?|rdb|aof)$`)
 )
 
 // startupTime is how long after its start a container is taken to write what its next start writes again.

@@ -10,7 +10,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -19,6 +18,7 @@ import (
 	"github.com/docker/docker/api/types/mount"
 	"github.com/docker/docker/api/types/volume"
 
+	"refit/internal/lazy"
 	"refit/spec"
 )
 
@@ -27,7 +27,7 @@ const (
 	typeBind   = string(mount.TypeBind)
 )
 
-var notForNames = regexp.MustCompile(`[^A-Za-z0-9]+`)
+var notForNames = lazy.MustCompile(`[^A-Za-z0-9]+`)
 
 // resolveMounts adds the image's volumes, names the anonymous ones and makes binds absolute.
 func (e *engine) resolveMounts(s *resolvedSpec, imageVolumes []string) []spec.Mount {

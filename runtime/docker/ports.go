@@ -4,18 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/docker/docker/api/types/container"
 
+	"refit/internal/lazy"
 	"refit/runtime"
 	"refit/runtime/internal/engineerr"
 )
 
-var portClash = regexp.MustCompile(`Bind for \S*:(\d+) failed: port is already allocated`)
+var portClash = lazy.MustCompile(`Bind for \S*:(\d+) failed: port is already allocated`)
 
 // explainPortClash names who has the port that a start was refused for. Any other error stays as it is.
 func (e *engine) explainPortClash(ctx context.Context, refused container.InspectResponse, refusal error) error {

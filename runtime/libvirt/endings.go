@@ -6,8 +6,9 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 	"time"
+
+	"refit/internal/lazy"
 )
 
 // bootMark is made by libvirt once in each boot of the host.
@@ -53,7 +54,7 @@ func wasRestored(domain string) bool {
 	return bytes.Contains(start, []byte("\n-incoming ")) || bytes.Contains(start, []byte("\n-loadvm "))
 }
 
-var startsAndEndings = regexp.MustCompile(`(?m)^([-0-9]+ [.:+0-9]+): (?:starting up|shutting down, reason=(.+))`)
+var startsAndEndings = lazy.MustCompile(`(?m)^([-0-9]+ [.:+0-9]+): (?:starting up|shutting down, reason=(.+))`)
 
 func endingIn(log []byte) ending {
 	var last, beforeStart ending

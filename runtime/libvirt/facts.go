@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"context"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 
 	"libvirt.org/go/libvirtxml"
 
+	"refit/internal/lazy"
 	"refit/runtime"
 	"refit/runtime/internal/engineerr"
 )
@@ -41,7 +41,7 @@ func (d *driver) Facts(ctx context.Context, revs []runtime.Revision) ([]runtime.
 	})
 }
 
-var virtualisationFlags = regexp.MustCompile(`(?m)^flags\s*:.*\b(vmx|svm)\b`)
+var virtualisationFlags = lazy.MustCompile(`(?m)^flags\s*:.*\b(vmx|svm)\b`)
 
 var cpuCanVirtualise = sync.OnceValues(func() (bool, error) {
 	info, err := os.ReadFile("/proc/cpuinfo")

@@ -2,16 +2,16 @@ package lxd
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 
+	"refit/internal/lazy"
 	"refit/runtime/internal/ownership"
 	"refit/runtime/lxd/internal/api"
 )
 
 // LXD takes only host names.
 var (
-	hostNames     = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9-]{0,61}[A-Za-z0-9]$`)
+	hostNames     = lazy.MustCompile(`^[A-Za-z][A-Za-z0-9-]{0,61}[A-Za-z0-9]$`)
 	notInHostName = strings.NewReplacer("_", "-", ".", "-")
 )
 

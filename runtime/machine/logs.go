@@ -6,11 +6,11 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"time"
 	"unicode"
 
+	"refit/internal/lazy"
 	"refit/internal/statefile"
 	"refit/runtime"
 	"refit/runtime/internal/tail"
@@ -43,8 +43,8 @@ func (l logFile) step(server, text string) {
 
 var (
 	// tokens are those of a network boot, which iPXE and the kernel print on the console.
-	tokens  = regexp.MustCompile(`[A-Z2-7]{26}`)
-	escapes = regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]|[ -/]*[0-~])`)
+	tokens  = lazy.MustCompile(`[A-Z2-7]{26}`)
+	escapes = lazy.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]|[ -/]*[0-~])`)
 )
 
 func (l logFile) add(text string) {

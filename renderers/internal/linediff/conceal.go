@@ -1,11 +1,12 @@
 package linediff
 
 import (
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode"
+
+	"refit/internal/lazy"
 )
 
 // This file finds the likely secrets that one line gives away by itself.
@@ -16,27 +17,27 @@ const (
 )
 
 var (
-	secretWord = regexp.MustCompile(`(?i)pass|pwd|secret|token|credential|psk|authorization|masterauth|(?:^|[_.-]|bind|root)pw$|(?:^|[_.-])salt$|` +
+	secretWord = lazy.MustCompile(`(?i)pass|pwd|secret|token|credential|psk|authorization|masterauth|(?:^|[_.-]|bind|root)pw$|(?:^|[_.-])salt$|` +
 		`(?:private|api|access|auth|shared|master|encryption|signing|license|account)[ _.-]?key|[_.-]keys?(?:[_.-]data)?$`)
 	// stems has a part of each secretWord.
 	stems = []string{"pass", "pw", "secret", "token", "credential", "psk", "auth", "salt", "key"}
 	// harmlessWord is what fits secretWord in common configs and is no secret.
-	harmlessWord = regexp.MustCompile(`(?i)(?:proxy|fastcgi|uwsgi|scgi|grpc|memcached)_pass|bypass|passthrough|passive|server_tokens`)
+	harmlessWord = lazy.MustCompile(`(?i)(?:proxy|fastcgi|uwsgi|scgi|grpc|memcached)_pass|bypass|passthrough|passive|server_tokens`)
 	// assignment is a key and what parts it from its value, in INI, YAML, JSON, XML, code, flags or plain words.
-	assignment = regexp.MustCompile(`(stats auth|[\w.-]+)["']?\]?(?:\s*(?:=>|[=:>,(])\s*|\s+)`)
+	assignment = lazy.MustCompile(`(stats auth|[\w.-]+)["']?\]?(?:\s*(?:=>|[=:>,(])\s*|\s+)`)
 	// onOrOff is the whole value of a switch, such as sshd's PasswordAuthentication.
-	onOrOff   = regexp.MustCompile(`^(?i:yes|no|true|false|on|off)\s*$`)
-	keyBegins = regexp.MustCompile(`-----BEGIN [A-Z0-9 ]*(?:PRIVATE KEY|Static key)[A-Za-z0-9 ]*-----`)
+	onOrOff   = lazy.MustCompile(`^(?i:yes|no|true|false|on|off)\s*$`)
+	keyBegins = lazy.MustCompile(`-----BEGIN [A-Z0-9 ]*(?:PRIVATE KEY|Static key)[A-Za-z0-9 ]*-----`)
 
 	// inAddress has what comes before a password or token in a URL or a database's address.
-	inAddress = []*regexp.Regexp{
-		regexp.MustCompile(`(://[^\s:/]*:)\S*@`),
-		regexp.MustCompile(`(https?://)[\w.~%-]{16,}@`),
-		regexp.MustCompile(`(jdbc:oracle:\w+:\w+/)\S*@`),
+	inAddress = []*lazy.Regexp{
+		lazy.MustCompile(`(://[^\s:/]*:)\S*@`),
+		lazy.MustCompile(`(https?://)[\w.~%-]{16,}@`),
+		lazy.MustCompile(`(jdbc:oracle:\w+:\w+/)\S*@`),
 	}
-	goDSN = regexp.MustCompile(`(\w:)[^\s/]\S*(@(?:tcp|unix)\()`)
+	goDSN = lazy.MustCompile(`(\w:)[^\s/]\S*(@(?:tcp|unix)\()`)
 	// beforeSecret ends where a secret begins that has no telling key. Its one group, if it matched, is that secret.
-	beforeSecret = regexp.MustCompile(strings.Join([]string{
+	beforeSecret = lazy.MustCompile(strings.Join([]string{
 		`\b(?:mysql|mariadb)[\w-]*\b.*?[\s"']-p`,
 		`\b(?:sshpass|mongo\w*|login)\b.*?[\s"']-p`,
 		`\b(?:redis|valkey)-cli\b.*?[\s"']-a\b`,

@@ -1,9 +1,10 @@
 package linediff
 
 import (
-	"regexp"
 	"slices"
 	"strings"
+
+	"refit/internal/lazy"
 )
 
 // This file finds the likely secrets that only other lines give away.
@@ -13,18 +14,18 @@ const maxValueLines = 200
 
 var (
 	// nameField and valueField are the halves of a setting that is written as a record, such as {name: PASSWORD, value: x}.
-	nameField = regexp.MustCompile(`(?i)(?:name|key|\bid|\bvar|variable|\bkind|\benv|\boption|\bparam(?:eter)?|\bsetting)["']?\s*(?:=>|[=:>])\s*["']?` +
+	nameField = lazy.MustCompile(`(?i)(?:name|key|\bid|\bvar|variable|\bkind|\benv|\boption|\bparam(?:eter)?|\bsetting)["']?\s*(?:=>|[=:>])\s*["']?` +
 		`([\w ./-]+(?m:["'\r]|$)|[\w./:-]+)`)
-	valueField = regexp.MustCompile(`(?i)(?:^|[^/\w.-])(?:[\w.-]*(?:values?|data)|val|default|content)["']?[ \t]*(?:=>|[=:>])[ \t]*|<[\w:.-]*value\s[^<>]*>`)
+	valueField = lazy.MustCompile(`(?i)(?:^|[^/\w.-])(?:[\w.-]*(?:values?|data)|val|default|content)["']?[ \t]*(?:=>|[=:>])[ \t]*|<[\w:.-]*value\s[^<>]*>`)
 	// recordEnd is a list's next item, a brace, a section, or the end of an element that holds others or none.
-	recordEnd = regexp.MustCompile(`(?m)^[ \t]*(?:-\s|[{}]|\[[^{\n]*\]\s*$|---)|\}\s*,\s*\{|</[\w:.-]+>\s*</|/>`)
+	recordEnd = lazy.MustCompile(`(?m)^[ \t]*(?:-\s|[{}]|\[[^{\n]*\]\s*$|---)|\}\s*,\s*\{|</[\w:.-]+>\s*</|/>`)
 
 	// loneFlag is an argument whose value is the next one, on a line of its own.
-	loneFlag = regexp.MustCompile(`(?:^|[\s"'>\[])(--?\w[\w.-]*)["']?(?:</[\w:.-]+>)?,?$`)
+	loneFlag = lazy.MustCompile(`(?:^|[\s"'>\[])(--?\w[\w.-]*)["']?(?:</[\w:.-]+>)?,?$`)
 	// opening starts a value that goes on until its closing.
-	opening = regexp.MustCompile(`^(?:"""|'''|["'\x60\[(]|<!\[CDATA\[|<<[-~]?\s*["']?(\w+))`)
+	opening = lazy.MustCompile(`^(?:"""|'''|["'\x60\[(]|<!\[CDATA\[|<<[-~]?\s*["']?(\w+))`)
 	// ownSetting starts a line that is no value of the one above.
-	ownSetting = regexp.MustCompile(`^[\s"'-]*[\w.-]+["']?\s*(?:=\s*[^=\s]|:(?:\s|$))|^\s*(?:\[\w.*\]|</|[\]}])|^(?:\s*-\s)?[\s"']*--\w`)
+	ownSetting = lazy.MustCompile(`^[\s"'-]*[\w.-]+["']?\s*(?:=\s*[^=\s]|:(?:\s|$))|^\s*(?:\[\w.*\]|</|[\]}])|^(?:\s*-\s)?[\s"']*--\w`)
 )
 
 // file is one side of a diff.

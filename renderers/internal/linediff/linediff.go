@@ -4,11 +4,12 @@ package linediff
 import (
 	"bytes"
 	"fmt"
-	"regexp"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/aymanbagabas/go-udiff"
+
+	"refit/internal/lazy"
 )
 
 const (
@@ -76,7 +77,7 @@ func (p *printer) hunk(hunk *udiff.Hunk) {
 	}
 }
 
-var sectionHeader = regexp.MustCompile(`^\[[^\]]+\]+\s*$`)
+var sectionHeader = lazy.MustCompile(`^\[[^\]]+\]+\s*$`)
 
 // heading shows the INI section that a hunk starts in, or else that lines were skipped.
 func (p *printer) heading(first int, hasContext bool) {

@@ -4,11 +4,11 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"regexp"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"refit/internal/lazy"
 	"refit/internal/secret"
 	"refit/internal/sops"
 )
@@ -37,11 +37,11 @@ func (f *File) SOPS() *sops.File {
 func (f *Flaw) Error() string { return f.Problem + "; " + f.Remedy }
 
 var (
-	lfsPointer   = regexp.MustCompile(`\Aversion https://(?:git-lfs|hawser)\.github\.com/spec/v1\r?\n(?s:.*)oid sha256:`)
-	annexPointer = regexp.MustCompile(`\A(?:(?:\.\./)*\.git(?:/\S+)?)?/annex/objects/\S+\s*\z`)
-	vaultHeader  = regexp.MustCompile(`\A\s*\$ANSIBLE_VAULT;\d`)
+	lfsPointer   = lazy.MustCompile(`\Aversion https://(?:git-lfs|hawser)\.github\.com/spec/v1\r?\n(?s:.*)oid sha256:`)
+	annexPointer = lazy.MustCompile(`\A(?:(?:\.\./)*\.git(?:/\S+)?)?/annex/objects/\S+\s*\z`)
+	vaultHeader  = lazy.MustCompile(`\A\s*\$ANSIBLE_VAULT;\d`)
 	// opensslText is the base64 of OpenSSL's "Salted__", which is what transcrypt stores.
-	opensslText = regexp.MustCompile(`\AU2FsdGVkX1[0-9A-Za-z+/=\s]{20,}\z`)
+	opensslText = lazy.MustCompile(`\AU2FsdGVkX1[0-9A-Za-z+/=\s]{20,}\z`)
 )
 
 const (
@@ -134,8 +134,8 @@ func conflictIn(text []byte) (first, last int) {
 
 var (
 	// fence begins or ends a block of code in Markdown. A longer row of tildes is more often a heading's underline.
-	fence  = regexp.MustCompile("^(?:```+[^`]*|~~~\\w*)$")
-	preTag = regexp.MustCompile(`</?pre[ >]`)
+	fence  = lazy.MustCompile("^(?:```+[^`]*|~~~\\w*)$")
+	preTag = lazy.MustCompile(`</?pre[ >]`)
 )
 
 // quotedAfter reports whether what follows the line lies in a block of code, in Markdown or HTML.

@@ -11,12 +11,12 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"gopkg.in/yaml.v3"
 
+	"refit/internal/lazy"
 	"refit/spec"
 )
 
@@ -98,9 +98,9 @@ func Preview(documents map[string][]byte) (files []spec.File) {
 }
 
 var (
-	cloudConfigs = regexp.MustCompile(`(?i)^\s*#cloud-config\s`)
-	otherFormats = regexp.MustCompile(`(?i)^(\s*(#!|#include|#cloud-|#part-handler|## template:|content-type:|mime-version:)|\x1f)`)
-	lineNumbers  = regexp.MustCompile(`line \d+`)
+	cloudConfigs = lazy.MustCompile(`(?i)^\s*#cloud-config\s`)
+	otherFormats = lazy.MustCompile(`(?i)^(\s*(#!|#include|#cloud-|#part-handler|## template:|content-type:|mime-version:)|\x1f)`)
+	lineNumbers  = lazy.MustCompile(`line \d+`)
 )
 
 // Check finds what cloud-init would pass over with no more than a line in the guest's log.

@@ -3,8 +3,9 @@ package facts
 import (
 	"cmp"
 	"io/fs"
-	"regexp"
 	"strings"
+
+	"refit/internal/lazy"
 )
 
 // distributions has Ansible's name and family for each ID in os-release. Its rules differ for each, so no other is guessed.
@@ -19,8 +20,8 @@ var distributions = map[string][2]string{
 }
 
 var (
-	pointRelease = regexp.MustCompile(`^\d+\.(\d+)$`)
-	inBrackets   = regexp.MustCompile(`\((.+)\)`)
+	pointRelease = lazy.MustCompile(`^\d+\.(\d+)$`)
+	inBrackets   = lazy.MustCompile(`\((.+)\)`)
 )
 
 func (f Facts) addDistribution(root fs.FS) {

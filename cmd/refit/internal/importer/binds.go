@@ -4,11 +4,12 @@ import (
 	"errors"
 	"io/fs"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/compose-spec/compose-go/v2/types"
+
+	"refit/internal/lazy"
 )
 
 // kollaConfig is where a Kolla container finds its /etc/kolla/SERVICE.
@@ -16,10 +17,10 @@ const kollaConfig = "/var/lib/kolla/config_files"
 
 var (
 	// hostsOwn is what the host keeps up to date, so that a copy would go stale.
-	hostsOwn = regexp.MustCompile(`^/(?:etc)?$|^/(?:proc|sys|dev|run|boot|lib|lib64|bin|sbin|usr/(?:lib|lib64|bin|sbin|share|src)|var/(?:run|log|lib))(?:/|$)|` +
+	hostsOwn = lazy.MustCompile(`^/(?:etc)?$|^/(?:proc|sys|dev|run|boot|lib|lib64|bin|sbin|usr/(?:lib|lib64|bin|sbin|share|src)|var/(?:run|log|lib))(?:/|$)|` +
 		`^/etc/(?:localtime|timezone|hosts|hostname|resolv\.conf|machine-id|os-release|passwd|group|shadow|ssl|pki|letsencrypt)(?:/|$)`)
-	configFolder = regexp.MustCompile(`/etc/|^/docker-entrypoint`)
-	configName   = regexp.MustCompile(`\.(?:conf|cnf|cfg|ini|toml|ya?ml|xml|properties|template|sh|sql)$|^(?:Caddyfile|config\.json)$`)
+	configFolder = lazy.MustCompile(`/etc/|^/docker-entrypoint`)
+	configName   = lazy.MustCompile(`\.(?:conf|cnf|cfg|ini|toml|ya?ml|xml|properties|template|sh|sql)$|^(?:Caddyfile|config\.json)$`)
 )
 
 // captureBind turns a bind mount of config into files, and reports whether it has. An unclear one

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -20,6 +19,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"refit/internal/dockerclient"
+	"refit/internal/lazy"
 )
 
 // ComposeOptions have the meanings of Compose's own flags.
@@ -85,7 +85,7 @@ func Compose(ctx context.Context, engine *client.Client, options ComposeOptions)
 }
 
 // envFileError is the part of the library's message that quotes nothing from the file.
-var envFileError = regexp.MustCompile(`^failed to read (.*?): (?:line (\d+))?`)
+var envFileError = lazy.MustCompile(`^failed to read (.*?): (?:line (\d+))?`)
 
 func withoutValues(err error) error {
 	match := envFileError.FindStringSubmatch(err.Error())

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +13,8 @@ import (
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/client"
+
+	"refit/internal/lazy"
 )
 
 const (
@@ -88,7 +89,7 @@ func ownName(existing container.Summary) string {
 	return existing.ID
 }
 
-var anonymousName = regexp.MustCompile(`^[0-9a-f]{64}$`)
+var anonymousName = lazy.MustCompile(`^[0-9a-f]{64}$`)
 
 // declareVolume returns the project's key for an existing volume.
 func (c *conversion) declareVolume(volume types.VolumeConfig, workload, target string) string {

@@ -3,12 +3,13 @@ package importer
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/compose-spec/compose-go/v2/types"
+
+	"refit/internal/lazy"
 )
 
 // conversion is one import under way.
@@ -45,7 +46,7 @@ func newConversion(site string) *conversion {
 	}
 }
 
-var siteName = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,62}$`)
+var siteName = lazy.MustCompile(`^[a-z0-9][a-z0-9_-]{0,62}$`)
 
 func (c *conversion) convert() error {
 	if !siteName.MatchString(c.site) {

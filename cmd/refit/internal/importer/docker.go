@@ -8,7 +8,6 @@ import (
 	"maps"
 	"path"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -23,6 +22,7 @@ import (
 	imagespec "github.com/moby/docker-image-spec/specs-go/v1"
 
 	"refit/internal/dockerclient"
+	"refit/internal/lazy"
 )
 
 // DockerOptions choose containers, and name their site.
@@ -440,7 +440,7 @@ func (s *survey) readLinks(service *types.ServiceConfig, links []string) {
 }
 
 // dockersPools are the subnets that the engine hands out by itself. On another host they may be taken.
-var dockersPools = regexp.MustCompile(`^172\.(?:1[7-9]|2\d|3[01])\.0\.0/16$|^192\.168\.\d+\.0/20$`)
+var dockersPools = lazy.MustCompile(`^172\.(?:1[7-9]|2\d|3[01])\.0\.0/16$|^192\.168\.\d+\.0/20$`)
 
 // declareNetwork returns the project's key for an existing network.
 func (s *survey) declareNetwork(ctx context.Context, name string, fixedAddress bool) (string, error) {

@@ -6,12 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"gopkg.in/yaml.v3"
+
+	"refit/internal/lazy"
 )
 
 // directory finishes an import. Which variables are in use is known only when the spec is spelt
@@ -83,7 +84,7 @@ type page struct {
 	err error
 }
 
-var unprintable = regexp.MustCompile(`[\pC\p{Zl}\p{Zp}]`)
+var unprintable = lazy.MustCompile(`[\pC\p{Zl}\p{Zp}]`)
 
 func (p *page) comment(margin, text string) {
 	fmt.Fprintf(p, "%s# %s\n", margin, unprintable.ReplaceAllStringFunc(text, func(r string) string { return strings.Trim(strconv.Quote(r), `"`) }))

@@ -6,10 +6,11 @@ package importer
 import (
 	"fmt"
 	"reflect"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"refit/internal/lazy"
 )
 
 // SecretsFile holds the variables that look like secrets.
@@ -86,7 +87,7 @@ func has[V any](m map[string]V) func(string) bool {
 	return func(key string) bool { _, ok := m[key]; return ok }
 }
 
-var notInNames = regexp.MustCompile(`[^A-Za-z0-9_.-]+`)
+var notInNames = lazy.MustCompile(`[^A-Za-z0-9_.-]+`)
 
 // validName fits a name to refit's rules, with room for a number.
 func validName(name string) string {

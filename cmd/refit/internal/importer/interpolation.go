@@ -2,15 +2,16 @@ package importer
 
 import (
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/compose-spec/compose-go/v2/template"
+
+	"refit/internal/lazy"
 )
 
 // reference is the start of $$, $NAME, ${NAME} or ${NAME:-, with any of Compose's operators.
-var reference = regexp.MustCompile(`\$(?:(\$)|([A-Za-z_]\w*)|\{([A-Za-z_]\w*)(\}|:?[-+?]))`)
+var reference = lazy.MustCompile(`\$(?:(\$)|([A-Za-z_]\w*)|\{([A-Za-z_]\w*)(\}|:?[-+?]))`)
 
 // substitute is Compose's own interpolation, with an error that quotes no value.
 func substitute(text string, lookup template.Mapping) (string, error) {
@@ -88,7 +89,7 @@ func (v *variables) expression(name, operator, argument string, lookup template.
 }
 
 // quotable is what a Jinja string holds as it is written.
-var quotable = regexp.MustCompile(`^[^'\\\pC]*$`)
+var quotable = lazy.MustCompile(`^[^'\\\pC]*$`)
 
 // operand is one expression for a marked string.
 func (v *variables) operand(text, hint string) (joined expression) {

@@ -6,11 +6,12 @@ import (
 	"maps"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"gopkg.in/yaml.v3"
+
+	"refit/internal/lazy"
 )
 
 // kollaContainer is one of Kolla's services, on all hosts that run it.
@@ -210,7 +211,7 @@ func (k *kollaImport) addFacts(run *recording) error {
 }
 
 // playGroups only choose the plays that a host takes part in.
-var playGroups = regexp.MustCompile(`^(?:enable_|kolla_action_|all_using_limit_)`)
+var playGroups = lazy.MustCompile(`^(?:enable_|kolla_action_|all_using_limit_)`)
 
 // addGroups writes an inventory of the groups that Kolla's tasks make, such as the shards of MariaDB.
 func (k *kollaImport) addGroups(groups map[string][]string) error {

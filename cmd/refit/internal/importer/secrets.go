@@ -1,8 +1,9 @@
 package importer
 
 import (
-	"regexp"
 	"strings"
+
+	"refit/internal/lazy"
 )
 
 const (
@@ -13,18 +14,18 @@ const (
 )
 
 var (
-	secretWord = regexp.MustCompile(`(?i)` + secretWords + `|[_.-]keys?$|[_.-]pw$|basicauth\.users$`)
+	secretWord = lazy.MustCompile(`(?i)` + secretWords + `|[_.-]keys?$|[_.-]pw$|basicauth\.users$`)
 	// harmlessWord is what fits secretWord in common configs and is no secret.
-	harmlessWord  = regexp.MustCompile(`(?i)(?:proxy|fastcgi|uwsgi|scgi|grpc|memcached)_pass|bypass|passthrough|passive|server_tokens|^PWD$|.*[_.-](?:file|path|dir)$`)
-	harmlessValue = regexp.MustCompile(`(?i)^(?:|yes|no|true|false|on|off|0|1|/run/secrets/.*)$`)
-	shellVariable = regexp.MustCompile(`^["']?\$(?:[({]|[A-Z_]+["']?$)`)
+	harmlessWord  = lazy.MustCompile(`(?i)(?:proxy|fastcgi|uwsgi|scgi|grpc|memcached)_pass|bypass|passthrough|passive|server_tokens|^PWD$|.*[_.-](?:file|path|dir)$`)
+	harmlessValue = lazy.MustCompile(`(?i)^(?:|yes|no|true|false|on|off|0|1|/run/secrets/.*)$`)
+	shellVariable = lazy.MustCompile(`^["']?\$(?:[({]|[A-Z_]+["']?$)`)
 
 	// Each of these has a name in its first group, and a value in its second.
-	urlPassword = regexp.MustCompile(`(://)[^\s:/@]*:([^\s/]+)@`)
-	assignment  = regexp.MustCompile(`(?i)([\w.-]*(?:` + secretWords + `)[\w.-]*)["']?[ \t]*[=:][ \t]*("[^"\n]*"|'[^'\n]*'|[^\s"']+)`)
-	flagValue   = regexp.MustCompile(`(?im)(?:^|\s)(-[\w-]*(?:` + secretWords + `)[\w-]*|requirepass|masterauth)[ \t]+("[^"\n]*"|'[^'\n]*'|[^\s"'-][^\s"']*)`)
-	shortFlag   = regexp.MustCompile(`(` + mysqlClient + `\s(?:.*?\s)?-p|` + redisClient + `\s(?:.*?\s)?-a\s+)("[^"\n]*"|'[^'\n]*'|[^\s"']+)`)
-	privateKey  = regexp.MustCompile(`(?s)(-----BEGIN [A-Z0-9 ]*PRIVATE KEY-----)(.+?)-----END`)
+	urlPassword = lazy.MustCompile(`(://)[^\s:/@]*:([^\s/]+)@`)
+	assignment  = lazy.MustCompile(`(?i)([\w.-]*(?:` + secretWords + `)[\w.-]*)["']?[ \t]*[=:][ \t]*("[^"\n]*"|'[^'\n]*'|[^\s"']+)`)
+	flagValue   = lazy.MustCompile(`(?im)(?:^|\s)(-[\w-]*(?:` + secretWords + `)[\w-]*|requirepass|masterauth)[ \t]+("[^"\n]*"|'[^'\n]*'|[^\s"'-][^\s"']*)`)
+	shortFlag   = lazy.MustCompile(`(` + mysqlClient + `\s(?:.*?\s)?-p|` + redisClient + `\s(?:.*?\s)?-a\s+)("[^"\n]*"|'[^'\n]*'|[^\s"']+)`)
+	privateKey  = lazy.MustCompile(`(?s)(-----BEGIN [A-Z0-9 ]*PRIVATE KEY-----)(.+?)-----END`)
 )
 
 func secretName(name string) bool {
@@ -35,7 +36,7 @@ func harmless(value string) bool { return harmlessValue.MatchString(value) }
 
 // replaceSecrets passes each part of text that looks like a secret through replace.
 func replaceSecrets(text string, replace func(string) string) string {
-	for _, pattern := range []*regexp.Regexp{privateKey, urlPassword, assignment, flagValue, shortFlag} {
+	for _, pattern := range []*lazy.Regexp{privateKey, urlPassword, assignment, flagValue, shortFlag} {
 		var out strings.Builder
 		done := 0
 		for _, at := range pattern.FindAllStringSubmatchIndex(text, -1) {

@@ -2,11 +2,12 @@ package importer
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"gopkg.in/yaml.v3"
+
+	"refit/internal/lazy"
 )
 
 const rawTag = "!raw"
@@ -71,9 +72,9 @@ func (v *variables) spell(n *yaml.Node, owner, key, label string) {
 }
 
 var (
-	loneFlag    = regexp.MustCompile(`^--?[\w.-]+$`)
-	afterMySQL  = regexp.MustCompile(mysqlClient + `\s`)
-	afterRedisA = regexp.MustCompile(redisClient + `\s(?:.*\s)?-a $`)
+	loneFlag    = lazy.MustCompile(`^--?[\w.-]+$`)
+	afterMySQL  = lazy.MustCompile(mysqlClient + `\s`)
+	afterRedisA = lazy.MustCompile(redisClient + `\s(?:.*\s)?-a $`)
 )
 
 // spellList labels each word of a command with the flag before it.
@@ -125,9 +126,9 @@ func (v *variables) text(marked string) *yaml.Node {
 
 var (
 	// YAML 1.1, which variables and many other readers go by, may take these for something other than text.
-	ambiguous = regexp.MustCompile(`(?i)^(?:|[yn~=]|<<|yes|no|on|off|true|false|null|\.inf|\.nan|[-+.]?\d[\d_:.]*(?:e[-+]?\d+)?|[-+]?0[xbo].*|\d{4}-\d\d?-.*)$|^[{*&!%@'"\[]`)
+	ambiguous = lazy.MustCompile(`(?i)^(?:|[yn~=]|<<|yes|no|on|off|true|false|null|\.inf|\.nan|[-+.]?\d[\d_:.]*(?:e[-+]?\d+)?|[-+]?0[xbo].*|\d{4}-\d\d?-.*)$|^[{*&!%@'"\[]`)
 	// A block keeps such lines exactly, even with a blank line after it.
-	block = regexp.MustCompile(`^\S(?:.*\n)+.*\S\n?$|^\S.*\n$`)
+	block = lazy.MustCompile(`^\S(?:.*\n)+.*\S\n?$|^\S.*\n$`)
 )
 
 func scalar(text string) *yaml.Node {

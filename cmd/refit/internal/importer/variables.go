@@ -1,10 +1,11 @@
 package importer
 
 import (
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"refit/internal/lazy"
 )
 
 // A string refers to a variable by a mark: the number of an expression between two NULs, which no
@@ -30,7 +31,7 @@ type variables struct {
 }
 
 var (
-	notInVariables = regexp.MustCompile(`[^A-Za-z0-9_]+`)
+	notInVariables = lazy.MustCompile(`[^A-Za-z0-9_]+`)
 	reservedNames  = strings.Fields(`and or not in is if else for true false none True False None self loop omit range dict namespace
 		cycler joiner undef super groups group_names hostvars inventory_hostname ansible_managed workload`)
 )
@@ -97,9 +98,9 @@ func (v *variables) readsSecret(text string) bool {
 }
 
 var (
-	jinjaSyntax = regexp.MustCompile(`\{[{%#]|^#jinja2:`)
+	jinjaSyntax = lazy.MustCompile(`\{[{%#]|^#jinja2:`)
 	// A last brace would run into the expression that follows it.
-	needsEscape = regexp.MustCompile(`\{[{%#]+|\{$|^#jinja2:`)
+	needsEscape = lazy.MustCompile(`\{[{%#]+|\{$|^#jinja2:`)
 )
 
 // template turns a marked string into Jinja.

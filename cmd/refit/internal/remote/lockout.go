@@ -3,16 +3,16 @@ package remote
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"time"
 
 	"refit/agent"
+	"refit/internal/lazy"
 	"refit/spec"
 )
 
 // loginFiles matches the paths and units that decide who can log in and become root.
-var loginFiles = regexp.MustCompile(`ssh|dropbear|sudo|/pam\.|/security/|/etc/(passwd|shadow|group|nologin|nsswitch|hosts\.)|sssd|nftables|iptables|ufw|firewall`)
+var loginFiles = lazy.MustCompile(`ssh|dropbear|sudo|/pam\.|/security/|/etc/(passwd|shadow|group|nologin|nsswitch|hosts\.)|sssd|nftables|iptables|ufw|firewall`)
 
 // mayLockOut names the workloads of a turn that could keep the operator from logging in again.
 func mayLockOut(h Host, turn Turn) (names []string) {

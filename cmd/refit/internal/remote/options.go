@@ -9,13 +9,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 	"time"
 
+	"refit/internal/lazy"
 	"refit/spec"
 )
 
@@ -96,7 +96,7 @@ func keyPath(dir, file string) string {
 }
 
 // socketFolders are those that ssh takes literally, and that leave room for its suffix in a socket's address.
-var socketFolders = regexp.MustCompile(`^/[\w./@+-]{1,66}$`)
+var socketFolders = lazy.MustCompile(`^/[\w./@+-]{1,66}$`)
 
 // socketFolder holds the connections that are kept for the next command. It is "" if there is no private place.
 func socketFolder() string {

@@ -9,15 +9,16 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
+
+	"refit/internal/lazy"
 )
 
 // Passwords gives those that may open Ansible Vault. It is called only once something needs one, and then for each such thing.
 type Passwords func() ([]string, error)
 
 var (
-	vaultHeader = regexp.MustCompile(`\A\x{FEFF}?\s*\$ANSIBLE_VAULT;(\d[^;\s]*);([^;\s]*)(?:;([^\r\n]*))?`)
+	vaultHeader = lazy.MustCompile(`\A\x{FEFF}?\s*\$ANSIBLE_VAULT;(\d[^;\s]*);([^;\s]*)(?:;([^\r\n]*))?`)
 
 	errDamagedVault = errors.New("this Ansible Vault text is damaged; restore it, and check it with `ansible-vault view`")
 )

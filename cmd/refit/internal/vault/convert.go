@@ -3,7 +3,6 @@ package vault
 import (
 	"errors"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -11,6 +10,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"refit/internal/lazy"
 	"refit/internal/secret"
 )
 
@@ -85,10 +85,10 @@ func isYAML(text string) bool {
 var errNoVariables = errors.New("what this Vault file holds is no YAML of `name: value` lines; look at it with `ansible-vault view`")
 
 var (
-	inlineVault = regexp.MustCompile(`!vault(?s:.*)\$ANSIBLE_VAULT;`)
+	inlineVault = lazy.MustCompile(`!vault(?s:.*)\$ANSIBLE_VAULT;`)
 	// onlyNames matches a template with no text of its own, which could be a secret.
-	onlyNames = regexp.MustCompile(`^\s*(?:\{\{\s*[A-Za-z_]\w*(?:\s*[.|]\s*[A-Za-z_]\w*)*\s*\}\}\s*)+$`)
-	comment   = regexp.MustCompile(`(?:^|[\s\x{FEFF}])#[ \t]*([^\r\n]*)`)
+	onlyNames = lazy.MustCompile(`^\s*(?:\{\{\s*[A-Za-z_]\w*(?:\s*[.|]\s*[A-Za-z_]\w*)*\s*\}\}\s*)+$`)
+	comment   = lazy.MustCompile(`(?:^|[\s\x{FEFF}])#[ \t]*([^\r\n]*)`)
 )
 
 func (c Converter) convert(text string, all bool) (Encrypted, error) {
@@ -147,7 +147,7 @@ func (c Converter) values(text string, all, plainTemplates bool) (result Encrypt
 }
 
 // otherNumber matches what only YAML 1.1 may take for a number or a time.
-var otherNumber = regexp.MustCompile(`^(?:[-+]?[\d._:]+|\d{4}-\d\d?-\d\d?[Tt ].*)$`)
+var otherNumber = lazy.MustCompile(`^(?:[-+]?[\d._:]+|\d{4}-\d\d?-\d\d?[Tt ].*)$`)
 
 // sealComments encrypts each comment that has a letter or a digit, as it may be an old password.
 func sealComments(text string, recipients []string) (string, int, error) {

@@ -3,7 +3,6 @@ package vault
 import (
 	"errors"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -11,6 +10,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"refit/internal/lazy"
 	"refit/internal/secret"
 	"refit/internal/sops"
 )
@@ -178,12 +178,12 @@ func lineStarts(text string) []int {
 }
 
 var (
-	yaml11Boolean = regexp.MustCompile(`^(?i:yes|no|on|off)$`)
-	respelt       = regexp.MustCompile(`^(?:-?0[0-7_]+|-?0x[0-9a-fA-F_]+|-?0b[01_]+|\+[\d._]+|-?\d[\d_]*_[\d_.]*|-?\d+(?::[0-5]?\d)+|-?\d+\.(?:\d+0)?|-?\.\d+)$`)
-	lineBreak     = regexp.MustCompile(`\r\n|[\r\n\x{85}\x{2028}\x{2029}]`)
-	properties    = regexp.MustCompile(`^(?:[&!]\S*\s+)*`)
-	quoted        = regexp.MustCompile(`(?s)^(?:"(?:[^"\\]|\\.)*"|'(?:[^']|'')*')`)
-	blockHeader   = regexp.MustCompile(`^[|>][-+0-9]*([^\r\n]*)`)
+	yaml11Boolean = lazy.MustCompile(`^(?i:yes|no|on|off)$`)
+	respelt       = lazy.MustCompile(`^(?:-?0[0-7_]+|-?0x[0-9a-fA-F_]+|-?0b[01_]+|\+[\d._]+|-?\d[\d_]*_[\d_.]*|-?\d+(?::[0-5]?\d)+|-?\d+\.(?:\d+0)?|-?\.\d+)$`)
+	lineBreak     = lazy.MustCompile(`\r\n|[\r\n\x{85}\x{2028}\x{2029}]`)
+	properties    = lazy.MustCompile(`^(?:[&!]\S*\s+)*`)
+	quoted        = lazy.MustCompile(`(?s)^(?:"(?:[^"\\]|\\.)*"|'(?:[^']|'')*')`)
+	blockHeader   = lazy.MustCompile(`^[|>][-+0-9]*([^\r\n]*)`)
 )
 
 // extent measures the value that text starts with, anchor and tag included. The YAML library tells only

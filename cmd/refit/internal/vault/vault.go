@@ -5,18 +5,18 @@ package vault
 import (
 	"encoding/json"
 	"errors"
-	"regexp"
 	"strings"
 
+	"refit/internal/lazy"
 	"refit/internal/secret"
 )
 
 var (
 	// encrypted matches a value as Encrypt writes it, also if it was anchored, quoted or wrapped since.
-	encrypted = regexp.MustCompile(strings.NewReplacer("START", secret.Prefix, "BASE64", "[A-Za-z0-9+/=]").Replace(
+	encrypted = lazy.MustCompile(strings.NewReplacer("START", secret.Prefix, "BASE64", "[A-Za-z0-9+/=]").Replace(
 		`(?m)(?P<tag>!age(?:-typed)?)\s+(?P<anchor>&\S+\s+)?(?:"(START[^"]*)"|'(START[^']*)'|(?:[|>][-+]?\s+)?(STARTBASE64*(?:\r?\n[ \t]+BASE64+\r?$)*))`))
 	// begun matches the start of any, so that none is passed over in silence.
-	begun = regexp.MustCompile(`!age(?:-typed)?\s[^:]*?` + secret.Prefix[:8])
+	begun = lazy.MustCompile(`!age(?:-typed)?\s[^:]*?` + secret.Prefix[:8])
 )
 
 // Fault is a value that could not be converted.

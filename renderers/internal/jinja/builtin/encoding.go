@@ -12,11 +12,11 @@ import (
 	"hash"
 	"maps"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
+	"refit/internal/lazy"
 	"refit/renderers/internal/jinja/py"
 )
 
@@ -74,7 +74,7 @@ func toUUID(c *call) value {
 	return fmt.Sprintf("%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:16])
 }
 
-var shellSafe = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+var shellSafe = lazy.MustCompile(`^[\w@%+=:,./-]+$`)
 
 func shellQuote(c *call) value {
 	if c.in == nil {
@@ -111,8 +111,8 @@ func urlEncode(c *call) value {
 func urlDecode(c *call) value { return c.needUTF8(url.QueryUnescape(c.self())) }
 
 var (
-	urlParts  = regexp.MustCompile(`^(?:([a-zA-Z][a-zA-Z\d+.-]*):)?(?://([^/?#]*))?([^?#]*)(?:\?([^#]*))?(?:#(.*))?$`)
-	hostParts = regexp.MustCompile(`^(?:([^:]*)(:.*)?(@))?(?:\[([\da-fA-F:.]+)\]|([^:@\[\]%]*))(?::(\d{0,5}))?$`)
+	urlParts  = lazy.MustCompile(`^(?:([a-zA-Z][a-zA-Z\d+.-]*):)?(?://([^/?#]*))?([^?#]*)(?:\?([^#]*))?(?:#(.*))?$`)
+	hostParts = lazy.MustCompile(`^(?:([^:]*)(:.*)?(@))?(?:\[([\da-fA-F:.]+)\]|([^:@\[\]%]*))(?::(\d{0,5}))?$`)
 )
 
 // urlSplit follows Python's urlsplit, which unlike net/url decodes nothing.

@@ -1,17 +1,17 @@
 package builtin
 
 import (
-	"regexp"
 	"strconv"
 	"strings"
 
+	"refit/internal/lazy"
 	"refit/renderers/internal/jinja/py"
 )
 
 var (
 	// A field is {name[key]!r:spec}, where spec may hold fields of its own.
-	formatField = regexp.MustCompile(`^\{(\w*)((?:\[[^\[\]]+\])*)(?:!([rs]))?(?::((?:[^{}]|\{\w*\})*))?\}`)
-	formatIndex = regexp.MustCompile(`[^\[\]]+`)
+	formatField = lazy.MustCompile(`^\{(\w*)((?:\[[^\[\]]+\])*)(?:!([rs]))?(?::((?:[^{}]|\{\w*\})*))?\}`)
+	formatIndex = lazy.MustCompile(`[^\[\]]+`)
 )
 
 // formatter is one run of Python's str.format.

@@ -5,17 +5,17 @@ import (
 	"encoding/hex"
 	"fmt"
 	"net/netip"
-	"regexp"
 	"strings"
 
+	"refit/internal/lazy"
 	"refit/renderers/internal/jinja/py"
 )
 
 var (
 	// macForms are groups of hex digits, which may lack their leading zeros.
-	macForms = regexp.MustCompile(`^(?i:[\da-f]{1,2}((:[\da-f]{1,2}){5}|(-[\da-f]{1,2}){5})|[\da-f]{4}(\.[\da-f]{4}){2}|[\da-f]{6}[:-][\da-f]{6}|[\da-f]{12})$`)
+	macForms = lazy.MustCompile(`^(?i:[\da-f]{1,2}((:[\da-f]{1,2}){5}|(-[\da-f]{1,2}){5})|[\da-f]{4}(\.[\da-f]{4}){2}|[\da-f]{6}[:-][\da-f]{6}|[\da-f]{12})$`)
 	// macLike is whatever netaddr might read as some other hardware address, or as a number.
-	macLike = regexp.MustCompile(`^(?i:\s*[-+]?[\d_]+\s*|[\da-f]{11,16}|[\da-f]{1,6}([-:.][\da-f]{1,6}){1,2}|[\da-f]{1,4}([-:][\da-f]{1,4}){3}|[\da-f]{4}(\.[\da-f]{4}){3}|[\da-f]{1,2}([-:][\da-f]{1,2}){5}(([-:][\da-f]{1,2}){2})?)\n?$`)
+	macLike = lazy.MustCompile(`^(?i:\s*[-+]?[\d_]+\s*|[\da-f]{11,16}|[\da-f]{1,6}([-:.][\da-f]{1,6}){1,2}|[\da-f]{1,4}([-:][\da-f]{1,4}){3}|[\da-f]{4}(\.[\da-f]{4}){3}|[\da-f]{1,2}([-:][\da-f]{1,2}){5}(([-:][\da-f]{1,2}){2})?)\n?$`)
 )
 
 // parseMAC returns six bytes, or nil for text that is no hardware address.

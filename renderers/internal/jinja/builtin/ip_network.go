@@ -3,12 +3,12 @@ package builtin
 import (
 	"math/big"
 	"net/netip"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"go4.org/netipx"
 
+	"refit/internal/lazy"
 	"refit/renderers/internal/jinja/py"
 )
 
@@ -51,7 +51,7 @@ func parseNetwork(v value, version int) (n network, ok bool) {
 
 func isDigits(text string) bool { return text != "" && strings.Trim(text, "0123456789") == "" }
 
-var looseNumber = regexp.MustCompile(`^[-+]?[\d_]+$`)
+var looseNumber = lazy.MustCompile(`^[-+]?[\d_]+$`)
 
 // isLooseAddress finds forms such as 10.1 and 010.0.0.1, which only older releases of netaddr read.
 func isLooseAddress(text string) bool {

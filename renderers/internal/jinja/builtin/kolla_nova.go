@@ -1,9 +1,9 @@
 package builtin
 
 import (
-	"regexp"
 	"strings"
 
+	"refit/internal/lazy"
 	"refit/renderers/internal/jinja/py"
 )
 
@@ -18,7 +18,7 @@ var kollaNovaFilters = table{
 
 // cellRow is a row of nova-manage's table of cells. The default cell has no name.
 var (
-	cellRow     = regexp.MustCompile(`^\| +([^ ]*) +\| +([-0-9a-f]+) +` + strings.Repeat(`\| +([^ ]+) +`, 3) + `\|\n?$`)
+	cellRow     = lazy.MustCompile(`^\| +([^ ]*) +\| +([-0-9a-f]+) +` + strings.Repeat(`\| +([^ ]+) +`, 3) + `\|\n?$`)
 	cellColumns = []string{"cell_name", "cell_uuid", "cell_message_queue", "cell_database", "cell_disabled"}
 )
 

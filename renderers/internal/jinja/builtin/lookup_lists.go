@@ -1,11 +1,11 @@
 package builtin
 
 import (
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"refit/internal/lazy"
 	"refit/renderers/internal/jinja/py"
 )
 
@@ -201,7 +201,7 @@ func (c *call) option(v value, otherwise bool) bool {
 	panic(c.errorf("an option that takes true or false has something else"))
 }
 
-var shortSequence = regexp.MustCompile(`^(?:(\w+)-)?(\w+)(?:/(\w+))?(?::(.+))?$`)
+var shortSequence = lazy.MustCompile(`^(?:(\w+)-)?(\w+)(?:/(\w+))?(?::(.+))?$`)
 
 func lookupSequence(c *call) value {
 	if len(c.rest) == 0 {

@@ -4,12 +4,12 @@ import (
 	"encoding/csv"
 	"errors"
 	"io"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
+	"refit/internal/lazy"
 	"refit/renderers/internal/jinja/py"
 	"refit/renderers/internal/jinja/pyre"
 )
@@ -168,7 +168,7 @@ func (c *call) readINI(name, section string, fold func(string) string) map[strin
 	return sections
 }
 
-var iniReference = regexp.MustCompile(`%(%|\([^)]+\)s)?`)
+var iniReference = lazy.MustCompile(`%(%|\([^)]+\)s)?`)
 
 // interpolate fills in %(KEY)s and %%.
 func (c *call) interpolate(text value, entries *py.Dict, fold func(string) string, depth int) string {

@@ -4,11 +4,11 @@ import (
 	"errors"
 	"math"
 	"math/big"
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
 
+	"refit/internal/lazy"
 	"refit/renderers/internal/jinja/py"
 )
 
@@ -27,8 +27,8 @@ var numberFilters = table{
 }
 
 var (
-	floatText   = regexp.MustCompile(`^[-+]?(?i:(\d(_?\d)*(\.(\d(_?\d)*)?)?|\.\d(_?\d)*)(e[-+]?\d(_?\d)*)?|inf|infinity|nan)$`)
-	integerText = regexp.MustCompile(`^([-+]?)([\da-z](?:_?[\da-z])*)$`)
+	floatText   = lazy.MustCompile(`^[-+]?(?i:(\d(_?\d)*(\.(\d(_?\d)*)?)?|\.\d(_?\d)*)(e[-+]?\d(_?\d)*)?|inf|infinity|nan)$`)
+	integerText = lazy.MustCompile(`^([-+]?)([\da-z](?:_?[\da-z])*)$`)
 	basePrefix  = map[int]string{2: "0b", 8: "0o", 16: "0x"}
 )
 
@@ -200,7 +200,7 @@ func (c *call) sizePower(prefix string) int {
 	return power
 }
 
-var sizeText = regexp.MustCompile(`^(\d*\.?\d+) *([A-Za-z]*) *$`)
+var sizeText = lazy.MustCompile(`^(\d*\.?\d+) *([A-Za-z]*) *$`)
 
 func humanToBytes(c *call) value {
 	parts := sizeText.FindStringSubmatch(c.str())

@@ -3,10 +3,10 @@ package builtin
 import (
 	"fmt"
 	"math/big"
-	"regexp"
 	"slices"
 	"strings"
 
+	"refit/internal/lazy"
 	"refit/renderers/internal/jinja/py"
 )
 
@@ -71,7 +71,7 @@ func shuffle(c *call) value {
 	return py.NewList(items...)
 }
 
-var macPrefix = regexp.MustCompile(`^[0-9a-f]{2}(:[0-9a-f]{2}){0,4}$`)
+var macPrefix = lazy.MustCompile(`^[0-9a-f]{2}(:[0-9a-f]{2}){0,4}$`)
 
 // randomMAC takes its bytes from one number of ten hex digits.
 func randomMAC(c *call) value {

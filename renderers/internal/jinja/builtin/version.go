@@ -2,9 +2,9 @@ package builtin
 
 import (
 	"cmp"
-	"regexp"
 	"strings"
 
+	"refit/internal/lazy"
 	"refit/renderers/internal/jinja/py"
 )
 
@@ -17,10 +17,10 @@ var (
 		"==": "==", "=": "==", "eq": "==", "!=": "!=", "<>": "!=", "ne": "!=",
 		"<": "<", "lt": "<", "<=": "<=", "le": "<=", ">": ">", "gt": ">", ">=": ">=", "ge": ">=",
 	}
-	looseParts     = regexp.MustCompile(`\d+|[a-z]+|[^\da-z.]+`)
-	strictVersion  = regexp.MustCompile(`^(\d+)\.(\d+)(?:\.(\d+))?(?:([ab])(\d+))?$`)
+	looseParts     = lazy.MustCompile(`\d+|[a-z]+|[^\da-z.]+`)
+	strictVersion  = lazy.MustCompile(`^(\d+)\.(\d+)(?:\.(\d+))?(?:([ab])(\d+))?$`)
 	semanticNumber = `(0|[1-9]\d*)`
-	semantic       = regexp.MustCompile(`^` + semanticNumber + `\.` + semanticNumber + `\.` + semanticNumber +
+	semantic       = lazy.MustCompile(`^` + semanticNumber + `\.` + semanticNumber + `\.` + semanticNumber +
 		`(?:-([\da-zA-Z-]+(?:\.[\da-zA-Z-]+)*))?(?:\+[\da-zA-Z.-]+)?$`)
 )
 

@@ -2,10 +2,11 @@ package py
 
 import (
 	"math"
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"refit/internal/lazy"
 )
 
 // layout is how one value is to be written, by % or by str.format.
@@ -105,7 +106,7 @@ func parsePrecision(dotAndDigits string) int {
 	return parseSize(dotAndDigits[1:])
 }
 
-var percentField = regexp.MustCompile(`^%(\([^()]*\))?([-+ #0]*)(\d*)(\.\d*)?[hlL]?([diuoxXeEfFgGcrs])`)
+var percentField = lazy.MustCompile(`^%(\([^()]*\))?([-+ #0]*)(\d*)(\.\d*)?[hlL]?([diuoxXeEfFgGcrs])`)
 
 // Percent is Python's format % operand.
 func (m *Meter) Percent(format string, operand Value) string {
@@ -198,7 +199,7 @@ func character(v Value) string {
 	panic(Expected("one character or its code", v))
 }
 
-var formatSpec = regexp.MustCompile(`^(?:(.)?([<>=^]))?([-+ ])?(#)?(0)?(\d*)([,_])?(\.\d+)?([bdeEfFgGosxX%])?$`)
+var formatSpec = lazy.MustCompile(`^(?:(.)?([<>=^]))?([-+ ])?(#)?(0)?(\d*)([,_])?(\.\d+)?([bdeEfFgGosxX%])?$`)
 
 // Format is Python's format(v, spec).
 func (m *Meter) Format(v Value, spec string) string {

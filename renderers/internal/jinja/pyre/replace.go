@@ -1,14 +1,14 @@
 package pyre
 
 import (
-	"regexp"
 	"strconv"
 	"strings"
 
+	"refit/internal/lazy"
 	"refit/renderers/internal/jinja/py"
 )
 
-var groupRef = regexp.MustCompile(`^\\(?:g<([^>]+)>|([1-9]\d?))`)
+var groupRef = lazy.MustCompile(`^\\(?:g<([^>]+)>|([1-9]\d?))`)
 
 // Reference reads a leading \1 or \g<name>; length is 0 if text starts with neither.
 func (re *Regexp) Reference(text string) (number, length int) {

@@ -2,10 +2,10 @@ package pyre
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 	"unicode/utf8"
 
+	"refit/internal/lazy"
 	"refit/renderers/internal/jinja/py"
 )
 
@@ -16,13 +16,13 @@ const (
 )
 
 var (
-	globalFlags = regexp.MustCompile(`^\(\?([imsxu]+)\)`)
-	sameInBoth  = regexp.MustCompile(`^\(\?([:=!>]|<[=!]|[ims]*(-[ims]+)?:|#[^)]*\)|\(\d+\))`)
-	namedGroup  = regexp.MustCompile(`^\(\?P<([\pL_][\pL\d_]*)>`)
-	namedRef    = regexp.MustCompile(`^\(\?P=([\pL\d_]+)\)`)
-	repetition  = regexp.MustCompile(`^\{,\d*\}`)
-	octal       = regexp.MustCompile(`^\\(0[0-7]{0,2}|[1-3][0-7]{2})`)
-	numberedRef = regexp.MustCompile(`^\\([1-9]\d?)`)
+	globalFlags = lazy.MustCompile(`^\(\?([imsxu]+)\)`)
+	sameInBoth  = lazy.MustCompile(`^\(\?([:=!>]|<[=!]|[ims]*(-[ims]+)?:|#[^)]*\)|\(\d+\))`)
+	namedGroup  = lazy.MustCompile(`^\(\?P<([\pL_][\pL\d_]*)>`)
+	namedRef    = lazy.MustCompile(`^\(\?P=([\pL\d_]+)\)`)
+	repetition  = lazy.MustCompile(`^\{,\d*\}`)
+	octal       = lazy.MustCompile(`^\\(0[0-7]{0,2}|[1-3][0-7]{2})`)
+	numberedRef = lazy.MustCompile(`^\\([1-9]\d?)`)
 
 	escapesOutside = map[byte]string{
 		'w': word, 'W': `[^` + wordChars + `]`, 's': `[` + spaceChars + `]`, 'S': `[^` + spaceChars + `]`,
@@ -44,7 +44,7 @@ type translator struct {
 	names   map[string]int
 }
 
-func (t *translator) take(pattern *regexp.Regexp) []string {
+func (t *translator) take(pattern *lazy.Regexp) []string {
 	match := pattern.FindStringSubmatch(t.rest)
 	if match != nil {
 		t.rest = t.rest[len(match[0]):]

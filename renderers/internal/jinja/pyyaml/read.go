@@ -3,13 +3,13 @@ package pyyaml
 import (
 	"errors"
 	"io"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"gopkg.in/yaml.v3"
 
+	"refit/internal/lazy"
 	"refit/renderers/internal/jinja/py"
 )
 
@@ -34,7 +34,7 @@ func Parse(text string) ([]*yaml.Node, *py.Error) {
 	}
 }
 
-var yamlError = regexp.MustCompile(`^(?:yaml: )?(?:line (\d+): )?(.*)`)
+var yamlError = lazy.MustCompile(`^(?:yaml: )?(?:line (\d+): )?(.*)`)
 
 func syntaxError(err error, text string) *py.Error {
 	parts := yamlError.FindStringSubmatch(err.Error())

@@ -1,20 +1,20 @@
 package syntax
 
 import (
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
+	"refit/internal/lazy"
 	"refit/renderers/internal/jinja/py"
 )
 
 var (
 	operators = strings.Fields("// ** == != >= <= + - / * % ~ [ ] ( ) { } > < = . : | ,")
 
-	floatLiteral   = regexp.MustCompile(`^(\d+_)*\d+((\.(\d+_)*\d+)?[eE][-+]?(\d+_)*\d+|\.(\d+_)*\d+)`)
-	integerLiteral = regexp.MustCompile(`^(?i:0b(_?[01])+|0o(_?[0-7])+|0x(_?[\da-f])+|[1-9](_?\d)*|0(_?0)*)`)
+	floatLiteral   = lazy.MustCompile(`^(\d+_)*\d+((\.(\d+_)*\d+)?[eE][-+]?(\d+_)*\d+|\.(\d+_)*\d+)`)
+	integerLiteral = lazy.MustCompile(`^(?i:0b(_?[01])+|0o(_?[0-7])+|0x(_?[\da-f])+|[1-9](_?\d)*|0(_?0)*)`)
 )
 
 // lexToken reads one token inside a tag.

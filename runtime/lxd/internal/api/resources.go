@@ -5,8 +5,9 @@ import (
 	"net/http"
 	"net/url"
 	"path"
-	"regexp"
 	"strings"
+
+	"refit/internal/lazy"
 )
 
 // Version returns the daemon's name and version, such as "LXD 5.0.2".
@@ -91,7 +92,7 @@ type Image struct {
 	Type string `json:"type"`
 }
 
-var fingerprints = regexp.MustCompile(`^[0-9a-f]{12,64}$`)
+var fingerprints = lazy.MustCompile(`^[0-9a-f]{12,64}$`)
 
 // FindImage returns the image with this alias or start of a fingerprint, or nil.
 func FindImage(ctx context.Context, name string) (*Image, error) {
