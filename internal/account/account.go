@@ -1,4 +1,4 @@
-// Package account finds the user that a process is to run as, on this host.
+// Package account finds this host's users and groups.
 package account
 
 import (
@@ -23,16 +23,14 @@ type Account struct {
 // Find resolves USER[:GROUP], each a name or a number. It refuses an account that this process cannot become.
 func Find(text string) (*Account, error) {
 	name, group, hasGroup := strings.Cut(text, ":")
-	a := findUser(name)
-	if uid, numeric := number(name); a == nil && numeric && hasGroup {
-		a = &Account{Name: name, Home: "/", UID: uid}
-	} else if a == nil && numeric {
+	a := User(name, hasGroup)
+	if _, numeric := number(name); a == nil && numeric {
 		return nil, fmt.Errorf("this host has no user with the id %s; create one, or name a group too, as in `user: \"%[1]s:%[1]s\"`", name)
 	} else if a == nil {
 		return nil, fmt.Errorf("this host has no user %q; create it, as with `useradd --system %[1]s`, or correct `user`", name)
 	}
 	if hasGroup {
-		gid, found := findGroup(group)
+		gid, found := Group(group)
 		if !found {
 			return nil, fmt.Errorf("this host has no group %q; create it, as with `groupadd --system %[1]s`, or correct `user`", group)
 		}
@@ -44,7 +42,16 @@ func Find(text string) (*Account, error) {
 	return a, nil
 }
 
-func findUser(name string) *Account {
+// User finds a user by name or number, or returns nil. If the caller has a group for it, a number need not be listed.
+func User(name string, hasGroup bool) *Account {
+	a := listedUser(name)
+	if uid, numeric := number(name); a == nil && numeric && hasGroup {
+		return &Account{Name: name, Home: "/", UID: uid}
+	}
+	return a
+}
+
+func listedUser(name string) *Account {
 	lookup := user.Lookup
 	if _, numeric := number(name); numeric {
 		lookup = user.LookupId
@@ -73,7 +80,8 @@ func findUser(name string) *Account {
 	return a
 }
 
-func findGroup(name string) (gid int, found bool) {
+// Group finds a group by name. A number need not be listed.
+func Group(name string) (gid int, found bool) {
 	if gid, numeric := number(name); numeric {
 		return gid, true
 	} else if group, err := user.LookupGroup(name); err == nil {

@@ -55,15 +55,29 @@ type Budget struct {
 
 // Spend pays for n units of work. Once it has failed it always fails, with the same error.
 func (b *Budget) Spend(work Work, n int) error {
+	return b.spendTenths(work, int64(n)*prices[work].tenths)
+}
+
+func (b *Budget) spendTenths(work Work, tenths int64) error {
 	if b == nil {
 		return nil
 	}
-	tenths := int64(n) * prices[work].tenths
 	b.byWork[work].Add(tenths)
 	if b.total.Add(tenths) > maxSteps*10 && b.exceeded.Load() == nil {
 		b.exceeded.CompareAndSwap(nil, new(fmt.Errorf(
 			"the directory takes more than %d steps in all, most of them for %s; look for something large that is used many times",
 			maxSteps, prices[b.dearest()].name)))
+	}
+	return b.Err()
+}
+
+// Add pays for all that another has spent. So work that is done once for many hosts counts for each of them.
+func (b *Budget) Add(other *Budget) error {
+	if b != nil {
+		b.exceeded.CompareAndSwap(nil, other.exceeded.Load())
+	}
+	for work := range Work(len(prices)) {
+		_ = b.spendTenths(work, other.byWork[work].Load()) // a failure stays
 	}
 	return b.Err()
 }

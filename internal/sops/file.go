@@ -5,12 +5,12 @@ import (
 	"bytes"
 	"encoding/json"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"gopkg.in/yaml.v3"
 
+	"refit/internal/lazy"
 	"refit/internal/secret"
 )
 
@@ -40,21 +40,21 @@ var (
 	// metadata tells each format. A file that merely quotes one, indented, has none.
 	metadata = []struct {
 		format  Format
-		pattern *regexp.Regexp
+		pattern *lazy.Regexp
 	}{
-		{JSON, regexp.MustCompile(`\A\s*\{(?s:.*)"sops"\s*:\s*\{`)},
-		{YAML, regexp.MustCompile(`(?m)(?:^|\r)["']?sops["']?:`)},
-		{INI, regexp.MustCompile(`(?m)^\[sops\]`)},
-		{Dotenv, regexp.MustCompile(`(?m)(?:^|\r)sops_\w+=`)},
+		{JSON, lazy.MustCompile(`\A\s*\{(?s:.*)"sops"\s*:\s*\{`)},
+		{YAML, lazy.MustCompile(`(?m)(?:^|\r)["']?sops["']?:`)},
+		{INI, lazy.MustCompile(`(?m)^\[sops\]`)},
+		{Dotenv, lazy.MustCompile(`(?m)(?:^|\r)sops_\w+=`)},
 	}
-	encrypted = regexp.MustCompile(`^ENC\[AES256_GCM,data:([^,]*),iv:[^,]+,tag:[^,]+,type:(\w+)\]$`)
+	encrypted = lazy.MustCompile(`^ENC\[AES256_GCM,data:([^,]*),iv:[^,]+,tag:[^,]+,type:(\w+)\]$`)
 	// convertedEnds tells line ends that were changed after sops wrote the file.
-	convertedEnds = regexp.MustCompile(`(?m)^sops_\w+=.*\r$`)
+	convertedEnds = lazy.MustCompile(`(?m)^sops_\w+=.*\r$`)
 )
 
 // Recognise returns nil for any other file. It goes by the content, as group_vars/all has no extension.
 func Recognise(name string, text []byte) *File {
-	if !bytes.Contains(text, []byte(valueStart)) {
+	if !HasValue(text) {
 		return nil
 	}
 	for _, m := range metadata {
@@ -70,6 +70,9 @@ func Recognise(name string, text []byte) *File {
 	}
 	return nil
 }
+
+// HasValue reports whether the start of an encrypted value is anywhere in the text.
+func HasValue(text []byte) bool { return bytes.Contains(text, []byte(valueStart)) }
 
 // IsValue reports whether all of the text is a value that sops has encrypted.
 func IsValue(text string) bool {

@@ -31,7 +31,11 @@ func Closest(name string, candidates []string) string {
 
 // Hint returns `did you mean "x"?`, or otherwise if no candidate is near.
 func Hint(name string, candidates []string, otherwise string) string {
-	if closest := Closest(name, candidates); closest != "" {
+	return hint(Closest(name, candidates), otherwise)
+}
+
+func hint(closest, otherwise string) string {
+	if closest != "" {
 		return fmt.Sprintf("did you mean %q?", closest)
 	}
 	return otherwise

@@ -1,4 +1,4 @@
-// Package wait has sleeps that a context can end, and exponential back-off.
+// Package wait has sleeps and polls that a context can end, and exponential back-off.
 package wait
 
 import (
@@ -26,4 +26,17 @@ func (b Backoff) Delay(doublings int) time.Duration {
 		delay *= 2
 	}
 	return min(delay, b.Max)
+}
+
+// Poll asks until done says yes or fails, quickly at first.
+func Poll(ctx context.Context, done func() (bool, error)) error {
+	backoff := Backoff{First: time.Millisecond, Max: 100 * time.Millisecond}
+	for round := 0; ; round++ {
+		if ok, err := done(); ok || err != nil {
+			return err
+		}
+		if !Sleep(ctx, backoff.Delay(round)) {
+			return context.Cause(ctx)
+		}
+	}
 }

@@ -5,8 +5,8 @@ import (
 	"context"
 	"io"
 	"os"
-	"regexp"
 
+	"refit/internal/lazy"
 	"refit/internal/statefile"
 	"refit/runtime"
 	"refit/runtime/internal/tail"
@@ -33,7 +33,7 @@ func keepBootConsole(d domain) {
 	}
 }
 
-var panics = regexp.MustCompile(`Kernel panic - [[:print:]]{1,200}`)
+var panics = lazy.MustCompile(`Kernel panic - [[:print:]]{1,200}`)
 
 // panicMessage is ": " and Linux's reason, if any, which a register dump keeps out of the last lines.
 func panicMessage(id string) string {
@@ -95,7 +95,7 @@ func (f *follower) copyTo(w io.Writer) error {
 	}
 	if f.file != nil {
 		f.rewindIfCut()
-		if _, err := io.Copy(w, f.file); err != nil || next == nil || sameFile(f.file, next) || sizeOf(next) == 0 {
+		if _, err := io.Copy(w, f.file); err != nil || next == nil || tail.SameFile(f.file, next) || sizeOf(next) == 0 {
 			_ = next.Close()
 			return err
 		}
@@ -124,15 +124,9 @@ func sizeOf(file *os.File) int64 {
 
 func (f *follower) close() { _ = f.file.Close() }
 
-func sameFile(a, b *os.File) bool {
-	infoA, errA := a.Stat()
-	infoB, errB := b.Stat()
-	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
-}
-
 // screenControls are the carriage returns that a serial line adds, and the escape sequences other than colours,
 // by which firmware and GRUB would clear the reader's screen.
-var screenControls = regexp.MustCompile(`\r|\x1bc|\x1b\[[0-9;=?]*[A-Za-ln-z]`)
+var screenControls = lazy.MustCompile(`\r|\x1bc|\x1b\[[0-9;=?]*[A-Za-ln-z]`)
 
 // plainLines drops them.
 type plainLines struct{ io.Writer }

@@ -47,7 +47,7 @@ func (d *driver) Check(ctx context.Context, rev runtime.Revision, command []stri
 
 // entries has what would change on the host, by path.
 func (d *driver) entries(ctx context.Context, rev runtime.Revision) (map[string]entry, error) {
-	dr, err := d.draft(ctx, rev)
+	dr, err := d.draft(rev)
 	if err != nil {
 		return nil, err
 	}

@@ -35,7 +35,7 @@ type draftFile struct {
 	obstacle error
 }
 
-func (d *driver) draft(ctx context.Context, rev runtime.Revision) (*draft, error) {
+func (d *driver) draft(rev runtime.Revision) (*draft, error) {
 	if os.Geteuid() != 0 {
 		return nil, errNotRoot
 	}
@@ -45,7 +45,7 @@ func (d *driver) draft(ctx context.Context, rev runtime.Revision) (*draft, error
 	}
 	dr, taken := &draft{rev: rev, rec: rec, written: rec.written()}, map[string]string{}
 	for _, wanted := range rev.Files {
-		f, err := dr.resolve(ctx, wanted)
+		f, err := dr.resolve(wanted)
 		if err != nil {
 			return nil, err
 		}
@@ -57,8 +57,8 @@ func (d *driver) draft(ctx context.Context, rev runtime.Revision) (*draft, error
 	return dr, nil
 }
 
-func (dr *draft) resolve(ctx context.Context, wanted spec.File) (f draftFile, err error) {
-	owner, err := ownerOf(ctx, wanted)
+func (dr *draft) resolve(wanted spec.File) (f draftFile, err error) {
+	owner, err := ownerOf(wanted)
 	if err != nil {
 		return f, err
 	}
@@ -203,7 +203,7 @@ func (inst *instance) hasUnitFile() bool {
 
 // Overwrites implements runtime.Configurer.
 func (d *driver) Overwrites(ctx context.Context, rev runtime.Revision) ([]runtime.Overwrite, error) {
-	dr, err := d.draft(ctx, rev)
+	dr, err := d.draft(rev)
 	if err != nil {
 		return nil, err
 	}

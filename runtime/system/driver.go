@@ -34,7 +34,7 @@ var _ interface {
 func New(site runtime.Site) runtime.Driver { return &driver{store{hostDir, site.Name}} }
 
 func (d *driver) Stage(ctx context.Context, rev runtime.Revision) (runtime.Instance, error) {
-	dr, err := d.draft(ctx, rev)
+	dr, err := d.draft(rev)
 	if err == nil {
 		err = d.refusal(ctx, dr)
 	}

@@ -15,7 +15,7 @@ import (
 )
 
 func (d *driver) Rewrite(ctx context.Context, wanted runtime.Instance, rev runtime.Revision) error {
-	dr, err := d.draft(ctx, rev)
+	dr, err := d.draft(rev)
 	if err != nil {
 		return err
 	}

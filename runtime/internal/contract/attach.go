@@ -9,35 +9,18 @@ import (
 	"strings"
 	"sync"
 
+	"refit/internal/lab"
 	"refit/runtime"
 )
 
 // attach is Attach or Run, with all but the command chosen.
 type attach func(context.Context, runtime.Command) (int, error)
 
-// screen is output that can be read while it is written.
-type screen struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (s *screen) Write(data []byte) (int, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.text.Write(data)
-}
-
-func (s *screen) String() string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.text.String()
-}
-
 // session is a command under way.
 type session struct {
 	*fixture
 	keys   *io.PipeWriter
-	output screen
+	output lab.Transcript
 	cancel context.CancelFunc
 	// wait returns how it ended.
 	wait func() (int, error)

@@ -4,6 +4,7 @@ package tail
 import (
 	"bytes"
 	"context"
+	"os"
 	"slices"
 	"time"
 
@@ -40,4 +41,11 @@ func Follow(ctx context.Context, interval time.Duration, copyNew func() (removed
 		}
 	}
 	return ctx.Err()
+}
+
+// SameFile reports whether both are open on one file, which tells a log that has grown from one that was replaced.
+func SameFile(a, b *os.File) bool {
+	infoA, errA := a.Stat()
+	infoB, errB := b.Stat()
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }

@@ -31,7 +31,7 @@ type Session struct {
 	table     imageTable
 	hooks     Hooks
 
-	contacted, ended chan struct{}
+	ended chan struct{}
 
 	mu sync.Mutex
 	// boot names the one boot that is served.
@@ -50,7 +50,7 @@ type Session struct {
 func NewSession(order Order, hooks Hooks) (*Session, error) {
 	s := &Session{
 		job:   job{Action: order.Action, UUID: order.UUID, MAC: order.MAC},
-		hooks: hooks, contacted: make(chan struct{}), ended: make(chan struct{}), result: Result{Untouched: true},
+		hooks: hooks, ended: make(chan struct{}), result: Result{Untouched: true},
 	}
 	if order.Action == List {
 		return s, nil
@@ -94,9 +94,6 @@ func (s *Session) openImage(image Image) (err error) {
 	s.table = stream.imageTable
 	return nil
 }
-
-// Contacted is closed at the installer's first report.
-func (s *Session) Contacted() <-chan struct{} { return s.contacted }
 
 // Wait returns when the order is done or has failed, or ctx ends, and closes the session.
 // The deadline for the first report is the caller's. From then on, Wait keeps its own.
@@ -225,7 +222,6 @@ func (s *Session) admit(boot string) error {
 		return errClosed
 	case s.boot == "":
 		s.boot, s.advanced = boot, time.Now()
-		close(s.contacted)
 	case s.boot != boot:
 		s.end(fmt.Errorf("%w: it has started a second time, so the server may have been reset", ErrFailed))
 		return s.err

@@ -38,13 +38,10 @@ func TestOnlyTheBootThatGotTheOrderIsServed(t *testing.T) {
 		}
 		session := r.newSession()
 		wantServed("at first", "", false)
-		select {
-		case <-session.Contacted():
+		if session.boot != "" {
 			r.Error("that counts as a report")
-		default:
 		}
 		r.send("a", pathProgress, progress{})
-		<-session.Contacted()
 		wantServed("before the inventory", "a", false)
 		r.send("a", pathInventory, r.found())
 		wantServed("after the order", "a", true)

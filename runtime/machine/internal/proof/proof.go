@@ -12,10 +12,10 @@ import (
 	"io"
 	"net"
 	"net/netip"
-	"regexp"
-	"sync"
 	"syscall"
 	"time"
+
+	"refit/internal/lazy"
 )
 
 // Ask's errors wrap one of these.
@@ -49,7 +49,7 @@ func Ask(ctx context.Context, address netip.AddrPort, key, claim string) (Boot, 
 	} else if err != nil {
 		return Boot{}, err
 	}
-	fields := answers().FindStringSubmatch(line)
+	fields := answers.FindStringSubmatch(line)
 	if fields == nil {
 		return Boot{}, fmt.Errorf("%w at %s: it is not refit's proof that listens on port %d", ErrWrong, address.Addr(), address.Port())
 	}
@@ -72,9 +72,7 @@ const (
 )
 
 // answers have the boot's ID, its uptime in seconds, and the digest.
-var answers = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^refit-proof-1 ([0-9a-f-]{36}) ([0-9]{1,9}\.[0-9]{1,9}) ([0-9a-f]{64})\n$`)
-})
+var answers = lazy.MustCompile(`^refit-proof-1 ([0-9a-f-]{36}) ([0-9]{1,9}\.[0-9]{1,9}) ([0-9a-f]{64})\n$`)
 
 // sign is what the seed's prove.sh computes, with nothing but sha256sum. The outer digest keeps anyone from extending the inner.
 func sign(key, nonce, id, uptime, claim string) string {
