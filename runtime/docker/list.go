@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"refit/internal/foreign"
+	"refit/internal/wait"
 	"refit/runtime"
 	"refit/spec"
 )
@@ -27,6 +28,8 @@ const (
 	// On a busy host, one turn of a crash loop holds it for seconds.
 	inspectTimeout   = 15 * time.Second
 	parallelInspects = 16
+	// removalPatience is how long a listing waits for a removal that is under way.
+	removalPatience = 2 * time.Second
 )
 
 func (d *driver) List(ctx context.Context, name string) ([]runtime.Instance, error) {
@@ -151,7 +154,7 @@ func fromSummary(c container.Summary) runtime.Instance {
 func (e *engine) inspect(ctx context.Context, inst *runtime.Instance, settled bool) error {
 	brief, cancel := context.WithTimeout(ctx, inspectTimeout)
 	defer cancel()
-	c, err := e.inspectUnlessCopying(brief, inst.ID)
+	c, err := e.inspectAfterRemoval(brief, inst.ID)
 	if err == nil {
 		err = e.addDetails(brief, inst, c)
 	}
@@ -176,6 +179,17 @@ func (e *engine) inspect(ctx context.Context, inst *runtime.Instance, settled bo
 		e.inspected.Store(inst.ID, *inst)
 	}
 	return nil
+}
+
+// inspectAfterRemoval gives a removal a moment to end. After the kill of `docker rm -f`, the container
+// would otherwise pass for a stopped one, which refit would try to start. Podman can stay in that state for good.
+func (e *engine) inspectAfterRemoval(ctx context.Context, id string) (c container.InspectResponse, err error) {
+	began := time.Now()
+	err = wait.Poll(ctx, func() (bool, error) {
+		c, err = e.inspectUnlessCopying(ctx, id)
+		return err != nil || e.podman != nil || c.State.Status != container.StateRemoving || time.Since(began) > removalPatience, err
+	})
+	return c, err
 }
 
 func (e *engine) addDetails(ctx context.Context, inst *runtime.Instance, c container.InspectResponse) error {

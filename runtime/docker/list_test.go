@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/docker/docker/api/types/container"
@@ -51,6 +52,29 @@ func TestListInspectsOnlyTheYoungAndSurvivesAHang(t *testing.T) {
 	}
 	if want := []string{"/_ping", "/v1.41/containers/json", "/v1.41/containers/web4/json", "/debug/pprof/goroutine"}; !slices.Equal(calls, want) {
 		t.Errorf("the calls were %q, want %q", calls, want)
+	}
+}
+
+// A real engine is in this state for only a moment of `docker rm -f`.
+func TestListLeavesOutAContainerWhoseRemovalIsEnding(t *testing.T) {
+	var removed atomic.Bool
+	engine := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Api-Version", "1.41")
+		switch {
+		case strings.HasSuffix(r.URL.Path, "/containers/json"):
+			fmt.Fprint(w, toJSON([]container.Summary{{ID: "c1", Names: []string{"/web"}, State: "removing",
+				Labels: map[string]string{labelSite: "lab", labelName: "web", labelContainer: "web"}}}))
+		case strings.HasSuffix(r.URL.Path, "/c1/json") && removed.Swap(true):
+			http.NotFound(w, r)
+		default:
+			fmt.Fprint(w, `{"Id": "c1", "Name": "/web", "State": {"Status": "removing"}, "Config": {}, "NetworkSettings": {}, "HostConfig": {"RestartPolicy": {"Name": "always"}}}`)
+		}
+	}))
+	defer engine.Close()
+	t.Setenv("DOCKER_HOST", "tcp://"+engine.Listener.Addr().String())
+
+	if instances, err := New(runtime.Site{Name: "lab"}).List(t.Context(), "web"); err != nil || len(instances) > 0 {
+		t.Errorf("got %+v, %v", instances, err)
 	}
 }
 
