@@ -45,9 +45,9 @@ func (e exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(e)
 // usageError is a command line that cannot be right, whatever the directory holds.
 type usageError struct{ error }
 
+// A process's supervisor is this binary too, but never gets here: see runtime/process/internal/supervise.
 func main() {
 	machine.RunInstaller()
-	process.Supervise()
 	bridge.Watchdog()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)

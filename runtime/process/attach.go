@@ -12,7 +12,6 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"syscall"
 	"time"
 
 	"github.com/creack/pty"
@@ -20,7 +19,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"refit/runtime"
-	"refit/spec"
+	"refit/runtime/process/internal/runas"
+	"refit/runtime/process/internal/supervise"
 )
 
 var _ interface {
@@ -33,7 +33,7 @@ func (d *driver) Attach(ctx context.Context, inst runtime.Instance, command runt
 	if err != nil {
 		return 0, err
 	}
-	if err := checkUser(rec.Process.User); err != nil {
+	if err := runas.CheckUser(rec.Process.User); err != nil {
 		return 0, err
 	}
 	return d.attach(ctx, rec, command)
@@ -57,19 +57,13 @@ func (d *driver) Run(ctx context.Context, _ string, rev runtime.Revision, comman
 // RemoveRun has nothing to do, as a runner ends its command when refit has gone.
 func (*driver) RemoveRun(context.Context, string) error { return nil }
 
-// attachOrder is what the driver sends to the runner of an operator's command.
-type attachOrder struct {
-	Task      task
-	Lifecycle spec.Lifecycle
-	Terminal  bool
-}
-
 // attach runs the command through a runner. That bears no mark, so no stop of the workload reaches it.
 func (d *driver) attach(ctx context.Context, rec record, command runtime.Command) (exitCode int, err error) {
 	if command.User != "" {
 		return 0, errors.New("a command runs as the process's own user; drop --user")
 	}
-	order := attachOrder{Task: rec.task(d.store.dataDir(rec.Tag.Name)), Lifecycle: rec.Process.Lifecycle, Terminal: command.Terminal != nil}
+	policy, _ := parsePolicy(rec.Process.Lifecycle) // newRecord has accepted it
+	order := supervise.AttachOrder{Task: rec.task(d.store.dataDir(rec.Tag.Name)), Policy: policy, Terminal: command.Terminal != nil}
 	order.Task.Command = command.Program()
 	connect := connectPipes
 	if order.Terminal {
@@ -82,7 +76,7 @@ func (d *driver) attach(ctx context.Context, rec record, command runtime.Command
 		theirs.close()
 		return 0, err
 	}
-	cmd, control, err := spawn(nil, []*os.File{theirs.in, theirs.out, theirs.err}, runnerName, rec.Tag.Name)
+	cmd, control, err := spawn(nil, []*os.File{theirs.in, theirs.out, theirs.err}, supervise.RunnerName, rec.Tag.Name)
 	if theirs.close(); err != nil {
 		return 0, err
 	}
@@ -129,6 +123,9 @@ func copyOutput(to io.Writer, from *os.File) error {
 	return err
 }
 
+// streams are one side's ends of a command's standard files.
+type streams struct{ in, out, err *os.File }
+
 // The command never gets refit's own files, as another user could go on using root's terminal.
 
 func connectPipes(runtime.Command) (ours, theirs streams, err error) {
@@ -171,33 +168,4 @@ func (s streams) close() {
 	for _, file := range []*os.File{s.in, s.out, s.err} {
 		_ = file.Close() // which may be nil, or closed already
 	}
-}
-
-// inheritedStreams are those that attach has passed to this runner.
-func inheritedStreams() streams {
-	open := func(fd int) *os.File {
-		syscall.CloseOnExec(fd)
-		return os.NewFile(uintptr(fd), "stream")
-	}
-	return streams{in: open(3), out: open(4), err: open(5)}
-}
-
-// runAttached is the main function of such a runner. When refit hangs up, it stops the command as a supervisor would.
-func runAttached(control io.ReadWriter, files streams) int {
-	return serve(control, func(abandoned context.Context, order attachOrder) int {
-		files.terminal = order.Terminal
-		tree, err := startTree(order.Task, files)
-		if err != nil {
-			if _, _ = fmt.Fprintln(files.err, err); errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ENOEXEC) {
-				return runtime.ExitCannotRun
-			}
-			return runtime.ExitNotFound
-		}
-		if tree.awaitMain(abandoned); !tree.exited {
-			policy, _ := parsePolicy(order.Lifecycle) // newRecord has accepted it
-			tree.stop(policy)
-		}
-		tree.kill()
-		return tree.exitCode
-	})
 }

@@ -8,6 +8,7 @@ import (
 
 	"refit/runtime"
 	"refit/runtime/internal/contract"
+	"refit/runtime/process/internal/ps"
 	"refit/spec"
 )
 
@@ -20,9 +21,9 @@ func TestContract(t *testing.T) {
 		FilesDir: "conf",
 		DataDir:  "$REFIT_DATA",
 		Pause: func(t *testing.T, inst runtime.Instance) {
-			for _, stat := range descendants() {
+			for _, stat := range ps.Descendants() {
 				if stat.PPID == inst.PID {
-					identityOf(stat).signal(syscall.SIGSTOP)
+					ps.IdentityOf(stat).Signal(syscall.SIGSTOP)
 				}
 			}
 		},

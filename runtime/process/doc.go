@@ -4,3 +4,8 @@
 // outlives refit. The supervisor runs the command, keeps its log and writes the instance's record.
 // The driver reads records, checks them against /proc, and talks to supervisors by signal.
 package process
+
+// Supervise does nothing. A supervisor or runner takes over before main is called.
+//
+// Deprecated: There is no need to call it.
+func Supervise() {}

@@ -13,6 +13,9 @@ import (
 
 	"refit/internal/statefile"
 	"refit/runtime"
+	"refit/runtime/process/internal/ps"
+	"refit/runtime/process/internal/runas"
+	"refit/runtime/process/internal/supervise"
 	"refit/spec"
 )
 
@@ -33,7 +36,7 @@ var _ interface {
 } = (*driver)(nil)
 
 // New returns the driver for a site's processes. It is also a Checker, Executor, Logger, Watcher,
-// Purger, StorageLister, Reloader, Overlapper and FileReader. The program must have called Supervise.
+// Purger, StorageLister, Reloader, Overlapper and FileReader.
 func New(site runtime.Site) runtime.Driver {
 	dir, err := filepath.Abs(site.StateDir)
 	if err != nil {
@@ -54,7 +57,8 @@ func (d *driver) Stage(_ context.Context, rev runtime.Revision) (runtime.Instanc
 	if err != nil {
 		return runtime.Instance{}, err
 	}
-	if err := d.store.write(rec); err != nil && d.store.writeFallback(rec) != nil {
+	file := d.store.file(store.recordPath, rec.ID)
+	if err := file.Write(rec); err != nil && file.WriteFallback(rec) != nil {
 		return runtime.Instance{}, fmt.Errorf("record the process: %w", err)
 	}
 	return rec.instance(), nil
@@ -69,8 +73,12 @@ func newRecord(rev runtime.Revision) (record, error) {
 	}
 	dir, dirErr := filepath.Abs(rev.Dir)
 	_, policyErr := parsePolicy(process.Lifecycle)
-	rec := record{Version: formatVersion, ID: newID(rev.Name), Tag: rev.Tag, Process: *process, Dir: dir, Reloadable: rev.Reloadable, State: runtime.Created}
-	return rec, errors.Join(checkFileName(rev.Name), dirErr, policyErr, checkUser(process.User))
+	rec := record{Version: formatVersion, ID: newID(rev.Name), Tag: rev.Tag, Process: *process, Dir: dir, Reloadable: rev.Reloadable, State: supervise.Created}
+	return rec, errors.Join(checkFileName(rev.Name), dirErr, policyErr, runas.CheckUser(process.User))
+}
+
+func (r record) task(dataDir string) supervise.Task {
+	return supervise.Task{Command: r.Process.Command, Environment: r.Process.Environment, Dir: r.Dir, DataDir: dataDir, User: r.Process.User}
 }
 
 func (d *driver) Activate(ctx context.Context, inst runtime.Instance) error {
@@ -103,17 +111,25 @@ func (*driver) Promote(context.Context, runtime.Instance) error { return nil }
 
 // launch starts a supervisor and waits for it to start the command.
 func (d *driver) launch(ctx context.Context, rec record) error {
-	cmd, control, err := spawn(nil, nil, supervisorName, rec.ID, d.store.dir)
+	policy, err := parsePolicy(rec.Process.Lifecycle)
+	if err != nil {
+		return err
+	}
+	order := supervise.Order[record]{
+		Record: rec, Task: rec.task(d.store.dataDir(rec.Tag.Name)), Policy: policy, LogDir: d.store.logDirFor(rec.ID),
+		RecordFile: d.store.file(store.recordPath, rec.ID), NextTagFile: d.store.file(store.nextTagPath, rec.ID),
+	}
+	cmd, control, err := spawn(nil, nil, supervise.SupervisorName, rec.ID, d.store.dir)
 	if err != nil {
 		return err
 	}
 	defer control.Close()
 	defer context.AfterFunc(ctx, func() { _ = control.Close() })()
-	supervisor, _ := identify(cmd.Process.Pid)
+	supervisor, _ := ps.Identify(cmd.Process.Pid)
 	defer func() {
 		go func() {
 			// Wait alone would hold a thread for as long as the instance runs.
-			_ = supervisor.awaitExit(context.WithoutCancel(ctx))
+			_ = supervisor.AwaitExit(context.WithoutCancel(ctx))
 			_ = cmd.Wait()
 		}()
 	}()
@@ -124,7 +140,7 @@ func (d *driver) launch(ctx context.Context, rec record) error {
 		return err
 	}
 	var failure string
-	if err = json.NewEncoder(control).Encode(launchOrder{rec, d.store.fallbackDir}); err == nil {
+	if err = json.NewEncoder(control).Encode(order); err == nil {
 		err = json.NewDecoder(control).Decode(&failure)
 	}
 	switch {
@@ -143,7 +159,7 @@ func (d *driver) Remove(ctx context.Context, inst runtime.Instance) error {
 	if err != nil && !isLost(err) {
 		return err
 	}
-	if rec.active() && rec.Supervisor.alive() {
+	if rec.active() && rec.Supervisor.Alive() {
 		return fmt.Errorf("process %s is %s; stop it before removing it", inst.ID, rec.State)
 	}
 	// Nothing may be left that would write the record again, or run on without one.

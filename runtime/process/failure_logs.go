@@ -10,6 +10,7 @@ import (
 
 	"refit/runtime"
 	"refit/runtime/internal/tail"
+	"refit/runtime/process/internal/runas"
 )
 
 // ReadFileEnd takes a path on the host, in the working folder, or after $REFIT_DATA.
@@ -18,7 +19,7 @@ func (d *driver) ReadFileEnd(ctx context.Context, inst runtime.Instance, path st
 	if err != nil {
 		return nil, 0, err
 	}
-	user, err := findUser(rec.Process.User)
+	user, err := runas.FindUser(rec.Process.User)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -35,7 +36,7 @@ func (d *driver) ReadFileEnd(ctx context.Context, inst runtime.Instance, path st
 	case folder != "": // another user's links must not lead root out of that folder
 		return readEnd(folder, path, limit)
 	}
-	err = asUser(user, func() (err error) {
+	err = runas.AsUser(user, func() (err error) {
 		end, size, err = readEnd(filepath.Dir(path), filepath.Base(path), limit)
 		return err
 	})

@@ -16,6 +16,7 @@ import (
 
 	"refit/internal/lab"
 	"refit/runtime"
+	"refit/runtime/process/internal/ps"
 	"refit/spec"
 )
 
@@ -23,7 +24,6 @@ import (
 const standIn = "stand-in"
 
 func TestMain(m *testing.M) {
-	Supervise()
 	if len(os.Args) == 5 && os.Args[1] == standIn {
 		if err := playRefit(os.Args[2], os.Args[3], os.Args[4]); err != nil {
 			fmt.Println(err)
@@ -101,7 +101,7 @@ func newFixture(t *testing.T) *fixture {
 		lab.Eventually(t, "the workload's processes to die", func() bool {
 			left := f.processes()
 			for _, process := range left {
-				process.signal(syscall.SIGKILL)
+				process.Signal(syscall.SIGKILL)
 			}
 			return len(left) == 0
 		})
@@ -116,7 +116,7 @@ func (f *fixture) must(err error) {
 	}
 }
 
-func (f *fixture) processes() []identity {
+func (f *fixture) processes() []ps.Identity {
 	found, err := f.driver.store.scan("app")
 	f.must(err)
 	for _, supervisor := range found.supervisors {
@@ -175,26 +175,26 @@ func (f *fixture) touch(name string) {
 }
 
 // pidFiles waits for the processes that write their pids to these files.
-func (f *fixture) pidFiles(names ...string) []identity {
+func (f *fixture) pidFiles(names ...string) []ps.Identity {
 	f.Helper()
-	processes := make([]identity, len(names))
+	processes := make([]ps.Identity, len(names))
 	for i, name := range names {
 		lab.Eventually(f.T, "a live pid in "+name, func() (alive bool) {
 			content, _ := os.ReadFile(filepath.Join(f.work, name))
 			pid, _ := strconv.Atoi(strings.TrimSpace(string(content)))
-			processes[i], alive = identify(pid)
+			processes[i], alive = ps.Identify(pid)
 			return alive
 		})
 	}
 	return processes
 }
 
-func (f *fixture) tree() []identity { return f.pidFiles("main", "child", "daemon") }
+func (f *fixture) tree() []ps.Identity { return f.pidFiles("main", "child", "daemon") }
 
-func (f *fixture) expectDead(processes []identity) {
+func (f *fixture) expectDead(processes []ps.Identity) {
 	f.Helper()
 	for i, process := range processes {
-		if process.alive() {
+		if process.Alive() {
 			f.Errorf("process %d of %+v is alive", i, processes)
 		}
 	}
@@ -202,9 +202,9 @@ func (f *fixture) expectDead(processes []identity) {
 
 func (f *fixture) killSupervisor(inst runtime.Instance) {
 	f.Helper()
-	supervisor, _ := identify(inst.PID)
-	supervisor.signal(syscall.SIGKILL)
-	f.must(supervisor.awaitExit(f.ctx))
+	supervisor, _ := ps.Identify(inst.PID)
+	supervisor.Signal(syscall.SIGKILL)
+	f.must(supervisor.AwaitExit(f.ctx))
 }
 
 func (f *fixture) refit(action, script string) *exec.Cmd {

@@ -11,7 +11,9 @@ import (
 	"syscall"
 	"time"
 
+	"refit/internal/wait"
 	"refit/runtime"
+	"refit/runtime/process/internal/supervise"
 	"refit/spec"
 )
 
@@ -47,7 +49,7 @@ func (d *driver) recorded(name string) ([]runtime.Instance, error) {
 			continue
 		case errors.Is(err, errDamaged):
 			// Without a hash it matches nothing that is wanted, so it gets replaced.
-			inst = record{ID: id, Tag: runtime.Tag{Name: workloadOf(id)}, State: runtime.Stopped}.instance()
+			inst = record{ID: id, Tag: runtime.Tag{Name: workloadOf(id)}, State: supervise.Stopped}.instance()
 		case err != nil:
 			return nil, err
 		}
@@ -63,9 +65,9 @@ func (d *driver) observe(id string) (runtime.Instance, error) {
 	if err != nil || !rec.active() {
 		return inst, err
 	}
-	if rec.Supervisor.alive() {
+	if rec.Supervisor.Alive() {
 		inst.PID = rec.Supervisor.PID
-		if rec.Supervisor.frozen() {
+		if rec.Supervisor.Frozen() {
 			inst.State = runtime.Paused
 		}
 		return inst, nil
@@ -84,13 +86,13 @@ func (d *driver) observe(id string) (runtime.Instance, error) {
 
 // active reports whether the record claims to have a supervisor.
 func (r record) active() bool {
-	return r.State == runtime.Running || r.State == runtime.Restarting || r.State == runtime.Paused
+	return r.State == supervise.Running || r.State == supervise.Restarting || r.State == supervise.Paused
 }
 
 func (r record) instance() runtime.Instance {
 	inst := runtime.Instance{
 		Tag: r.Tag, Kind: spec.KindProcess, ID: r.ID, SharesNetwork: true,
-		State: r.State, Restarts: r.Restarts, ExitCode: r.ExitCode, EndedAt: r.EndedAt,
+		State: runtime.State(r.State), Restarts: r.Restarts, ExitCode: r.ExitCode, EndedAt: r.EndedAt,
 	}
 	if r.Reloadable {
 		inst.Reloadable, inst.Dir = true, r.Dir
@@ -119,7 +121,7 @@ func (d *driver) find(ctx context.Context, id string) (record, error) {
 // running is find for an instance whose command must be running.
 func (d *driver) running(ctx context.Context, inst runtime.Instance) (record, error) {
 	rec, err := d.find(ctx, inst.ID)
-	if err == nil && (rec.State != runtime.Running || !rec.Supervisor.alive()) {
+	if err == nil && (rec.State != supervise.Running || !rec.Supervisor.Alive()) {
 		err = fmt.Errorf("process %s is not running", rec.Tag.Name)
 	}
 	return rec, err
@@ -134,11 +136,11 @@ func (d *driver) restoreRecords(ctx context.Context, workload string) error {
 	ctx, cancel := context.WithTimeout(ctx, supervisorTimeout)
 	defer cancel()
 	for id, supervisor := range found.supervisors {
-		err := poll(ctx, func() (bool, error) {
-			if _, err := d.store.read(id); !isLost(err) || !supervisor.alive() {
+		err := wait.Poll(ctx, func() (bool, error) {
+			if _, err := d.store.read(id); !isLost(err) || !supervisor.Alive() {
 				return true, nil
 			}
-			supervisor.signal(restoreSignal, syscall.SIGCONT)
+			supervisor.Signal(supervise.RestoreSignal, syscall.SIGCONT)
 			return false, nil
 		})
 		if err != nil {

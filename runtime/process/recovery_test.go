@@ -12,6 +12,8 @@ import (
 
 	"refit/internal/lab"
 	"refit/runtime"
+	"refit/runtime/process/internal/ps"
+	"refit/runtime/process/internal/supervise"
 )
 
 func TestOrphansOfAKilledSupervisorAreReportedAndEnded(t *testing.T) {
@@ -70,21 +72,21 @@ func TestAProcessThatReusesASupervisorsPidIsLeftAlone(t *testing.T) {
 	f := newFixture(t)
 	cmd := exec.CommandContext(t.Context(), "sleep", "1000")
 	f.must(cmd.Start())
-	bystander, _ := identify(cmd.Process.Pid)
+	bystander, _ := ps.Identify(cmd.Process.Pid)
 	earlier, beforeReboot := bystander, bystander
 	earlier.Started--
 	beforeReboot.Boot = "another boot"
 
-	for _, supervisor := range []identity{earlier, beforeReboot} {
+	for _, supervisor := range []ps.Identity{earlier, beforeReboot} {
 		rec, err := f.driver.store.read(f.stage(shell("true")).ID)
 		f.must(err)
-		rec.State, rec.Supervisor = runtime.Running, supervisor
-		f.must(f.driver.store.write(rec))
+		rec.State, rec.Supervisor = supervise.Running, supervisor
+		f.must(f.driver.store.file(store.recordPath, rec.ID).Write(rec))
 		inst := f.only()
 		if inst.State != runtime.Stopped || inst.PID != 0 {
 			t.Errorf("got %+v, want it stopped", inst)
 		}
-		supervisor.signal(syscall.SIGTERM)
+		supervisor.Signal(syscall.SIGTERM)
 		f.must(f.driver.Stop(f.ctx, inst))
 		f.must(f.driver.Remove(f.ctx, inst))
 	}
@@ -146,7 +148,7 @@ func TestAJobsExitIsRecordedOnceTheDiskTakesIt(t *testing.T) {
 	f.must(os.RemoveAll(records))
 	f.must(os.WriteFile(records, []byte("in the way"), 0o600))
 	f.touch("release")
-	f.must(main.awaitExit(f.ctx))
+	f.must(main.AwaitExit(f.ctx))
 	f.must(os.Remove(records))
 	if inst := f.await(runtime.Exited); inst.ExitCode != 9 {
 		t.Errorf("got %+v", inst)
@@ -155,7 +157,7 @@ func TestAJobsExitIsRecordedOnceTheDiskTakesIt(t *testing.T) {
 
 func TestASupervisorRunsNothingIfRefitDiesBeforeGivingItsOrders(t *testing.T) {
 	f := newFixture(t)
-	cmd, control, err := spawn(nil, nil, supervisorName, f.stage(shell("true")).ID, f.driver.store.dir)
+	cmd, control, err := spawn(nil, nil, supervise.SupervisorName, f.stage(shell("true")).ID, f.driver.store.dir)
 	f.must(err)
 	f.must(control.Close())
 	if err := cmd.Wait(); err == nil || f.only().State != runtime.Created {
@@ -185,7 +187,7 @@ func TestACheckLeavesNothingBehind(t *testing.T) {
 			processes := append(f.pidFiles("runner"), f.tree()...)
 			end(f, refit.Process)
 			_ = refit.Wait()
-			lab.Eventually(t, "the runner to end", func() bool { return !processes[0].alive() })
+			lab.Eventually(t, "the runner to end", func() bool { return !processes[0].Alive() })
 			f.expectDead(processes)
 			if left, err := os.ReadDir(f.driver.store.scratchRoot()); len(left) > 0 {
 				t.Errorf("left %v (%v)", left, err)
@@ -214,7 +216,7 @@ func TestACheckIsOverWhenItsCancelledCallReturns(t *testing.T) {
 func TestACheckThatCannotStartFailsAndSaysWhy(t *testing.T) {
 	f := newFixture(t)
 	result, err := f.driver.Check(f.ctx, revisionIn(f.base, shell("true")), []string{"no-such-tool"}, lab.Patience)
-	if err != nil || result.ExitCode != cannotStart || !strings.Contains(result.Output, "no such program") {
+	if err != nil || result.ExitCode != runtime.ExitNotFound || !strings.Contains(result.Output, "no such program") {
 		t.Errorf("got %+v and %v", result, err)
 	}
 }

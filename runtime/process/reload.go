@@ -10,17 +10,14 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
-	"syscall"
 
-	"github.com/prometheus/procfs"
-
+	"refit/internal/wait"
 	"refit/runtime"
 	"refit/runtime/internal/engineerr"
 	"refit/runtime/internal/signals"
+	"refit/runtime/process/internal/ps"
+	"refit/runtime/process/internal/supervise"
 )
-
-// retagSignal asks a supervisor to take the tag in its store's nextTagPath. Only those of reloadable instances get it.
-const retagSignal = syscall.SIGUSR2
 
 // errFolderDeleted is for a process that would find no files to read.
 var errFolderDeleted = engineerr.Refused("its working folder has been deleted since it started")
@@ -34,10 +31,10 @@ func (d *driver) Rewrite(ctx context.Context, inst runtime.Instance, rev runtime
 		return err
 	case !rec.Reloadable:
 		return engineerr.Refused("it was started without reload")
-	case rec.WorkDir.deleted():
+	case rec.WorkDir.Deleted():
 		return errFolderDeleted
 	// The folder whose files are written in place lies beside Dir, which leads elsewhere for the time of a reload.
-	case filepath.Dir(rec.WorkDir.Path) != resolveFolder(filepath.Dir(rec.Dir)).Path:
+	case filepath.Dir(rec.WorkDir.Path) != supervise.ResolveFolder(filepath.Dir(rec.Dir)).Path:
 		return engineerr.Refused("it restarted in the middle of an earlier reload")
 	}
 	request, err := json.Marshal(rev.Tag)
@@ -50,13 +47,13 @@ func (d *driver) Rewrite(ctx context.Context, inst runtime.Instance, rev runtime
 		return err
 	}
 	defer os.Remove(path) //nolint:errcheck // It is read only right after the next Rewrite has written it.
-	if err := rec.Supervisor.send(retagSignal); err != nil {
+	if err := rec.Supervisor.Send(supervise.RetagSignal); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, supervisorTimeout)
 	defer cancel()
-	err = poll(ctx, func() (bool, error) {
-		alive := rec.Supervisor.alive()
+	err = wait.Poll(ctx, func() (bool, error) {
+		alive := rec.Supervisor.Alive()
 		if now, err := d.store.read(rec.ID); err != nil || reflect.DeepEqual(now.Tag, wanted) {
 			return true, err
 		} else if !alive {
@@ -83,32 +80,6 @@ func (s store) writeNextTag(id string, tag []byte) (string, error) {
 	return path, errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, tag, 0o600))
 }
 
-// retag is the supervisor's side of Rewrite, which notices if this fails.
-func (s *supervisor) retag(id string) {
-	var tag runtime.Tag
-	if content, err := os.ReadFile(s.store.place(store.nextTagPath, id)); err == nil && json.Unmarshal(content, &tag) == nil {
-		s.update(func(r *record) { r.Tag = tag })
-	}
-}
-
-// folder is where a run began. Its inode tells it from one that was made anew at the same path.
-type folder struct {
-	Path  string `json:"path"`
-	Inode uint64 `json:"inode"`
-}
-
-// resolveFolder follows the links in a path. It returns nothing if there is no such folder.
-func resolveFolder(path string) folder {
-	var stat syscall.Stat_t
-	path, err := filepath.EvalSymlinks(path)
-	if err != nil || syscall.Stat(path, &stat) != nil {
-		return folder{}
-	}
-	return folder{Path: path, Inode: stat.Ino}
-}
-
-func (f folder) deleted() bool { return f != resolveFolder(f.Path) }
-
 func (d *driver) Signal(ctx context.Context, inst runtime.Instance, name string) error {
 	signal, err := signals.Parse(name)
 	if err != nil {
@@ -118,13 +89,13 @@ func (d *driver) Signal(ctx context.Context, inst runtime.Instance, name string)
 	if err != nil {
 		return err
 	}
-	if rec.Reloadable && rec.WorkDir.deleted() {
+	if rec.Reloadable && rec.WorkDir.Deleted() {
 		return errFolderDeleted
 	}
-	if rec.Main == (identity{}) {
+	if rec.Main == (ps.Identity{}) {
 		rec.Main = mainOf(rec.Supervisor)
 	}
-	if err := rec.Main.send(signal); err != nil {
+	if err := rec.Main.Send(signal); err != nil {
 		return fmt.Errorf("send %s to process %s: %w", name, rec.Tag.Name, err)
 	}
 	return nil
@@ -132,12 +103,12 @@ func (d *driver) Signal(ctx context.Context, inst runtime.Instance, name string)
 
 // mainOf finds the main process of a supervisor from a release that did not record it. The supervisor's other
 // children are descendants of that process, so they are younger.
-func mainOf(supervisor identity) identity {
-	var oldest procfs.ProcStat
-	for _, stat := range childrenByParent()[supervisor.PID] {
+func mainOf(supervisor ps.Identity) ps.Identity {
+	var oldest ps.Stat
+	for _, stat := range ps.ChildrenByParent()[supervisor.PID] {
 		if stat.Session == supervisor.PID && (oldest.PID == 0 || stat.Starttime < oldest.Starttime || stat.Starttime == oldest.Starttime && stat.PID < oldest.PID) {
 			oldest = stat
 		}
 	}
-	return identityOf(oldest)
+	return ps.IdentityOf(oldest)
 }

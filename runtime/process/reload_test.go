@@ -13,6 +13,7 @@ import (
 
 	"refit/internal/lab"
 	"refit/runtime"
+	"refit/runtime/process/internal/ps"
 )
 
 // startReloadable starts a process whose Dir is a link to the fixture's working folder.
@@ -102,12 +103,12 @@ func TestSignalFindsTheMainProcessOfAnEarlierRelease(t *testing.T) {
 	all := append(f.tree(), f.pidFiles("adopted")...)
 	rec, err := f.driver.store.read(inst.ID)
 	f.must(err)
-	rec.Main = identity{}
-	f.must(f.driver.store.write(rec))
+	rec.Main = ps.Identity{}
+	f.must(f.driver.store.file(store.recordPath, rec.ID).Write(rec))
 
 	f.must(f.driver.Signal(f.ctx, inst, "SIGHUP"))
 	f.awaitOutput("hung up")
-	if slices.ContainsFunc(all, func(p identity) bool { return !p.alive() }) {
+	if slices.ContainsFunc(all, func(p ps.Identity) bool { return !p.Alive() }) {
 		t.Error("another process got the signal too")
 	}
 }
@@ -125,7 +126,7 @@ func TestOnlyTheOrphansOfOneOfTwoInstancesAreEnded(t *testing.T) {
 	f.killSupervisor(old)
 	f.must(f.driver.Stop(f.ctx, old))
 	f.expectDead(orphans)
-	if slices.ContainsFunc(successors, func(p identity) bool { return !p.alive() }) {
+	if slices.ContainsFunc(successors, func(p ps.Identity) bool { return !p.Alive() }) {
 		t.Error("a process of the new instance was ended")
 	}
 }

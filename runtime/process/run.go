@@ -7,15 +7,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
-	"refit/internal/statefile"
 	"refit/runtime"
 	"refit/runtime/internal/tail"
+	"refit/runtime/process/internal/supervise"
 )
 
 func (d *driver) Check(ctx context.Context, rev runtime.Revision, command []string, limit time.Duration) (runtime.Result, error) {
@@ -27,7 +23,7 @@ func (d *driver) Check(ctx context.Context, rev runtime.Revision, command []stri
 	t.Command, t.Scratch = command, true
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, runtime.ErrOverdue)
 	defer cancel()
-	return t.run(ctx)
+	return runTask(ctx, t)
 }
 
 func (d *driver) Exec(ctx context.Context, inst runtime.Instance, command []string) (runtime.Result, error) {
@@ -37,17 +33,17 @@ func (d *driver) Exec(ctx context.Context, inst runtime.Instance, command []stri
 	}
 	t := rec.task(d.store.dataDir(rec.Tag.Name))
 	t.Command = command
-	return t.run(ctx)
+	return runTask(ctx, t)
 }
 
-// run runs the task through a runner, which ends the command and all that it forked as soon as its control
+// runTask runs the task through a runner, which ends the command and all that it forked as soon as its control
 // socket closes. That happens when the context ends, and also when refit is killed.
-func (t task) run(ctx context.Context) (runtime.Result, error) {
+func runTask(ctx context.Context, t supervise.Task) (runtime.Result, error) {
 	if len(t.Command) == 0 {
 		return runtime.Result{}, errors.New("the command is empty")
 	}
 	var output tail.Buffer
-	cmd, control, err := spawn(&output, nil, runnerName)
+	cmd, control, err := spawn(&output, nil, supervise.RunnerName)
 	if err != nil {
 		return runtime.Result{}, err
 	}
@@ -67,56 +63,4 @@ func (t task) run(ctx context.Context) (runtime.Result, error) {
 		return result, fmt.Errorf("run %q: %w", t.Command[0], errors.Join(err, waitErr))
 	}
 	return result, nil
-}
-
-// runTask is the runner's main function.
-func runTask(control io.ReadWriter, output *os.File) int {
-	return serve(control, func(abandoned context.Context, t task) int {
-		exitCode := t.runUntil(abandoned, output)
-		if t.Scratch {
-			_ = statefile.RemoveTree(t.DataDir) // Purge takes what is left.
-		}
-		return exitCode
-	})
-}
-
-// serve reads an order from the control socket, carries it out, and answers with its exit code.
-func serve[Order any](control io.ReadWriter, run func(abandoned context.Context, order Order) (exitCode int)) int {
-	abandoned, abandon := signal.NotifyContext(context.Background(), syscall.SIGTERM)
-	defer abandon()
-	var order Order
-	if err := json.NewDecoder(control).Decode(&order); err != nil {
-		return 1
-	}
-	go func() {
-		_, _ = io.Copy(io.Discard, control)
-		abandon()
-	}()
-	exitCode := run(abandoned, order)
-	if abandoned.Err() != nil || json.NewEncoder(control).Encode(exitCode) != nil {
-		return 1
-	}
-	return 0
-}
-
-func (t task) runUntil(abandoned context.Context, output *os.File) (exitCode int) {
-	tree, err := startTree(t, writingTo(output))
-	if err != nil {
-		_, _ = fmt.Fprintln(output, err)
-		return cannotStart
-	}
-	tree.awaitMain(abandoned)
-	tree.kill()
-	return tree.exitCode
-}
-
-// awaitMain waits for the main process to exit, or the context to end.
-func (tree *processTree) awaitMain(ctx context.Context) {
-	for !tree.exited && ctx.Err() == nil {
-		select {
-		case <-tree.changed:
-			tree.reap()
-		case <-ctx.Done():
-		}
-	}
 }

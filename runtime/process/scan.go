@@ -15,6 +15,9 @@ import (
 
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
+
+	"refit/runtime/process/internal/ps"
+	"refit/runtime/process/internal/supervise"
 )
 
 // A mark is a number that all of a workload's processes carry, so that they can be found when the
@@ -53,18 +56,18 @@ func markOn(proc procfs.Proc) (mark, bool) {
 // scanResult is what the kernel says is running.
 type scanResult struct {
 	// supervisors are by instance ID.
-	supervisors map[string]identity
+	supervisors map[string]ps.Identity
 	// others are the remaining processes of the workload. A scan of the whole site has none.
-	others []identity
+	others []ps.Identity
 }
 
 // scan finds the running processes of one workload or, for "", the site.
 func (s store) scan(workload string) (scanResult, error) {
-	procs, err := allProcs()
+	procs, err := procfs.AllProcs()
 	if err != nil {
 		return scanResult{}, err
 	}
-	found, wanted := scanResult{supervisors: map[string]identity{}}, s.markOf(workload)
+	found, wanted := scanResult{supervisors: map[string]ps.Identity{}}, s.markOf(workload)
 	for _, proc := range procs {
 		// A workload may itself run refit, which must not end itself.
 		if m, ok := markOn(proc); !ok || (workload != "" && m != wanted) || proc.PID == os.Getpid() {
@@ -74,7 +77,7 @@ func (s store) scan(workload string) (scanResult, error) {
 		if !supervises && workload == "" {
 			continue
 		}
-		switch who, alive := identify(proc.PID); {
+		switch who, alive := ps.Identify(proc.PID); {
 		case alive && supervises:
 			found.supervisors[id] = who
 		case alive:
@@ -85,17 +88,17 @@ func (s store) scan(workload string) (scanResult, error) {
 }
 
 // orphans are the processes that a killed supervisor left. Another instance of the workload may still have its own.
-func (r scanResult) orphans() []identity {
+func (r scanResult) orphans() []ps.Identity {
 	return slices.DeleteFunc(slices.Clone(r.others), r.isSupervised)
 }
 
 // isSupervised reports whether a process descends from one of the supervisors.
-func (r scanResult) isSupervised(process identity) bool {
+func (r scanResult) isSupervised(process ps.Identity) bool {
 	supervisors := slices.Collect(maps.Values(r.supervisors))
 	for pid := process.PID; pid > 1 && len(supervisors) > 0; {
-		stat, alive := liveStat(pid)
+		stat, alive := ps.LiveStat(pid)
 		// An ancestor that has just ended leaves it open, and in doubt nothing is killed.
-		if !alive || slices.Contains(supervisors, identityOf(stat)) {
+		if !alive || slices.Contains(supervisors, ps.IdentityOf(stat)) {
 			return true
 		}
 		pid = stat.PPID
@@ -120,7 +123,7 @@ func supervisorArgs(proc procfs.Proc) (id, stateDir string) {
 		return "", ""
 	}
 	args, err := proc.CmdLine()
-	if err != nil || len(args) != 3 || args[0] != supervisorName {
+	if err != nil || len(args) != 3 || args[0] != supervise.SupervisorName {
 		return "", ""
 	}
 	return args[1], args[2]

@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"syscall"
 
+	"refit/internal/wait"
 	"refit/runtime"
+	"refit/runtime/process/internal/ps"
 	"refit/spec"
 )
 
@@ -53,20 +55,20 @@ func (d *driver) endWorkload(ctx context.Context, rec record) error {
 
 // endSupervisor asks a supervisor to stop, and kills it if it takes too long. The supervisor finishes the stop
 // even if refit dies.
-func endSupervisor(ctx context.Context, supervisor identity, lifecycle spec.Lifecycle) error {
-	if !supervisor.alive() {
+func endSupervisor(ctx context.Context, supervisor ps.Identity, lifecycle spec.Lifecycle) error {
+	if !supervisor.Alive() {
 		return nil
 	}
-	supervisor.signal(syscall.SIGTERM, syscall.SIGCONT)
+	supervisor.Signal(syscall.SIGTERM, syscall.SIGCONT)
 	graceful, cancel := context.WithTimeout(ctx, lifecycle.GracePeriod()+supervisorTimeout)
 	defer cancel()
-	if supervisor.awaitExit(graceful) == nil || ctx.Err() != nil {
+	if supervisor.AwaitExit(graceful) == nil || ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	supervisor.signal(syscall.SIGKILL)
+	supervisor.Signal(syscall.SIGKILL)
 	forced, cancel := context.WithTimeout(ctx, supervisorTimeout)
 	defer cancel()
-	if err := supervisor.awaitExit(forced); err != nil {
+	if err := supervisor.AwaitExit(forced); err != nil {
 		return fmt.Errorf("wait for supervisor %d to die of SIGKILL: %w", supervisor.PID, err)
 	}
 	return nil
@@ -78,26 +80,26 @@ func (d *driver) endOrphans(ctx context.Context, workload string, lifecycle spec
 	if err != nil {
 		return err
 	}
-	var orphans []identity
+	var orphans []ps.Identity
 	sweep := func(signals ...syscall.Signal) (bool, error) {
 		found, err := d.store.scan(workload)
 		orphans = found.orphans()
 		for _, orphan := range orphans {
-			orphan.signal(signals...)
+			orphan.Signal(signals...)
 		}
 		return len(orphans) == 0, err
 	}
-	if gone, err := sweep(policy.stopSignal, syscall.SIGCONT); gone || err != nil {
+	if gone, err := sweep(policy.StopSignal, syscall.SIGCONT); gone || err != nil {
 		return err
 	}
-	graceful, cancel := context.WithTimeout(ctx, policy.grace)
+	graceful, cancel := context.WithTimeout(ctx, policy.Grace)
 	defer cancel()
-	if poll(graceful, func() (bool, error) { return sweep() }) == nil || ctx.Err() != nil {
+	if wait.Poll(graceful, func() (bool, error) { return sweep() }) == nil || ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	forced, cancel := context.WithTimeout(ctx, supervisorTimeout)
 	defer cancel()
-	if err := poll(forced, func() (bool, error) { return sweep(syscall.SIGKILL) }); err != nil {
+	if err := wait.Poll(forced, func() (bool, error) { return sweep(syscall.SIGKILL) }); err != nil {
 		return fmt.Errorf("wait for %d processes of %s to die of SIGKILL: %w", len(orphans), workload, err)
 	}
 	return nil

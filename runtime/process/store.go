@@ -12,12 +12,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 
 	"refit/internal/statefile"
 	"refit/runtime"
+	"refit/runtime/process/internal/supervise"
 	"refit/spec"
 )
 
@@ -26,33 +26,8 @@ const formatVersion = 1
 
 var errDamaged = errors.New("damaged record")
 
-// record is one instance. Stage writes it first; after that only its supervisor does.
-type record struct {
-	Version int          `json:"version"`
-	ID      string       `json:"id"`
-	Tag     runtime.Tag  `json:"tag"`
-	Process spec.Process `json:"process"`
-	Dir     string       `json:"dir"`
-	// Reloadable makes Dir a symlink, which each start resolves anew.
-	Reloadable bool `json:"reloadable,omitempty"`
-
-	// State is the supervisor's last word. A killed one leaves it at Running.
-	State      runtime.State `json:"state"`
-	Supervisor identity      `json:"supervisor,omitzero"`
-	Restarts   int           `json:"restarts,omitempty"`
-	ExitCode   int           `json:"exit_code,omitempty"`
-	EndedAt    time.Time     `json:"ended_at,omitzero"`
-	// Main and, if it is reloadable, WorkDir are those of the latest start. Supervisors of earlier releases write neither.
-	Main    identity `json:"main,omitzero"`
-	WorkDir folder   `json:"work_dir,omitzero"`
-	// Starts are the latest few, oldest first.
-	Starts []start `json:"starts,omitempty"`
-}
-
-type start struct {
-	At        time.Time `json:"at"`
-	LogOffset int64     `json:"log_offset"`
-}
+// record is one instance, with the tag and the process that its supervisor does not look into.
+type record supervise.Record[runtime.Tag, spec.Process]
 
 // newID returns a random instance ID. It begins with the workload's name, so that a file's name tells whose it is.
 func newID(workload string) string {
@@ -79,14 +54,13 @@ type store struct {
 
 func (s store) fallback() store { return store{dir: s.fallbackDir} }
 
-// place returns an instance's path in the fallback if it exists there, as that is the newer, and otherwise in the state folder.
-func (s store) place(path func(store, string) string, id string) string {
+// file returns one of an instance's paths, in the state folder and in the fallback.
+func (s store) file(path func(store, string) string, id string) supervise.File {
+	file := supervise.File{Path: path(s, id)}
 	if s.fallbackDir != "" {
-		if _, err := os.Stat(path(s.fallback(), id)); err == nil {
-			return path(s.fallback(), id)
-		}
+		file.Fallback = path(s.fallback(), id)
 	}
-	return path(s, id)
+	return file
 }
 
 func (s store) recordsDir() string             { return filepath.Join(s.dir, "instances") }
@@ -126,7 +100,7 @@ func (s store) read(id string) (record, error) {
 	if err := checkFileName(id); err != nil {
 		return record{}, err
 	}
-	path := s.place(store.recordPath, id)
+	path := s.file(store.recordPath, id).Latest()
 	content, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) && path != s.recordPath(id) {
 		return s.read(id) // It has just moved to the state folder.
@@ -150,32 +124,12 @@ func isLost(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, errDamaged)
 }
 
-func (s store) write(rec record) error {
-	content, err := json.Marshal(rec)
-	if err != nil {
-		return err
-	}
-	err = statefile.WriteBytes(s.recordPath(rec.ID), content)
-	if err == nil && s.fallbackDir != "" {
-		_ = os.Remove(s.fallback().recordPath(rec.ID)) // There is hardly ever one.
-	}
-	return err
-}
-
-// writeFallback stores a record that write could not.
-func (s store) writeFallback(rec record) error {
-	if s.fallbackDir == "" {
-		return errors.New("there is no other place for it")
-	}
-	return s.fallback().write(rec)
-}
-
 // logDirFor chooses where a new supervisor logs. A `log` probe needs the output also when the disk is full.
 func (s store) logDirFor(id string) string {
 	if s.fallbackDir != "" && statefile.Unwritable(s.dir) != "" {
 		_ = os.MkdirAll(s.fallback().logDir(id), 0o700) // Without it, the output is dropped.
 	}
-	return s.place(store.logDir, id)
+	return s.file(store.logDir, id).Latest()
 }
 
 // remove deletes an instance's files. The record goes last, so that an interrupted removal is still listed.

@@ -2,12 +2,16 @@
 
 package process
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/prometheus/procfs"
+)
 
 // Supervised lists the sites that have a supervisor running, whatever their state folder. It leaves out
 // those in containers, and those of users whom this one may not signal.
 func Supervised() ([]SupervisedSite, error) {
-	procs, err := allProcs()
+	procs, err := procfs.AllProcs()
 	var sites []SupervisedSite
 	for _, proc := range procs {
 		if _, marked := markOn(proc); !marked {

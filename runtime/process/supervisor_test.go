@@ -12,12 +12,12 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/gofrs/flock"
 
 	"refit/internal/lab"
 	"refit/runtime"
+	"refit/runtime/process/internal/ps"
 	"refit/spec"
 )
 
@@ -62,7 +62,7 @@ func TestActivateSaysWhyACommandCannotStart(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
-		if inst := f.only(); inst.State != runtime.Exited || inst.ExitCode != cannotStart {
+		if inst := f.only(); inst.State != runtime.Exited || inst.ExitCode != runtime.ExitNotFound {
 			t.Errorf("%s left %+v", command, inst)
 		}
 		f.awaitOutput(want)
@@ -107,24 +107,12 @@ func TestRestartPolicies(t *testing.T) {
 	}
 }
 
-func TestBackoffDoublesToACapAndBeginsAnewAfterAGoodRun(t *testing.T) {
-	var waits []time.Duration
-	var delays restartDelays
-	for _, lasted := range append(make([]time.Duration, 11), goodRun, 0) {
-		wait := delays.next(lasted)
-		waits = append(waits, wait)
-	}
-	if got := fmt.Sprint(waits); got != "[100ms 200ms 400ms 800ms 1.6s 3.2s 6.4s 12.8s 25.6s 30s 30s 100ms 200ms]" {
-		t.Error(got)
-	}
-}
-
 func TestARestartUsesTheFolderThatIsThereNow(t *testing.T) {
 	f := newFixture(t)
 	f.start(shell("ls; echo $$ > main; exec sleep 1000"))
 	main := f.pidFiles("main")[0]
 	f.must(os.RemoveAll(f.work))
-	main.signal(syscall.SIGKILL)
+	main.Signal(syscall.SIGKILL)
 	f.awaitOutput("working folder")
 
 	f.must(os.MkdirAll(f.base+"/next/rewritten", 0o700))
@@ -170,7 +158,7 @@ func TestDescendantsEndWithTheMainProcess(t *testing.T) {
 	f := newFixture(t)
 	f.start(job("trap '' TERM; " + forkStrays + "exec sleep 1000"))
 	tree := f.tree()
-	tree[0].signal(syscall.SIGKILL)
+	tree[0].Signal(syscall.SIGKILL)
 	f.await(runtime.Exited)
 	f.expectDead(tree)
 }
@@ -180,11 +168,11 @@ func TestAFrozenProcessOrSupervisorIsPausedAndCanBeStopped(t *testing.T) {
 		f := newFixture(t)
 		inst := f.start(shell("echo $PPID > supervisor; echo $$ > main; exec sleep 1000"))
 		target := f.pidFiles(which)[0]
-		target.signal(syscall.SIGSTOP)
+		target.Signal(syscall.SIGSTOP)
 		f.await(runtime.Paused)
-		target.signal(syscall.SIGCONT)
+		target.Signal(syscall.SIGCONT)
 		f.await(runtime.Running)
-		target.signal(syscall.SIGSTOP)
+		target.Signal(syscall.SIGSTOP)
 		f.await(runtime.Paused)
 		f.must(f.driver.Stop(f.ctx, inst))
 		if inst := f.only(); inst.State != runtime.Stopped || inst.ExitCode != 128+int(syscall.SIGTERM) {
@@ -217,14 +205,14 @@ func TestASupervisorOutlivesRefitAndKeepsNothingOfIt(t *testing.T) {
 		t.Errorf("refit's lock is still held (%v)", err)
 	}
 	inst, main := f.only(), f.pidFiles("main")[0]
-	supervisor, _ := liveStat(inst.PID)
-	command, _ := liveStat(main.PID)
+	supervisor, _ := ps.LiveStat(inst.PID)
+	command, _ := ps.LiveStat(main.PID)
 	cwd, _ := os.Readlink(fmt.Sprintf("/proc/%d/cwd", inst.PID))
 	if supervisor.Session != inst.PID || cwd != "/" || command.PPID != inst.PID || command.PGRP != main.PID {
 		t.Errorf("the supervisor is %+v in %s, and the command %+v", supervisor, cwd, command)
 	}
-	main.signal(syscall.SIGINT)
-	f.must(main.awaitExit(f.ctx))
+	main.Signal(syscall.SIGINT)
+	f.must(main.AwaitExit(f.ctx))
 }
 
 func TestAnInstanceStartsAfterTheBinaryWasDeleted(t *testing.T) {

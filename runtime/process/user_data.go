@@ -15,6 +15,7 @@ import (
 
 	"refit/internal/account"
 	"refit/internal/statefile"
+	"refit/runtime/process/internal/runas"
 )
 
 // An empty file beside the data folders belongs to the user that a workload's data was last given to. The data folder's
@@ -27,14 +28,14 @@ func (s store) ownersRoot() string { return filepath.Join(s.dir, "owners") }
 func (s store) dataChangesHands(workload string, user *account.Account) bool {
 	var last unix.Stat_t
 	if unix.Stat(s.ownerPath(workload), &last) != nil {
-		return switchesTo(user)
+		return runas.SwitchesTo(user)
 	}
 	return user == nil || int(last.Uid) != user.UID || int(last.Gid) != user.GID || last.Size > 0
 }
 
 // giveData makes the workload's data that of the named user. No instance may be running.
 func (s store) giveData(workload, name string) error {
-	user, err := findUser(name)
+	user, err := runas.FindUser(name)
 	if err != nil || !s.dataChangesHands(workload, user) {
 		return err
 	}
@@ -60,17 +61,17 @@ func (s store) giveData(workload, name string) error {
 
 // joinData reports whether an instance runs on the workload's data, and refuses a user other than that instance's.
 func (s store) joinData(workload, name string) (inUse bool, err error) {
-	user, err := findUser(name)
+	user, err := runas.FindUser(name)
 	if err != nil {
 		return false, err
 	}
 	ids, err := s.ids(workload)
 	for _, id := range ids {
 		rec, _ := s.read(id) // one that is lost counts as stopped
-		if !rec.active() || !rec.Supervisor.alive() {
+		if !rec.active() || !rec.Supervisor.Alive() {
 			continue
 		}
-		if other, err := findUser(rec.Process.User); err != nil || uidOf(other) != uidOf(user) {
+		if other, err := runas.FindUser(rec.Process.User); err != nil || uidOf(other) != uidOf(user) {
 			return true, fmt.Errorf("it still runs as another user, and $REFIT_DATA cannot belong to both; run `refit stop %s` and then `refit deploy %[1]s`", workload)
 		}
 		inUse = true

@@ -14,7 +14,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"refit/internal/wait"
 	"refit/runtime"
+	"refit/runtime/process/internal/runas"
+	"refit/runtime/process/internal/supervise"
 	"refit/spec"
 )
 
@@ -43,9 +46,9 @@ func (f *fixture) runJobAs(user, script string) runtime.Instance {
 	f.must(err)
 	f.must(f.driver.Activate(f.ctx, inst))
 	var rec record
-	f.must(poll(f.ctx, func() (bool, error) {
+	f.must(wait.Poll(f.ctx, func() (bool, error) {
 		rec, err = f.driver.store.read(inst.ID)
-		return rec.State == runtime.Exited, err
+		return rec.State == supervise.Exited, err
 	}))
 	if rec.ExitCode != 0 {
 		var output strings.Builder
@@ -114,8 +117,8 @@ func TestAChangeOfUserLeavesAloneWhatIsMountedInTheDataOrMayNotBeChanged(t *test
 	}
 	defer unix.IoctlSetPointerInt(int(frozen.Fd()), unix.FS_IOC_SETFLAGS, 0) //nolint:errcheck // else the cleanup fails
 
-	release, err := onOwnThread(func() error {
-		if err := unshareMounts(); err != nil {
+	release, err := runas.OnOwnThread(func() error {
+		if err := runas.Reveal(nil); err != nil { // for mounts of its own
 			return err
 		}
 		bind := func(name string) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/fsnotify/fsnotify"
 
 	"refit/internal/statefile"
+	"refit/runtime/process/internal/ps"
 )
 
 // Watch reports changes to records, and the end of supervisors. It returns an error when the state folder is
@@ -33,7 +34,7 @@ func (d *driver) Watch(ctx context.Context, changed func(name string)) error {
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	supervisors := &deathWatch{store: d.store, watched: map[identity]string{}, died: make(chan identity)}
+	supervisors := &deathWatch{store: d.store, watched: map[ps.Identity]string{}, died: make(chan ps.Identity)}
 	supervisors.addAll(ctx)
 	changed("")
 
@@ -64,8 +65,8 @@ func (d *driver) Watch(ctx context.Context, changed func(name string)) error {
 type deathWatch struct {
 	store store
 	// watched gives each one's workload.
-	watched map[identity]string
-	died    chan identity
+	watched map[ps.Identity]string
+	died    chan ps.Identity
 }
 
 func (w *deathWatch) addAll(ctx context.Context) {
@@ -82,7 +83,7 @@ func (w *deathWatch) add(ctx context.Context, id string) {
 	}
 	w.watched[rec.Supervisor] = rec.Tag.Name
 	go func() {
-		if rec.Supervisor.awaitExit(ctx) == nil {
+		if rec.Supervisor.AwaitExit(ctx) == nil {
 			select {
 			case w.died <- rec.Supervisor:
 			case <-ctx.Done():
@@ -91,7 +92,7 @@ func (w *deathWatch) add(ctx context.Context, id string) {
 	}()
 }
 
-func (w *deathWatch) forget(supervisor identity) (workload string) {
+func (w *deathWatch) forget(supervisor ps.Identity) (workload string) {
 	workload = w.watched[supervisor]
 	delete(w.watched, supervisor)
 	return workload

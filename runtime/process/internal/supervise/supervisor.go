@@ -1,6 +1,6 @@
 //go:build linux
 
-package process
+package supervise
 
 import (
 	"cmp"
@@ -10,70 +10,66 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"sync"
 	"syscall"
 	"time"
 
 	"refit/internal/statefile"
 	"refit/internal/wait"
-	"refit/runtime"
+	"refit/runtime/process/internal/logfile"
+	"refit/runtime/process/internal/ps"
 )
 
-// restoreSignal asks a supervisor to write its record and log again. SIGTERM asks it to stop.
-const restoreSignal = syscall.SIGUSR1
+// The signals that a supervisor takes, beside SIGTERM, which asks it to stop.
+const (
+	// RestoreSignal asks it to write its record and log again.
+	RestoreSignal = syscall.SIGUSR1
+	// RetagSignal asks it to take the tag in its NextTagFile. Only those of reloadable instances get it.
+	RetagSignal = syscall.SIGUSR2
+)
 
 // keptStarts is how many starts a record can find the output of.
 const keptStarts = 16
 
 // supervisor runs one instance, from Activate until it is stopped or has exited for good.
 type supervisor struct {
-	store      store
-	task       task
-	policy     policy
-	reloadable bool
-	log        *logWriter
+	Order[record]
+	log *logfile.Writer
 	// answer tells the driver how the first start went. Later calls do nothing.
 	answer func(error)
 
-	mu     sync.Mutex
-	record record
-	// saveErr is set while the disk lags behind record.
+	// mu guards Record and the rest.
+	mu sync.Mutex
+	// saveErr is set while the disk lags behind Record.
 	saveErr error
 	retry   *time.Timer
 }
 
-// launchOrder is what the driver sends to a new supervisor.
-type launchOrder struct {
-	Record      record
-	FallbackDir string
+// Order is what the driver sends to a new supervisor. Both are the same binary, so its form may change.
+type Order[Record any] struct {
+	Record                  Record
+	Task                    Task
+	Policy                  Policy
+	RecordFile, NextTagFile File
+	LogDir                  string
 }
 
-func runSupervisor(stateDir string, control io.ReadWriter) int {
+func runSupervisor(control io.ReadWriter) int {
 	stopping, cancel := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 	defer cancel()
-	var order launchOrder
+	var order Order[record]
 	if err := json.NewDecoder(control).Decode(&order); err != nil {
 		return 1
 	}
-	s, rec := store{dir: stateDir, fallbackDir: order.FallbackDir}, order.Record
-	policy, err := parsePolicy(rec.Process.Lifecycle)
-	if err != nil {
-		answerOnce(control)(err)
-		return 1
-	}
-	rec.Supervisor, _ = identify(os.Getpid())
+	rec := &order.Record
+	rec.Supervisor, _ = ps.Identify(os.Getpid())
 	rec.Restarts, rec.ExitCode, rec.EndedAt = 0, 0, time.Time{}
-	sup := &supervisor{
-		store: s, record: rec, policy: policy, reloadable: rec.Reloadable, answer: answerOnce(control),
-		task: rec.task(s.dataDir(rec.Tag.Name)),
-		log:  openLog(s.logDirFor(rec.ID)),
-	}
-	onSignal(restoreSignal, sup.restore)
-	onSignal(retagSignal, func() { sup.retag(rec.ID) })
+	sup := &supervisor{Order: order, answer: answerOnce(control), log: logfile.OpenWriter(order.LogDir)}
+	onSignal(RestoreSignal, sup.restore)
+	onSignal(RetagSignal, sup.retag)
 	sup.run(stopping)
 	// Only the record says that a job has run, so a full disk is waited out.
-	_ = poll(stopping, func() (bool, error) { return sup.saved(), nil })
+	_ = wait.Poll(stopping, func() (bool, error) { return sup.saved(), nil })
 	sup.mu.Lock() // Held to the end, so that no write is cut short.
 	return 0
 }
@@ -87,7 +83,6 @@ func answerOnce(control io.Writer) func(error) {
 				failure = err.Error()
 			}
 			_ = json.NewEncoder(control).Encode(failure) // refit may be gone, which changes nothing here.
-			debug.FreeOSMemory()
 		})
 	}
 }
@@ -99,19 +94,19 @@ func (s *supervisor) run(stopping context.Context) {
 		exitCode, stopped, startErr := s.runOnce(stopping, restarts)
 		// A first start that fails is Activate's error; a later one is one more crash.
 		refused := startErr != nil && restarts == 0
-		state := runtime.Restarting
+		state := Restarting
 		if stopped {
-			state = runtime.Stopped
-		} else if refused || !s.policy.restartsAfter(exitCode, restarts) {
-			state = runtime.Exited
+			state = Stopped
+		} else if refused || !s.Policy.restartsAfter(exitCode, restarts) {
+			state = Exited
 		}
 		s.update(func(r *record) { r.State, r.ExitCode, r.EndedAt, r.Restarts = state, exitCode, time.Now(), restarts })
 		s.answer(startErr)
-		if state != runtime.Restarting {
+		if state != Restarting {
 			return
 		}
 		if !wait.Sleep(stopping, delays.next(time.Since(began))) {
-			s.update(func(r *record) { r.State = runtime.Stopped })
+			s.update(func(r *record) { r.State = Stopped })
 			return
 		}
 	}
@@ -120,13 +115,13 @@ func (s *supervisor) run(stopping context.Context) {
 // runOnce runs the command once. It returns when no process of this run is left and all of its output is in
 // the log.
 func (s *supervisor) runOnce(stopping context.Context, restarts int) (exitCode int, stopped bool, err error) {
-	this := start{At: time.Now(), LogOffset: s.log.beginLine()}
+	this := Start{At: time.Now(), LogOffset: s.log.BeginLine()}
 	noteStart := func(r *record) {
 		r.Starts = append(r.Starts[max(0, len(r.Starts)+1-keptStarts):], this)
 	}
-	t, workDir := s.task, folder{}
-	if s.reloadable {
-		workDir = resolveFolder(t.Dir)
+	t, workDir := s.Task, Folder{}
+	if s.Record.Reloadable {
+		workDir = ResolveFolder(t.Dir)
 		t.Dir = cmp.Or(workDir.Path, t.Dir)
 	}
 	tree, drain, err := s.start(t)
@@ -135,15 +130,15 @@ func (s *supervisor) runOnce(stopping context.Context, restarts int) (exitCode i
 		s.amend(noteStart)
 		return cannotStart, false, err
 	}
-	main, _ := identify(tree.main)
+	main, _ := ps.Identify(tree.main)
 	s.update(func(r *record) {
 		noteStart(r)
-		r.State, r.Restarts, r.Main, r.WorkDir = runtime.Running, restarts, main, workDir
+		r.State, r.Restarts, r.Main, r.WorkDir = Running, restarts, main, workDir
 	})
 	s.answer(nil)
 
 	if stopped = s.watchMain(stopping, tree); stopped {
-		tree.stop(s.policy)
+		tree.stop(s.Policy)
 	}
 	tree.kill()
 	drain()
@@ -151,7 +146,7 @@ func (s *supervisor) runOnce(stopping context.Context, restarts int) (exitCode i
 }
 
 // start connects a new process tree to the log. Call drain once the process tree has gone.
-func (s *supervisor) start(t task) (tree *processTree, drain func(), err error) {
+func (s *supervisor) start(t Task) (tree *processTree, drain func(), err error) {
 	reader, writer, err := os.Pipe()
 	if err != nil {
 		return nil, nil, err
@@ -185,9 +180,9 @@ func (s *supervisor) watchMain(stopping context.Context, tree *processTree) (sto
 		case stopping.Err() != nil:
 			return true
 		case tree.paused && !wasPaused:
-			s.update(func(r *record) { r.State = runtime.Paused })
+			s.update(func(r *record) { r.State = Paused })
 		case !tree.paused && wasPaused:
-			s.update(func(r *record) { r.State = runtime.Running })
+			s.update(func(r *record) { r.State = Running })
 		}
 	}
 }
@@ -204,15 +199,22 @@ func onSignal(sig os.Signal, handle func()) {
 }
 
 func (s *supervisor) restore() {
-	_ = statefile.MkdirAll(s.task.DataDir, 0o700) // If this fails, so does save, which is noticed.
-	s.log.restore()
+	_ = statefile.MkdirAll(s.Task.DataDir, 0o700) // If this fails, so does save, which is noticed.
+	s.log.Restore()
 	s.save()
+}
+
+// retag is the supervisor's side of the driver's Rewrite, which notices if this fails.
+func (s *supervisor) retag() {
+	if tag, err := os.ReadFile(s.NextTagFile.Latest()); err == nil && json.Valid(tag) {
+		s.update(func(r *record) { r.Tag = tag })
+	}
 }
 
 func (s *supervisor) amend(change func(*record)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	change(&s.record)
+	change(&s.Record)
 }
 
 func (s *supervisor) update(change func(*record)) {
@@ -225,7 +227,7 @@ func (s *supervisor) save() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.writeLocked(); s.saveErr != nil {
-		_ = s.store.writeFallback(s.record) // If this fails too, the retries remain.
+		_ = s.RecordFile.WriteFallback(s.Record) // If this fails too, the retries remain.
 	}
 }
 
@@ -233,7 +235,7 @@ func (s *supervisor) writeLocked() {
 	if s.retry != nil {
 		s.retry.Stop()
 	}
-	if s.saveErr = s.store.write(s.record); s.saveErr != nil {
+	if s.saveErr = s.RecordFile.Write(s.Record); s.saveErr != nil {
 		s.retry = time.AfterFunc(time.Second, func() {
 			s.mu.Lock()
 			defer s.mu.Unlock()

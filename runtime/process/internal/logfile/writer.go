@@ -1,6 +1,6 @@
 //go:build linux
 
-package process
+package logfile
 
 import (
 	"errors"
@@ -14,6 +14,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"refit/internal/statefile"
 )
 
 // A log is one stream of bytes, of which the last few segments are kept. A segment's file is named
@@ -29,18 +31,18 @@ func segmentPath(dir string, offset int64) string {
 
 // segments returns the offsets of a log's segments, in order.
 func segments(dir string) ([]int64, error) {
-	entries, err := readDirIfExists(dir)
+	entries, err := os.ReadDir(dir)
 	var offsets []int64
 	for _, entry := range entries {
 		if offset, err := strconv.ParseInt(strings.TrimSuffix(entry.Name(), ".log"), 10, 64); err == nil {
 			offsets = append(offsets, offset)
 		}
 	}
-	return offsets, err
+	return offsets, statefile.IgnoreMissing(err)
 }
 
-// logWriter appends to a log. It drops what it cannot store, as a full disk must not block or kill the command.
-type logWriter struct {
+// Writer appends to a log. It drops what it cannot store, as a full disk must not block or kill the command.
+type Writer struct {
 	dir string
 
 	mu sync.Mutex
@@ -53,9 +55,9 @@ type logWriter struct {
 	marksSize int64
 }
 
-// openLog opens a log for writing, after what earlier supervisors wrote.
-func openLog(dir string) *logWriter {
-	w := &logWriter{dir: dir}
+// OpenWriter opens a log for writing, after what earlier supervisors wrote.
+func OpenWriter(dir string) *Writer {
+	w := &Writer{dir: dir}
 	if offsets, _ := segments(dir); len(offsets) > 0 {
 		w.offset = offsets[len(offsets)-1]
 	}
@@ -63,7 +65,7 @@ func openLog(dir string) *logWriter {
 	return w
 }
 
-func (w *logWriter) openLocked() {
+func (w *Writer) openLocked() {
 	if os.MkdirAll(w.dir, 0o700) != nil {
 		return
 	}
@@ -77,7 +79,7 @@ func (w *logWriter) openLocked() {
 	w.marks, w.marksSize = openMarks(w.dir, w.offset)
 }
 
-func (w *logWriter) rotateLocked() {
+func (w *Writer) rotateLocked() {
 	_ = w.file.Close()
 	w.file, w.offset, w.size = nil, w.offset+w.size, 0
 	offsets, _ := segments(w.dir)
@@ -85,7 +87,7 @@ func (w *logWriter) rotateLocked() {
 		_ = os.Remove(segmentPath(w.dir, offset))
 	}
 	// This also finds the marks of segments that another program has taken away.
-	entries, _ := readDirIfExists(w.dir)
+	entries, _ := os.ReadDir(w.dir)
 	for _, entry := range entries {
 		if name, isMarks := strings.CutSuffix(entry.Name(), marksSuffix); isMarks {
 			if _, err := os.Stat(filepath.Join(w.dir, name+".log")); errors.Is(err, fs.ErrNotExist) {
@@ -95,14 +97,14 @@ func (w *logWriter) rotateLocked() {
 	}
 }
 
-func (w *logWriter) Write(p []byte) (int, error) {
+func (w *Writer) Write(p []byte) (int, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.writeLocked(p)
 	return len(p), nil
 }
 
-func (w *logWriter) writeLocked(p []byte) {
+func (w *Writer) writeLocked(p []byte) {
 	if w.size > 0 && (w.size+int64(len(p)) > segmentSize || w.marksSize >= segmentSize) || w.rotatedByOthers() {
 		w.rotateLocked()
 	}
@@ -119,8 +121,8 @@ func (w *logWriter) writeLocked(p []byte) {
 }
 
 // rotatedByOthers reports whether the segment has been renamed or cut short, as logrotate does.
-// Offsets in it then no longer hold. One that was deleted is left to restore.
-func (w *logWriter) rotatedByOthers() bool {
+// Offsets in it then no longer hold. One that was deleted is left to Restore.
+func (w *Writer) rotatedByOthers() bool {
 	open, err := w.file.Stat()
 	if err != nil || open.Sys().(*syscall.Stat_t).Nlink == 0 {
 		return false
@@ -129,8 +131,8 @@ func (w *logWriter) rotatedByOthers() bool {
 	return err != nil || !os.SameFile(open, named) || open.Size() < w.size
 }
 
-// beginLine ends an unfinished line, and returns the offset of what is written next.
-func (w *logWriter) beginLine() int64 {
+// BeginLine ends an unfinished line, and returns the offset of what is written next.
+func (w *Writer) BeginLine() int64 {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.midLine {
@@ -139,8 +141,8 @@ func (w *logWriter) beginLine() int64 {
 	return w.offset + w.size
 }
 
-// restore brings the current segment back, from the open file, if it has been deleted.
-func (w *logWriter) restore() {
+// Restore brings the current segment back, from the open file, if it has been deleted.
+func (w *Writer) Restore() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if _, err := os.Stat(segmentPath(w.dir, w.offset)); w.file == nil || !errors.Is(err, fs.ErrNotExist) {

@@ -1,6 +1,6 @@
 //go:build linux
 
-package process
+package supervise
 
 import (
 	"errors"
@@ -10,10 +10,10 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/prometheus/procfs"
-
 	"refit/internal/account"
 	"refit/internal/wait"
+	"refit/runtime/process/internal/ps"
+	"refit/runtime/process/internal/runas"
 )
 
 // processTree is one run of a command: its main process and all that descend from it. The caller must be a
@@ -40,7 +40,7 @@ type streams struct {
 
 func writingTo(output *os.File) streams { return streams{out: output, err: output} }
 
-func startTree(t task, files streams) (*processTree, error) {
+func startTree(t Task, files streams) (*processTree, error) {
 	tree := &processTree{changed: make(chan os.Signal, 1), release: func() {}}
 	signal.Notify(tree.changed, syscall.SIGCHLD)
 	if err := tree.start(t, files); err != nil {
@@ -51,8 +51,8 @@ func startTree(t task, files streams) (*processTree, error) {
 	return tree, nil
 }
 
-func (tree *processTree) start(t task, files streams) error {
-	user, err := findUser(t.User)
+func (tree *processTree) start(t Task, files streams) error {
+	user, err := runas.FindUser(t.User)
 	if err == nil {
 		err = t.prepareFolders(user)
 	}
@@ -75,15 +75,15 @@ func (tree *processTree) start(t task, files streams) error {
 		}
 		return err
 	}
-	if !switchesTo(user) {
+	if !runas.SwitchesTo(user) {
 		return fork()
 	}
-	sys.Credential = credential(user)
+	sys.Credential = runas.Credential(user)
 	if err := files.giveTo(user); err != nil {
 		return err
 	}
-	tree.release, err = onOwnThread(func() error {
-		if err := reveal(user, t.Dir, t.DataDir); err != nil {
+	tree.release, err = runas.OnOwnThread(func() error {
+		if err := runas.Reveal(user, t.Dir, t.DataDir); err != nil {
 			return err
 		}
 		return fork()
@@ -127,16 +127,16 @@ func (tree *processTree) reap() {
 
 // stop signals the tree, and gives it its grace period to end. The main process gets the first chance to wind
 // down those that left its group; they are signalled once it has gone.
-func (tree *processTree) stop(p policy) {
-	deadline := time.After(p.grace)
-	tree.signalGroup(p.stopSignal)
+func (tree *processTree) stop(p Policy) {
+	deadline := time.After(p.Grace)
+	tree.signalGroup(p.StopSignal)
 	tree.signalGroup(syscall.SIGCONT)
 	if !tree.await(&tree.exited, deadline) || tree.empty {
 		return
 	}
-	for _, stat := range descendants() {
+	for _, stat := range ps.Descendants() {
 		if stat.PGRP != tree.main {
-			identityOf(stat).signal(p.stopSignal, syscall.SIGCONT)
+			ps.IdentityOf(stat).Signal(p.StopSignal, syscall.SIGCONT)
 		}
 	}
 	tree.await(&tree.empty, deadline)
@@ -150,8 +150,8 @@ func (tree *processTree) kill() {
 	backoff := wait.Backoff{First: 10 * time.Millisecond, Max: time.Second}
 	// Each round catches those that were forked during the one before.
 	for round := 0; !tree.empty; round++ {
-		for _, stat := range descendants() {
-			identityOf(stat).signal(syscall.SIGKILL)
+		for _, stat := range ps.Descendants() {
+			ps.IdentityOf(stat).Signal(syscall.SIGKILL)
 		}
 		tree.await(&tree.empty, time.After(backoff.Delay(round)))
 	}
@@ -178,25 +178,4 @@ func (tree *processTree) await(flag *bool, deadline <-chan time.Time) bool {
 		}
 	}
 	return true
-}
-
-func childrenByParent() map[int][]procfs.ProcStat {
-	procs, _ := allProcs() // A caller that misses a process looks again, or reports that.
-	children := map[int][]procfs.ProcStat{}
-	for _, proc := range procs {
-		if stat, err := proc.Stat(); err == nil {
-			children[stat.PPID] = append(children[stat.PPID], stat)
-		}
-	}
-	return children
-}
-
-func descendants() []procfs.ProcStat {
-	children := childrenByParent()
-	found := children[os.Getpid()]
-	for i := 0; i < len(found); i++ {
-		found = append(found, children[found[i].PID]...)
-		delete(children, found[i].PID)
-	}
-	return found
 }

@@ -1,6 +1,6 @@
 //go:build linux
 
-package process
+package runas
 
 import (
 	"cmp"
@@ -17,18 +17,19 @@ import (
 	"refit/internal/account"
 )
 
-// findUser returns nil where the command runs as refit does.
-func findUser(name string) (*account.Account, error) {
+// FindUser returns nil where the command runs as refit does.
+func FindUser(name string) (*account.Account, error) {
 	if name == "" {
 		return nil, nil
 	}
 	return account.Find(name)
 }
 
-// switchesTo reports whether refit has to become that user. One who is not root can only name itself.
-func switchesTo(user *account.Account) bool { return user != nil && os.Geteuid() == 0 }
+// SwitchesTo reports whether refit has to become that user. One who is not root can only name itself.
+func SwitchesTo(user *account.Account) bool { return user != nil && os.Geteuid() == 0 }
 
-func credential(user *account.Account) *syscall.Credential {
+// Credential gives the ids of the user, for a fork.
+func Credential(user *account.Account) *syscall.Credential {
 	c := &syscall.Credential{Uid: uint32(user.UID), Gid: uint32(user.GID)}
 	for _, gid := range user.Groups {
 		c.Groups = append(c.Groups, uint32(gid))
@@ -36,9 +37,9 @@ func credential(user *account.Account) *syscall.Credential {
 	return c
 }
 
-// onOwnThread calls do on a thread that nothing else will ever use, so do may change the thread's mounts or ids.
+// OnOwnThread calls do on a thread that nothing else will ever use, so do may change the thread's mounts or ids.
 // The thread lasts until release, as a child that it forked is killed when it ends.
-func onOwnThread(do func() error) (release func(), err error) {
+func OnOwnThread(do func() error) (release func(), err error) {
 	result, released := make(chan error), make(chan struct{})
 	var run func()
 	run = func() {
@@ -67,21 +68,21 @@ func unshareMounts() error {
 	return nil
 }
 
-// checkUser returns an error if a command could not be run as this user.
-func checkUser(name string) error {
-	user, err := findUser(name)
-	if !switchesTo(user) {
+// CheckUser returns an error if a command could not be run as this user.
+func CheckUser(name string) error {
+	user, err := FindUser(name)
+	if !SwitchesTo(user) {
 		return err
 	}
-	release, err := onOwnThread(unshareMounts)
+	release, err := OnOwnThread(unshareMounts)
 	release()
 	return err
 }
 
-// reveal lets the user reach these folders at their own paths, for the calling thread and its children alone. It covers
+// Reveal lets the user reach these folders at their own paths, for the calling thread and its children alone. It covers
 // the closed folder above each with an empty one, and mounts the folder into that. So the state folder stays root's on the
 // host, and the user sees nothing else of it. The paths have no symlinks.
-func reveal(user *account.Account, folders ...string) error {
+func Reveal(user *account.Account, folders ...string) error {
 	if err := unshareMounts(); err != nil {
 		return err
 	}
@@ -139,12 +140,12 @@ func closedAbove(folder string, user *account.Account) (closed string) {
 	return closed
 }
 
-// asUser calls do with the user's rights to files, and none of root's.
-func asUser(user *account.Account, do func() error) error {
-	if !switchesTo(user) {
+// AsUser calls do with the user's rights to files, and none of root's.
+func AsUser(user *account.Account, do func() error) error {
+	if !SwitchesTo(user) {
 		return do()
 	}
-	release, err := onOwnThread(func() error {
+	release, err := OnOwnThread(func() error {
 		// Unlike those of package syscall, these calls change one thread only.
 		if err := cmp.Or(unix.Setgroups(user.Groups), unix.Setfsgid(user.GID), unix.Setfsuid(user.UID)); err != nil {
 			return err

@@ -1,6 +1,6 @@
 //go:build linux
 
-package process
+package supervise
 
 import (
 	"fmt"
@@ -14,14 +14,17 @@ import (
 
 	"refit/internal/account"
 	"refit/internal/statefile"
-	"refit/runtime"
+	"refit/runtime/process/internal/runas"
 )
 
-// cannotStart is the exit code of a command that never ran, as in a shell.
-const cannotStart = runtime.ExitNotFound
+// The exit codes of a command that never ran, as in a shell and in package runtime.
+const (
+	cannotRun   = 126
+	cannotStart = 127
+)
 
-// task is a command with its surroundings.
-type task struct {
+// Task is a command with its surroundings.
+type Task struct {
 	Command     []string
 	Environment map[string]string
 	Dir         string
@@ -32,12 +35,8 @@ type task struct {
 	Scratch bool
 }
 
-func (r record) task(dataDir string) task {
-	return task{Command: r.Process.Command, Environment: r.Process.Environment, Dir: r.Dir, DataDir: dataDir, User: r.Process.User}
-}
-
-// inheritedEnvironment is all that a command gets of refit's, which may hold credentials.
-func inheritedEnvironment() map[string]string {
+// InheritedEnvironment is all that a command gets of refit's, which may hold credentials.
+func InheritedEnvironment() map[string]string {
 	env := map[string]string{"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
 	for _, name := range []string{"PATH", "HOME", "USER", "LANG"} {
 		if value := os.Getenv(name); value != "" {
@@ -48,7 +47,7 @@ func inheritedEnvironment() map[string]string {
 }
 
 // prepareFolders makes the data folder, and gives it and the working folder to the user.
-func (t *task) prepareFolders(user *account.Account) error {
+func (t *Task) prepareFolders(user *account.Account) error {
 	if err := statefile.MkdirAll(t.DataDir, 0o700); err != nil {
 		return err
 	}
@@ -56,7 +55,7 @@ func (t *task) prepareFolders(user *account.Account) error {
 	if _, err := os.Stat(t.Dir); err != nil {
 		return fmt.Errorf("working folder: %w", err)
 	}
-	if !switchesTo(user) {
+	if !runas.SwitchesTo(user) {
 		return nil
 	}
 	for _, folder := range []*string{&t.Dir, &t.DataDir} {
@@ -78,8 +77,8 @@ func (t *task) prepareFolders(user *account.Account) error {
 }
 
 // resolve finds the program, and makes its environment.
-func (t task) resolve(user *account.Account) (program string, environ []string, err error) {
-	env := inheritedEnvironment()
+func (t Task) resolve(user *account.Account) (program string, environ []string, err error) {
+	env := InheritedEnvironment()
 	if user != nil {
 		env["HOME"], env["USER"], env["LOGNAME"] = user.Home, user.Name, user.Name
 	}
@@ -93,7 +92,7 @@ func (t task) resolve(user *account.Account) (program string, environ []string, 
 }
 
 // lookPath finds the program as exec.LookPath does, but with the task's own PATH and folder.
-func (t task) lookPath(path string) (string, error) {
+func (t Task) lookPath(path string) (string, error) {
 	name := t.Command[0]
 	if strings.Contains(name, "/") {
 		return name, nil

@@ -1,0 +1,2 @@
+// Package logfile writes and reads the output of a process.
+package logfile

@@ -1,0 +1,2 @@
+// Package runas lets a command, or one thread, act as another user.
+package runas
