@@ -132,9 +132,9 @@ func (s schedule) assignment(host string) Assignment {
 			}
 		})
 	}
-	for key, served := range s.services {
-		if served.value.Since == m.Workloads[key.first].Since {
-			amend(key.first, func(t *Directive) { t.Started, t.Ready = true, t.Ready || served.value.Ready })
+	for name, best := range s.dependencies {
+		if best.value.Since == m.Workloads[name].Since {
+			amend(name, func(t *Directive) { t.Started, t.Ready = true, best.value.Ready })
 		}
 	}
 	return st

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
+	etcd "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/codes"
@@ -64,4 +65,15 @@ func (s unresumed) RecvMsg(message any) error {
 		return errWatchBroke
 	}
 	return err
+}
+
+// separateWatches gives each watch a stream of its own, which ends with it. A stream keeps the token
+// that it was opened with, and etcd refuses new watches on it once that has expired.
+type separateWatches struct {
+	etcd.Watcher
+	client *etcd.Client
+}
+
+func (w separateWatches) Watch(ctx context.Context, key string, opts ...etcd.OpOption) etcd.WatchChan {
+	return etcd.NewWatcher(w.client).Watch(ctx, key, opts...)
 }

@@ -3,29 +3,23 @@ package fleet
 import (
 	"iter"
 	"maps"
-	"math/rand/v2"
 	"slices"
-	"time"
 
 	etcd "go.etcd.io/etcd/client/v3"
 )
 
-// turnPerHost spreads the hosts' tries for a free slot, so that the first one's success spares the rest theirs.
-const turnPerHost = 2 * time.Millisecond
-
 // duty is the next write that the status calls for. Every failure and each health is told before any slot is freed.
 func (s *session) duty(status *NodeStatus) (change, bool) {
 	names := maps.Clone(status.Workloads)
-	for _, keys := range []iter.Seq[pair]{maps.Keys(s.halts), maps.Keys(s.health), maps.Keys(s.services)} {
+	for _, keys := range []iter.Seq[pair]{maps.Keys(s.halts), maps.Keys(s.told.health), maps.Keys(s.told.services)} {
 		for key := range keys {
 			if key.second == s.host {
 				names[key.first] = status.Workloads[key.first]
 			}
 		}
 	}
-	maps.DeleteFunc(s.turns, func(name string, _ time.Time) bool { return !status.Workloads[name].NeedsSlot })
 	sorted := slices.Sorted(maps.Keys(names))
-	for _, duty := range []func(string, WorkloadStatus) change{s.syncHalt, s.syncPlacement, s.syncHealth, s.releaseSlot, s.syncService, s.takeSlot} {
+	for _, duty := range []func(string, WorkloadStatus) change{s.syncHalt, s.syncPlacement, s.syncHealth, s.releaseSlot, s.syncService, s.seekSlot} {
 		for _, name := range sorted {
 			if workload := names[name]; !workload.Unknown {
 				if c := duty(name, workload); c.ops != nil {
@@ -34,7 +28,8 @@ func (s *session) duty(status *NodeStatus) (change, bool) {
 			}
 		}
 	}
-	return change{}, false
+	c := s.withdrawRequest(status)
+	return c, c.ops != nil
 }
 
 // swap replaces a key that is still at the version, or deletes it for a nil value.
@@ -91,46 +86,56 @@ func (s *session) releaseSlot(name string, workload WorkloadStatus) change {
 
 func (s *session) syncService(name string, workload WorkloadStatus) change {
 	key, w := pair{name, s.host}, s.manifest.Workloads[name]
-	now, wanted := s.services[key], service{Since: w.Since, Ready: workload.Ready}
+	now, wanted := s.told.services[key], service{Since: w.Since, Ready: workload.Ready}
 	switch serves := w.Awaited && workload.Started; {
 	case serves && now.value != wanted:
-		return s.fleet.swap(key.in(serviceFolder), now.version, wanted, etcd.WithLease(s.lease.Lease()))
+		return s.tell(key.in(serviceFolder), wanted)
 	case !serves && now.exists():
-		return s.fleet.swap(key.in(serviceFolder), now.version, nil)
+		return change{ops: []etcd.Op{s.fleet.remove(key.in(serviceFolder))}}
 	}
 	return change{}
 }
 
-// takeSlot succeeds only if no halt or health has been written that the view lacks.
-func (s *session) takeSlot(name string, workload WorkloadStatus) change {
-	if !workload.NeedsSlot {
+// tell puts one of the host's own keys on its lease, so that it ends when the host is gone.
+func (s *session) tell(key string, value any) change {
+	return change{ops: []etcd.Op{s.fleet.put(key, value, etcd.WithLease(s.lease.Lease()))}}
+}
+
+func (s *session) wantsSlot(name string, workload WorkloadStatus) bool {
+	directive := s.assignment.Directives[name]
+	return workload.NeedsSlot && directive.Slot == 0 && directive.Halted == ""
+}
+
+// seekSlot asks the coordinator for a slot, and takes it when invited. The host takes it itself, so that
+// one which has died meanwhile holds none.
+func (s *session) seekSlot(name string, workload WorkloadStatus) change {
+	f, key := s.fleet, pair{s.host, name}
+	asked := s.queue.requests[key]
+	switch {
+	case !s.wantsSlot(name, workload):
+		return change{}
+	case !asked.exists() || asked.value.Pushed != workload.Pushed:
+		return s.tell(key.in(requestFolder), request{Pushed: workload.Pushed})
+	case !asked.value.invited():
 		return change{}
 	}
-	directive, free := s.assignment.Directives[name], s.schedule().freeSlots(name, s.host, workload.Pushed)
-	if directive.Slot != 0 || directive.Halted != "" || len(free) == 0 {
-		delete(s.turns, name)
-		return change{}
-	}
-	if s.turns[name].IsZero() {
-		s.turns[name] = time.Now().Add(rand.N(turnPerHost * time.Duration(1+s.manifest.Workloads[name].Hosts)))
-	}
-	if time.Now().Before(s.turns[name]) {
-		return change{}
-	}
-	delete(s.turns, name)
-	c := s.fleet.swap(free[rand.N(len(free))].in(slotFolder), 0, slot{s.host})
+	c := f.swap(pair{name, asked.value.Slot}.in(slotFolder), 0, slot{s.host}).and(f.swap(key.in(requestFolder), asked.version, nil))
 	if own := (pair{name, s.host}); s.halts[own].value.Resumed {
-		c.ops = append(c.ops, s.fleet.remove(own.in(haltFolder)))
+		c = c.and(f.swap(own.in(haltFolder), s.halts[own].version, nil))
 	}
-	for _, folder := range []string{haltFolder, healthFolder} {
-		c.conditions = append(c.conditions, s.fleet.unwrittenSince(pair{first: name}.in(folder), s.seen.Revision))
-	}
+	// It fails after a halt that the host has not seen, or a push or a crash that the coordinator had not. That then invites anew.
+	// Any workload's halt counts, as it may stop this one's removal.
+	c.conditions = append(c.conditions, f.unwrittenSince(haltFolder, s.seen.Revision),
+		f.notAfter(headKey, asked.value.AsOf), f.notAfter(named(troubleFolder, name), asked.value.AsOf))
 	return c
 }
 
-func (s *session) nextTurn() <-chan time.Time {
-	if len(s.turns) == 0 {
-		return nil
+// withdrawRequest ends one that is no longer wanted. While a workload's state is unknown, the host keeps its place until its turn comes.
+func (s *session) withdrawRequest(status *NodeStatus) change {
+	for key, asked := range s.queue.requests {
+		if workload := status.Workloads[key.second]; !s.wantsSlot(key.second, workload) && (!workload.Unknown || asked.value.invited()) {
+			return s.fleet.swap(key.in(requestFolder), asked.version, nil)
+		}
 	}
-	return time.After(time.Until(slices.MinFunc(slices.Collect(maps.Values(s.turns)), time.Time.Compare)))
+	return change{}
 }

@@ -14,7 +14,7 @@ func (s schedule) judge(status *Status) {
 		return
 	}
 	s.judgeSlots(status)
-	halted := s.haltsInForce()
+	halted, freeSlots, judged := s.haltsInForce(), s.freeSlotsOnce(), map[applicant]bool{}
 	// Agents that wait for the first push have no way yet to show themselves.
 	status.expecting = s.head.value.Number == 1 && len(s.alive) < max(1, len(s.manifest.Hosts))
 	for _, host := range status.Hosts {
@@ -28,11 +28,12 @@ func (s schedule) judge(status *Status) {
 				status.Pending = append(status.Pending, finding)
 			case Queued:
 				// Whatever else is in its way is pending or a problem itself.
-				switch {
+				switch a := (applicant{name: key.first, pushed: row.Pushed()}); {
 				case halted[key.first].first != "" || s.awaitsSilentHost(key.first):
-				case s.freeSlots(key.first, host.Name, row.Pushed()) != nil:
+				case freeSlots(key.first, host.Name, row.Pushed()) != nil:
 					status.Pending = append(status.Pending, finding)
-				default:
+				case !judged[a]:
+					judged[a] = true
 					s.judgeHealth(status, row)
 				}
 			case Waiting, Held:

@@ -42,6 +42,9 @@ func Connect(ctx context.Context, options Options) (*Fleet, error) {
 	if f.client, err = etcd.New(config); err != nil {
 		return nil, f.explain(err)
 	}
+	if options.User != "" {
+		f.client.Watcher = separateWatches{f.client.Watcher, f.client}
+	}
 	if options.Site == "" {
 		if f.options.Site, err = f.onlySite(ctx); err != nil {
 			f.Close()
@@ -130,9 +133,14 @@ func (f *Fleet) unchanged(key string, version int64) etcd.Cmp {
 	return etcd.Compare(etcd.ModRevision(f.prefix+key), "=", version)
 }
 
+// notAfter holds while a key has not been written after the revision.
+func (f *Fleet) notAfter(key string, revision int64) etcd.Cmp {
+	return etcd.Compare(etcd.ModRevision(f.prefix+key), "<", revision+1)
+}
+
 // unwrittenSince holds while no key in a folder has been written after the revision.
 func (f *Fleet) unwrittenSince(folder string, revision int64) etcd.Cmp {
-	return etcd.Compare(etcd.ModRevision(f.prefix+folder).WithPrefix(), "<", revision+1)
+	return f.notAfter(folder, revision).WithPrefix()
 }
 
 func (f *Fleet) put(key string, value any, opts ...etcd.OpOption) etcd.Op {

@@ -37,7 +37,9 @@ func TestFormatOneOfValues(t *testing.T) {
 	pinned(t, []Stage{Building, Built, Leaving, Fenced, Ended}, `["building","built","leaving","fenced","ended"]`)
 	pinned(t, []Health{{New, 7}, {Stable, 7}, {Crashed, 7}, {Down, 7}},
 		`[{"state":"new","revision":7},{"state":"stable","revision":7},{"state":"crashed","revision":7},{"state":"down","revision":7}]`)
-	pinned(t, healthFolder, `"live/agents/health/"`)
+	pinned(t, request{true, "0", 9}, `{"pushed":true,"slot":"0","as_of":9}`)
+	pinned(t, []string{healthFolder, requestFolder, troubleFolder, keptSlotFolder, coordinatorFolder},
+		`["live/agents/unshared/health/","live/agents/unshared/requests/","live/agents/unshared/trouble/","live/agents/kept/","agents/coordinator"]`)
 	pinned(t, service{6, true}, `{"since":6,"ready":true}`)
 	pinned(t, order{noon, "ann"}, `{"time":"2026-01-02T12:00:00Z","by":"ann"}`)
 	pinned(t, contact{"M", noon, 9, true}, `{"machine":"M","time":"2026-01-02T12:00:00Z","free_memory":9,"fenced":true}`)
@@ -55,8 +57,8 @@ func TestFormatOneOfWhatFollowsALossInEtcd(t *testing.T) {
 	pinned(t, repeat{Checkout: "1-5550"}, `{"checkout":"1-5550","time":"0001-01-01T00:00:00Z"}`)
 	pinned(t, recovery{2, moment{1, 90}, 7}, `{"epoch":2,"from":{"epoch":1,"revision":90},"began":7}`)
 	pinned(t, []string{recoveryKey, recalledKey, recalledDrainFolder, memoryFile}, `["live/agents/recovery","agents/recalled","live/agents/drains/","seen.json"]`)
-	pinned(t, memory{"a", "M", 8, snapshot{9, map[string]entry{"k": {"v", 5, 3}}}, snapshot{Revision: 6}, Revision{Number: 1}, []string{"1-"}, nil},
-		`{"host":"a","machine":"M","contact":8,"live":{"revision":9,"keys":{"k":{"value":"v","version":5,"created":3}}},"addresses":{"revision":6},`+
+	pinned(t, memory{"a", "M", 8, snapshot{9, map[string]entry{"k": {"v", 5, 3}}, 10}, snapshot{Revision: 6}, Revision{Number: 1}, []string{"1-"}, nil},
+		`{"host":"a","machine":"M","contact":8,"live":{"revision":9,"keys":{"k":{"value":"v","version":5,"created":3}},"orders":10},"addresses":{"revision":6},`+
 			`"taken":{"number":1,"time":"0001-01-01T00:00:00Z","by":"","digest":"","upload":""},"known":["1-"]}`)
 }
 
@@ -70,6 +72,7 @@ func TestFormatOneOfKeysAndOfAHostsAssignment(t *testing.T) {
 		"live/agents/halts/_bridges/a%2Fb":  `{"resumed":true}`,
 		"live/agents/placements/web/a%2Fb":  `{"stage":"built","kind":"vm"}`,
 		"live/agents/services/web/c":        `{"since":6,"ready":true}`,
+		"live/agents/dependencies/web":      `{"since":6,"ready":true}`,
 		"hosts/a%2Fb/alive":                 `"M"`,
 		"hosts/a%2Fb/contact":               `{}`,
 		"hosts/a%2Fb/report":                `{"revision":7}`,

@@ -49,6 +49,27 @@ func (s schedule) freeSlots(name, host string, pushed bool) []pair {
 	return free
 }
 
+// applicant is all that freeSlots depends on. Most hosts are the same applicant.
+type applicant struct {
+	name, host string
+	pushed     bool
+}
+
+// freeSlotsOnce is freeSlots for a caller that asks for many hosts, while the view stays as it is.
+func (s schedule) freeSlotsOnce() func(name, host string, pushed bool) []pair {
+	known := map[applicant][]pair{}
+	return func(name, host string, pushed bool) []pair {
+		a := applicant{name: name, pushed: pushed}
+		if p := s.placements[pair{name, host}]; p.exists() && p.value.Stage != Built {
+			a.host = host
+		}
+		if _, asked := known[a]; !asked {
+			known[a] = s.freeSlots(name, host, pushed)
+		}
+		return known[a]
+	}
+}
+
 // missingReplicas counts those, on other hosts, that are on their way or whose build has failed. One
 // for which there has never been a host is no loss.
 func (s schedule) missingReplicas(name, host string) int {

@@ -61,35 +61,23 @@ func (s schedule) hostsAtRisk(name string) []string {
 	return s.hostsIn(name, New)
 }
 
-// healthToTell leaves out what makes no difference, as every host hears of each write. Of the stable hosts, the first speaks for all.
-// None takes over when its monitor period ends, as they would all try at once.
-func (s schedule) healthToTell(key pair, h Health) Health {
-	own := s.health[key]
-	toldBefore := func(host string) bool {
-		return host != key.second && (own.value.State != Stable || s.health[pair{key.first, host}].version < own.version)
-	}
-	if h.State == "" || !s.manifest.unchangedSince(key.first, h.Revision) || h.State == Stable && !own.exists() ||
-		(h.State == New || h.State == Stable) && slices.ContainsFunc(s.hostsIn(key.first, Stable), toldBefore) {
-		return Health{}
-	}
-	return h
-}
-
-// syncHealth puts it on the host's lease, so that a host which is gone holds nothing up.
+// syncHealth tells only of the latest rollout. A crash is also noted in the one key on which every invitation depends.
 func (s *session) syncHealth(name string, workload WorkloadStatus) change {
-	key := pair{name, s.host}
-	now := s.health[key]
-	if !now.exists() && workload.Health.State == "" {
-		return change{}
+	key, wanted := pair{name, s.host}, workload.Health
+	if wanted.State == "" || !s.manifest.unchangedSince(name, wanted.Revision) {
+		wanted = Health{}
 	}
-	switch wanted := s.schedule().healthToTell(key, workload.Health); wanted {
-	case now.value:
+	switch wanted {
+	case s.told.health[key].value:
 		return change{}
 	case Health{}:
-		return s.fleet.swap(key.in(healthFolder), now.version, nil)
-	default:
-		return s.fleet.swap(key.in(healthFolder), now.version, wanted, etcd.WithLease(s.lease.Lease()))
+		return change{ops: []etcd.Op{s.fleet.remove(key.in(healthFolder))}}
 	}
+	c := s.tell(key.in(healthFolder), wanted)
+	if wanted.State == Crashed || wanted.State == Down {
+		c.ops = append(c.ops, s.fleet.put(named(troubleFolder, name), s.host))
+	}
+	return c
 }
 
 // judgeHealth names the hosts whose health keeps a row from a slot. One that has crashed is at work, and so is pending itself.

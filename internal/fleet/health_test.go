@@ -66,22 +66,3 @@ func TestAHostThatIsDownOnTheNewRevisionCountsAsATakenSlot(t *testing.T) {
 		t.Errorf("the problems are %v", problems)
 	}
 }
-
-func TestNoHostTakesOverWhenTheStableOnesMonitorPeriodEnds(t *testing.T) {
-	s := rollingOut(6, 1, fresh)
-	if first, other := s.healthToTell(pair{"web", "h0"}, stable), s.healthToTell(pair{"web", "h1"}, stable); first != stable || other != (Health{}) {
-		t.Errorf("the host that had told of its health tells %v, and another %v", first, other)
-	}
-}
-
-func TestOnceOneHostIsStableTheOthersTellOnlyOfTrouble(t *testing.T) {
-	s := rollingOut(6, 1, stable, stable)
-	for _, c := range []struct {
-		host      string
-		has, want Health
-	}{{"h0", stable, stable}, {"h1", stable, Health{}}, {"h2", fresh, Health{}}, {"h2", crashed, crashed}, {"h2", Health{Down, 1}, Health{}}} {
-		if got := s.healthToTell(pair{"web", c.host}, c.has); got != c.want {
-			t.Errorf("%+v: got %v", c, got)
-		}
-	}
-}

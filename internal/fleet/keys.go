@@ -11,32 +11,44 @@ const (
 	sitesPrefix = root + "_sites/"
 )
 
-// The folders and single keys of a site. Agents watch live/; hosts/ sorts just before it, so
-// that operators and the leader can read both at one moment.
+// The folders and single keys of a site. hosts/ sorts just before live/, so that operators,
+// the leader and the coordinator can read both at one moment.
 const (
-	addressFolder  = "agents/addresses/"
-	electionFolder = "agents/election"
-	hostFolder     = "hosts/"
-	liveFolder     = "live/"
-	revisionFolder = "revisions/"
-	uploadFolder   = "uploads/"
+	addressFolder     = "agents/addresses/"
+	coordinatorFolder = "agents/coordinator"
+	electionFolder    = "agents/election"
+	hostFolder        = "hosts/"
+	liveFolder        = "live/"
+	revisionFolder    = "revisions/"
+	uploadFolder      = "uploads/"
 
+	orderFolder = "live/orders/"
 	headKey     = "live/orders/head"
 	repeatKey   = "live/orders/repeat"
 	drainFolder = "live/orders/drains/"
 
-	haltFolder      = "live/agents/halts/"
-	healthFolder    = "live/agents/health/"
-	placementFolder = "live/agents/placements/"
-	scheduledKey    = "live/agents/scheduled"
-	serviceFolder   = "live/agents/services/"
-	slotFolder      = "live/agents/slots/"
+	// Every host watches the keys that sort before serviceFolder.
+	dependencyFolder = "live/agents/dependencies/"
+	haltFolder       = "live/agents/halts/"
+	keptSlotFolder   = "live/agents/kept/"
+	placementFolder  = "live/agents/placements/"
+	scheduledKey     = "live/agents/scheduled"
+
+	// Every host writes to these in a rollout, so none watches those of the others.
+	serviceFolder = "live/agents/services/"
+	slotFolder    = "live/agents/slots/"
+	healthFolder  = "live/agents/unshared/health/"
+	requestFolder = "live/agents/unshared/requests/"
+	troubleFolder = "live/agents/unshared/trouble/"
 
 	// Hosts write these when etcd has gone back. They may not write orders, so drains have a second folder.
 	recoveryKey         = "live/agents/recovery"
 	recalledKey         = "agents/recalled"
 	recalledDrainFolder = "live/agents/drains/"
 )
+
+// shared reports whether a key of live/ is in the range that every host watches.
+func shared(key string) bool { return liveFolder <= key && key < serviceFolder }
 
 // The keys in a host's folder.
 const (
@@ -56,12 +68,15 @@ func Title(name string) string {
 	return name
 }
 
-// pair ends a key: a workload and a host or slot number, or a host and one of its keys.
+// pair ends a key: a workload and a host or slot number, or a host and one of its keys or workloads.
 type pair struct{ first, second string }
 
 func (p pair) in(folder string) string {
 	return folder + url.PathEscape(p.first) + "/" + url.PathEscape(p.second)
 }
+
+// named is the key of a workload or host in a folder.
+func named(folder, name string) string { return folder + url.PathEscape(name) }
 
 // numbered sorts by number.
 func numbered(folder string, number int) string { return fmt.Sprintf("%s%010d", folder, number) }

@@ -7,6 +7,8 @@ import (
 
 	etcd "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/concurrency"
+
+	"refit/internal/wait"
 )
 
 // offerTimeout is how long the leader waits for every host's offers on a new revision.
@@ -52,13 +54,24 @@ func (o *overview) await(ctx context.Context, alarm <-chan time.Time) error {
 	}
 }
 
-// lead waits to be elected, and then places replicas until an error, or the context's end.
-func (f *Fleet) lead(ctx context.Context, lease *concurrency.Session) error {
-	election := concurrency.NewElection(lease, f.prefix+electionFolder)
-	if err := election.Campaign(ctx, ""); err != nil {
-		return f.explain(err)
+// campaign waits until the host is elected. The condition holds for as long as it is.
+func (s *session) campaign(ctx context.Context, folder string) (etcd.Cmp, error) {
+	ctx = etcd.WithRequireLeader(ctx) // a member that has lost its quorum would never tell that the office is free
+	election := concurrency.NewElection(s.lease, s.fleet.prefix+folder)
+	err := election.Campaign(ctx, "")
+	for interrupted(err) && wait.Sleep(ctx, reconnectDelay) {
+		err = election.Campaign(ctx, "")
 	}
-	elected := etcd.Compare(etcd.CreateRevision(election.Key()), "=", election.Rev())
+	return etcd.Compare(etcd.CreateRevision(election.Key()), "=", election.Rev()), s.fleet.explain(err)
+}
+
+// lead waits to be elected, and then places replicas until an error, or the context's end.
+func (s *session) lead(ctx context.Context) error {
+	f := s.fleet
+	elected, err := s.campaign(ctx, electionFolder)
+	if err != nil {
+		return err
+	}
 	m, err := f.follow(ctx, hostFolder)
 	o := &overview{mirror: m}
 	for due := (time.Time{}); err == nil; {

@@ -36,6 +36,8 @@ type Member struct {
 	self  identity
 	// memory is the latest, and saved the one on disk.
 	memory, saved memory
+	// coordinated is what the host saw as the coordinator in its last session. Only that shows the loss of another's slot.
+	coordinated snapshot
 	// sound is set once the checkout that the agent started with has been checked, or replaced.
 	sound      bool
 	assignment Assignment

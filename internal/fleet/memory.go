@@ -34,6 +34,8 @@ type memory struct {
 type snapshot struct {
 	Revision int64            `json:"revision"`
 	Keys     map[string]entry `json:"keys,omitempty"`
+	// Orders is set in a hostMirror's, whose Revision holds only for the shared keys. It is when the orders were read.
+	Orders int64 `json:"orders,omitempty"`
 }
 
 // entry is a key's value, with the revisions at which it was last written and first written.
@@ -43,15 +45,28 @@ type entry struct {
 	Created int64  `json:"created"`
 }
 
-func (s snapshot) clone() snapshot { return snapshot{s.Revision, maps.Clone(s.Keys)} }
+func (s snapshot) clone() snapshot { return snapshot{s.Revision, maps.Clone(s.Keys), s.Orders} }
+
+func (s snapshot) latest() int64 { return max(s.Revision, s.Orders) }
+
+// knownUntil is the revision up to which the snapshot has every write to a key.
+func (s snapshot) knownUntil(key string) int64 {
+	switch {
+	case s.Orders == 0, shared(key):
+		return s.Revision
+	case strings.HasPrefix(key, orderFolder):
+		return s.Orders
+	}
+	return 0
+}
 
 // leadsTo reports whether now can have come of s by writes alone.
 func (s snapshot) leadsTo(now snapshot) bool {
-	if head, had := s.Keys[headKey]; now.Revision < s.Revision || had && head.Created != now.Keys[headKey].Created {
+	if head, had := s.Keys[headKey]; now.Revision < s.latest() || had && head.Created != now.Keys[headKey].Created {
 		return false
 	}
 	for key, e := range now.Keys {
-		if e.Version <= s.Revision && e != s.Keys[key] {
+		if e.Version <= s.knownUntil(key) && e != s.Keys[key] {
 			return false
 		}
 	}
@@ -117,15 +132,11 @@ func (m memory) taking(head Revision, kept []Revision) memory {
 	return m
 }
 
-// differsFrom leaves out other hosts' slots, services and the like. They change too often for every
-// host to store them, and the host that they belong to does.
+// differsFrom leaves out the keys that the leader and the coordinator write again by themselves.
 func (m memory) differsFrom(other memory) bool {
 	lasting := func(m memory) map[string]entry {
 		keys := maps.Clone(m.Live.Keys)
-		maps.DeleteFunc(keys, func(key string, e entry) bool {
-			return key == scheduledKey || strings.HasPrefix(key, serviceFolder) || strings.HasPrefix(key, healthFolder) ||
-				strings.HasPrefix(key, slotFolder) && e.Value != string(encode(slot{m.Host}))
-		})
+		maps.DeleteFunc(keys, func(key string, _ entry) bool { return key == scheduledKey || strings.HasPrefix(key, dependencyFolder) })
 		return keys
 	}
 	return m.Host != other.Host || m.Machine != other.Machine || m.Taken.checkout() != other.Taken.checkout() ||

@@ -34,6 +34,7 @@ func (s *session) claimName(ctx context.Context, wentBack bool) error {
 	}
 	if claim.ops = []etcd.Op{f.put(s.own(aliveKey), s.self.Machine, etcd.WithLease(granted.ID)), s.putContact()}; wentBack {
 		claim.ops = append(claim.ops, f.remove(s.own(reportKey)))
+		claim = claim.and(s.retakeSlots())
 	}
 	done, err := f.commit(ctx, claim)
 	if err != nil {
@@ -46,13 +47,13 @@ func (s *session) claimName(ctx context.Context, wentBack bool) error {
 			f.revoke(ctx, etcd.LeaseID(lease)) // so that it leads no longer
 		}
 	}
-	s.self.Lease, s.memory.Contact = int64(granted.ID), done
+	s.self.Lease, s.memory.Contact, s.coordinated = int64(granted.ID), done, snapshot{}
 	return statefile.Write(s.home.Path(identityFile), s.self)
 }
 
 // mayClaim returns the conditions under which the name is this machine's to take, and the lease that holds it, or 0.
 func (s *session) mayClaim(ctx context.Context) (change, int64, error) {
-	f, own := s.fleet, &mirror{fleet: s.fleet, from: s.own(""), to: s.own("")}
+	f, own := s.fleet, s.fleet.mirrorOf(s.own(""))
 	found, err := f.get(ctx, f.prefix+s.own(aliveKey))
 	if err == nil {
 		err = errors.Join(own.load(ctx), s.load(ctx))

@@ -18,12 +18,14 @@ type step struct {
 
 const mostTries = 10
 
+// atOnce is how many changes surely fit into one transaction.
+const atOnce = 60
+
 var errKeptChanging = errors.New("the fleet kept changing meanwhile; try again")
 
 // carryOut plans an order again whenever the fleet changed under it, and returns what it did. Its steps
 // are one transaction, unless they are more than etcd takes at once.
 func (f *Fleet) carryOut(ctx context.Context, plan func(*overview) ([]step, error)) ([]Finding, error) {
-	const atOnce = 60
 	done := []Finding{}
 tries:
 	for range mostTries {

@@ -42,7 +42,7 @@ func (s snapshot) recovery() (r recovery) {
 	return r
 }
 
-// holdings are the keys that say which host has what: placements, slots, halts, drains and addresses.
+// holdings are the keys that say which host has what: placements, kept slots, halts, drains and addresses.
 type holdings map[string]string
 
 func holdingsOf(live, addresses snapshot) holdings {
@@ -51,7 +51,7 @@ func holdingsOf(live, addresses snapshot) holdings {
 		all[key] = e.Value
 	}
 	for key, e := range live.Keys {
-		if slices.ContainsFunc([]string{placementFolder, slotFolder, haltFolder}, func(folder string) bool { return strings.HasPrefix(key, folder) }) {
+		if slices.ContainsFunc([]string{placementFolder, keptSlotFolder, haltFolder}, func(folder string) bool { return strings.HasPrefix(key, folder) }) {
 			all[key] = e.Value
 		}
 	}
@@ -86,7 +86,7 @@ func (r remains) version(key string) int64 {
 }
 
 func (m memory) moment() moment {
-	return moment{m.Live.recovery().Epoch, max(m.Live.Revision, m.Addresses.Revision)}
+	return moment{m.Live.recovery().Epoch, max(m.Live.latest(), m.Addresses.Revision)}
 }
 
 // recall returns false if a memory as late as this one has been put back already. The first host makes
@@ -131,7 +131,32 @@ func (m memory) recall(left remains) (recollection, bool) {
 			r.changes[key] = cmp.Or(r.recalled[key], "false")
 		}
 	}
+	maps.Copy(r.changes, left.slotsBehind(r))
 	return r, true
+}
+
+// slotsBehind has the slots follow the changes to their kept copies. It leaves those that were taken since the loss.
+func (r remains) slotsBehind(changed recollection) holdings {
+	slots := holdings{}
+	for key, value := range changed.changes {
+		if end, isCopy := strings.CutPrefix(key, keptSlotFolder); isCopy {
+			version := r.live.Keys[slotFolder+end].Version
+			if value != "" && version <= changed.recovery.Began || value == "" && version <= r.live.Keys[key].Version {
+				slots[slotFolder+end] = value
+			}
+		}
+	}
+	return slots
+}
+
+// lostSlots lists the host's own slots that etcd lacks, or shows with an earlier holder. No other host remembers them.
+func (m memory) lostSlots(now *view) (lost []pair) {
+	for key, had := range m.Live.view().slots {
+		if is := now.slots[key]; had.value.Host == m.Host && is.value.Host != m.Host && is.version <= min(had.version, now.recovery.value.Began) {
+			lost = append(lost, key)
+		}
+	}
+	return lost
 }
 
 // recover loads the session's views. If etcd has gone back, it first puts back what the host remembers,
@@ -153,7 +178,7 @@ func (s *session) recover(ctx context.Context) (wentBack bool, err error) {
 		if err := s.pool.load(ctx); err != nil {
 			return false, err
 		}
-		if !wentBack && !s.memory.wentBack(s.seen, s.pool.seen, ownContact) {
+		if !wentBack && !s.memory.wentBack(s.seen, s.pool.seen, ownContact) && s.coordinated.leadsTo(s.seen) {
 			return false, nil
 		}
 		wentBack = true
@@ -189,10 +214,8 @@ func (s *session) remains(ctx context.Context) (left remains, err error) {
 	return left, err
 }
 
-// putBack is one transaction, so that nobody acts on a part of it. etcd takes 128 operations in one,
-// and 64 times 64 in nested ones.
+// putBack is one transaction, so that nobody acts on a part of it.
 func (s *session) putBack(r recollection) change {
-	const nested = 64
 	f := s.fleet
 	ops := []etcd.Op{f.put(recoveryKey, r.recovery), f.put(recalledKey, r.recalled)}
 	for key, value := range r.changes {
@@ -202,9 +225,23 @@ func (s *session) putBack(r recollection) change {
 			ops = append(ops, etcd.OpPut(f.prefix+key, value))
 		}
 	}
-	c := change{conditions: []etcd.Cmp{f.unwrittenSince(liveFolder, s.seen.Revision), f.unwrittenSince(addressFolder, s.pool.seen.Revision)}}
-	for part := range slices.Chunk(ops, nested) {
-		c.ops = append(c.ops, etcd.OpTxn(nil, part, nil))
+	return change{[]etcd.Cmp{f.unwrittenSince(liveFolder, s.seen.Revision), f.unwrittenSince(addressFolder, s.pool.seen.Revision)}, nest(ops)}
+}
+
+// retakeSlots goes with the claim to the name, as the coordinator takes that for the host's return.
+func (s *session) retakeSlots() change {
+	var ops []etcd.Op
+	for _, key := range s.memory.lostSlots(&s.view) {
+		c := s.fleet.swap(key.in(slotFolder), s.slots[key].version, slot{s.host})
+		ops = append(ops, etcd.OpTxn(c.conditions, c.ops, nil))
 	}
-	return c
+	return change{ops: nest(ops)}
+}
+
+// nest makes room for more operations. etcd takes 128 in one transaction, and 64 times 64 in nested ones.
+func nest(ops []etcd.Op) (nested []etcd.Op) {
+	for part := range slices.Chunk(ops, 64) {
+		nested = append(nested, etcd.OpTxn(nil, part, nil))
+	}
+	return nested
 }

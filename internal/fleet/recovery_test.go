@@ -69,7 +69,7 @@ func (s *store) changeAtRandom(random *rand.Rand) {
 	host := fmt.Sprint("h", random.IntN(3))
 	choices := []holdings{
 		{placementFolder + "db/" + host: fmt.Sprintf(`{"stage":%q}`, []Stage{Building, Built, Leaving, Fenced}[random.IntN(4)])},
-		{slotFolder + "web/0": string(encode(slot{host}))},
+		{keptSlotFolder + "web/0": string(encode(slot{host}))},
 		{haltFolder + "web/" + host: `{}`},
 		{drainFolder + host: `{}`},
 		{fmt.Sprint(addressFolder, "10.0.0.", random.IntN(3)): string(encode(holder{host, "db"}))},
@@ -216,5 +216,41 @@ func TestAHostThatIsAheadStillObeysAFence(t *testing.T) {
 	v := &view{placements: map[pair]stored[Placement]{{"db", "h0"}: {Placement{Stage: Fenced}, 3}}}
 	if got := v.standstill("h0", last, Revision{Number: 4}); got.Directives["db"].Placement.Stage != Fenced || got.Revision != 4 || got.Trouble == "" {
 		t.Errorf("got %+v", got)
+	}
+}
+
+func TestSlotsArePutBackByTheirHoldersOrFromTheirCopies(t *testing.T) {
+	held := func(host string) string { return string(encode(slot{host})) }
+	etcd := newStore()
+	etcd.push("first")
+	etcd.write(holdings{slotFolder + "web/0": held("done"), slotFolder + "web/2": held("fenced"), keptSlotFolder + "web/2": held("fenced"), slotFolder + "web/3": held("busy")})
+	backup := etcd.copy()
+	etcd.write(holdings{slotFolder + "web/0": held("h0"), slotFolder + "web/1": held("silent"), keptSlotFolder + "web/1": held("silent"),
+		slotFolder + "web/2": "", keptSlotFolder + "web/2": "", slotFolder + "web/4": held("h0")})
+	m := etcd.memoryOf("h0")
+	maps.DeleteFunc(m.Live.Keys, func(key string, e entry) bool { return !concerns("h0", key, e.Value) })
+
+	backup.receive(m)
+	backup.write(holdings{slotFolder + "web/4": held("new")})
+	now := backup.live.view()
+	if got := now.holders("web"); !slices.Equal(got, []string{"busy", "done", "new", "silent"}) {
+		t.Errorf("the holders are %v", got)
+	}
+	if got := m.lostSlots(now); !slices.Equal(got, []pair{{"web", "0"}}) {
+		t.Errorf("the host takes %v again", got)
+	}
+}
+
+func TestKeysThatAHostDoesNotFollowAreNoSignOfALoss(t *testing.T) {
+	etcd := newStore()
+	etcd.push("first")
+	seen := etcd.live.clone()
+	etcd.write(holdings{slotFolder + "web/0": `{"host":"h1"}`, drainFolder + "h1": `{}`})
+	seen.Revision, seen.Orders = etcd.revision, seen.Revision
+	if !seen.leadsTo(etcd.live) {
+		t.Error("another's slot, or an order that is yet to be read, counts as a loss")
+	}
+	if seen.Orders = etcd.revision; seen.leadsTo(etcd.live) {
+		t.Error("a drain that has come back counts as no loss")
 	}
 }

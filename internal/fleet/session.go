@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -26,9 +27,11 @@ const (
 // session is a member's time in touch with etcd. Any error ends it, and the next starts from what etcd holds.
 type session struct {
 	*Member
-	*mirror
+	*hostMirror
 	// pool follows the addresses, which the host only remembers.
-	pool  *mirror
+	pool *mirror
+	// queue follows the host's own requests for slots.
+	queue *mirror
 	lease *concurrency.Session
 	// manifest is that of the checkout named loaded.
 	manifest manifest
@@ -37,8 +40,8 @@ type session struct {
 	ahead bool
 	// reported is the report that etcd has.
 	reported []byte
-	// turns are when each free slot may be tried for.
-	turns map[string]time.Time
+	// told has the health and the services that the host has put on its lease. Nobody else writes those keys.
+	told view
 }
 
 var (
@@ -58,8 +61,7 @@ func (m *Member) attend(parent context.Context) error {
 	ctx, cancel := context.WithCancelCause(parent)
 	defer cancel(nil)
 
-	s := &session{Member: m, turns: map[string]time.Time{}}
-	s.mirror, s.pool = &mirror{fleet: f, from: liveFolder, to: liveFolder}, &mirror{fleet: f, from: addressFolder, to: addressFolder}
+	s := &session{Member: m, hostMirror: newHostMirror(f), pool: f.mirrorOf(addressFolder), queue: f.mirrorOf(pair{first: m.host}.in(requestFolder))}
 	wentBack, err := s.recover(ctx)
 	if err != nil {
 		return err
@@ -80,25 +82,30 @@ func (m *Member) attend(parent context.Context) error {
 	}
 	m.addresses.Store(book)
 	defer m.addresses.Store(nil)
-	err = s.serve(ctx, sync.OnceFunc(func() { leading.Go(func() { cancel(f.lead(ctx, s.lease)) }) }))
+	standFor := func(office func(context.Context) error) func() {
+		return sync.OnceFunc(func() { leading.Go(func() { cancel(office(ctx)) }) })
+	}
+	err = s.serve(ctx, standFor(s.lead), standFor(s.coordinate))
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	return err
 }
 
-func (s *session) serve(ctx context.Context, standForLeader func()) error {
+func (s *session) serve(ctx context.Context, standForLeader, standForCoordinator func()) error {
 	beat := time.NewTicker(heartbeat)
 	defer beat.Stop()
-	for err := cmp.Or(s.restart(ctx), s.pool.restart(ctx)); ; {
+	for err := cmp.Or(s.narrow(ctx, s.host), s.pool.restart(ctx), s.queue.restart(ctx)); ; {
 		if err != nil {
 			return err
 		}
 		if err = s.catchUp(ctx); err != nil {
 			return err
 		}
-		if !s.ahead && (len(s.placements) > 0 || len(s.manifest.replicated()) > 0) {
-			standForLeader()
+		if !s.ahead {
+			if standForCoordinator(); len(s.placements) > 0 || len(s.manifest.replicated()) > 0 {
+				standForLeader()
+			}
 		}
 		var acted bool
 		if acted, err = s.answer(ctx); acted || err != nil {
@@ -110,8 +117,11 @@ func (s *session) serve(ctx context.Context, standForLeader func()) error {
 		case response, open := <-s.pool.events:
 			err = s.pool.absorb(ctx, response, open)
 			s.addresses.Load().contestAgain()
+		case response, open := <-s.queue.events:
+			err = s.queue.absorb(ctx, response, open)
+		case key := <-s.changed:
+			s.hear(key)
 		case <-s.wake:
-		case <-s.nextTurn():
 		case <-beat.C:
 			err = s.write(ctx)
 		case <-s.lease.Done():
@@ -122,6 +132,9 @@ func (s *session) serve(ctx context.Context, standForLeader func()) error {
 
 // catchUp has the host follow the view, unless its head is older than what the host has.
 func (s *session) catchUp(ctx context.Context) error {
+	if err := s.complete(ctx); err != nil {
+		return err
+	}
 	if err := s.remember(ctx); err != nil {
 		return err
 	}
@@ -208,10 +221,8 @@ func (s *session) reportAhead(ctx context.Context, status *NodeStatus) error {
 func (s *session) answer(ctx context.Context) (acted bool, err error) {
 	status := s.status.Load()
 	if s.ahead {
-		clear(s.turns)
 		return false, s.reportAhead(ctx, status)
 	} else if status == nil || status.Checkout != s.loaded {
-		clear(s.turns)
 		return false, nil
 	}
 	// Addresses go first, so that a placement that has ended holds none.
@@ -239,6 +250,27 @@ func (s *session) answer(ctx context.Context) (acted bool, err error) {
 	return acted, err
 }
 
+// commit makes a change, and has the session's views show it. It returns 0 if a condition did not hold.
+func (s *session) commit(ctx context.Context, c change) (int64, error) {
+	done, err := s.fleet.commit(ctx, c)
+	for _, op := range c.ops {
+		if done == 0 || err != nil {
+			break
+		}
+		switch key := strings.TrimPrefix(string(op.KeyBytes()), s.fleet.prefix); {
+		case shared(key):
+			err = s.reach(ctx, done)
+		case strings.HasPrefix(key, requestFolder):
+			err = s.queue.reach(ctx, done)
+		case strings.HasPrefix(key, slotFolder):
+			err = s.reread(ctx, key)
+		case strings.HasPrefix(key, healthFolder), strings.HasPrefix(key, serviceFolder):
+			err = s.told.apply(key, op.ValueBytes(), done)
+		}
+	}
+	return done, err
+}
+
 func (s *session) schedule() schedule { return schedule{&s.view, s.manifest} }
 
 func (s *session) own(key string) string { return pair{s.host, key}.in(hostFolder) }
@@ -258,7 +290,7 @@ func (s *session) write(ctx context.Context, ops ...etcd.Op) error {
 		return err
 	case done == 0:
 		return errNameLost
-	case done <= s.seen.Revision: // a proxy can keep a watch open while etcd is restored
+	case done <= s.seen.latest(): // a proxy can keep a watch open while etcd is restored
 		return errWentBack
 	default:
 		s.memory.Contact = done

@@ -46,6 +46,17 @@ type slot struct {
 	Host string `json:"host"`
 }
 
+// request is a host's wish for a slot. The coordinator answers by filling in Slot and AsOf, which makes it an invitation.
+type request struct {
+	// Pushed is that of the host's Row.
+	Pushed bool `json:"pushed,omitempty"`
+	// Slot is the number of the one to take. It was free at etcd's revision AsOf.
+	Slot string `json:"slot,omitempty"`
+	AsOf int64  `json:"as_of,omitempty"`
+}
+
+func (r request) invited() bool { return r.Slot != "" }
+
 // Halt is a failure on one host, which keeps the others from the same.
 type Halt struct {
 	// Revision is the one that the host was on.
@@ -98,6 +109,7 @@ const (
 func (s Stage) Runs() bool { return s == Building || s == Built }
 
 // service says that a host runs the present config of a workload that other hosts wait for.
+// Under dependencyFolder, it says so of the best of all hosts.
 type service struct {
 	Since int  `json:"since"`
 	Ready bool `json:"ready"`

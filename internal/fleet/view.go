@@ -14,7 +14,7 @@ type stored[T any] struct {
 
 func (s stored[T]) exists() bool { return s.version != 0 }
 
-// view is a site's keys at one moment. An agent's lacks those of hosts.
+// view is a site's keys at one moment. A host's own has only what its hostMirror follows.
 type view struct {
 	head      stored[Revision]
 	repeat    stored[repeat]
@@ -26,6 +26,13 @@ type view struct {
 	health     map[pair]stored[Health]
 	placements map[pair]stored[Placement]
 	services   map[pair]stored[service]
+	requests   map[pair]stored[request]
+	// keptSlots are copies of the slots whose holders went silent, for all hosts to remember.
+	keptSlots map[pair]stored[slot]
+
+	dependencies map[string]stored[service]
+	// trouble has the host that last found a workload crashed or down. Its version is what counts.
+	trouble map[string]stored[string]
 
 	drains         map[string]stored[order]
 	recalledDrains map[string]stored[bool]
@@ -60,6 +67,14 @@ func (v *view) apply(key string, value []byte, version int64) error {
 		return setIn(&v.placements, end, value, version)
 	case in(serviceFolder):
 		return setIn(&v.services, end, value, version)
+	case in(requestFolder):
+		return setIn(&v.requests, end, value, version)
+	case in(keptSlotFolder):
+		return setIn(&v.keptSlots, end, value, version)
+	case in(dependencyFolder):
+		return setIn(&v.dependencies, end.second, value, version)
+	case in(troubleFolder):
+		return setIn(&v.trouble, end.second, value, version)
 	case in(drainFolder):
 		return setIn(&v.drains, end.second, value, version)
 	case in(recalledDrainFolder):

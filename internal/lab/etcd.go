@@ -3,6 +3,7 @@ package lab
 import (
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -59,6 +60,8 @@ func (e *Etcd) Start() *Etcd {
 			e.members[i] = e.host.Command(context.Background(), slices.Concat([]string{
 				"etcd", "--listen-client-urls", endpoint, "--advertise-client-urls", endpoint, "--listen-peer-urls", peerURL(i),
 			}, e.memberFlags(i), e.flags)...)
+			// With a pipe to read, Wait lasts until etcd itself has ended and freed its ports, and not only its parent.
+			e.members[i].Stderr = io.Discard
 			if err := e.members[i].Start(); err != nil {
 				e.t.Fatal(err)
 			}

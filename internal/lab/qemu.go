@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// QEMUPort is a QEMUHost's only NIC, and QEMUAddress what its router's DHCP gives to QEMUMAC.
-	QEMUPort, QEMUAddress, QEMUMAC = "enp0s9", "10.0.0.5", "02:00:00:00:00:05"
+	// QEMUPort is a QEMUHost's only NIC, and QEMUAddress what its router's DHCP gives to it.
+	QEMUPort, QEMUAddress = "enp0s9", "10.0.0.5"
 	// QEMUPatience is Patience for an emulated host.
 	QEMUPatience = 10 * time.Minute
 )

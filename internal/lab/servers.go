@@ -85,9 +85,6 @@ func (s *Server) Hang() { s.host.t.Helper(); s.control("hang") }
 // BlockNetboot has its switch port drop the host's answers to a network boot.
 func (s *Server) BlockNetboot() { s.host.t.Helper(); s.control("block") }
 
-// UnblockNetboot undoes BlockNetboot.
-func (s *Server) UnblockNetboot() { s.host.t.Helper(); s.control("unblock") }
-
 // Disks are its raw files, in the order of the options.
 func (s *Server) Disks() []string {
 	files, _ := filepath.Glob(filepath.Join(s.folder, "disk?.raw")) // it fails only on a bad pattern

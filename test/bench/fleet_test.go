@@ -7,7 +7,9 @@ import (
 	"testing"
 	"time"
 
+	"refit/internal/fleet"
 	"refit/internal/lab"
+	"refit/test/internal/crowd"
 	"refit/test/internal/rig"
 )
 
@@ -48,6 +50,34 @@ func BenchmarkFleet(b *testing.B) {
 		before := loopbackBytes(b, f.Host)
 		time.Sleep(idle) // which is what is measured
 		b.ReportMetric((loopbackBytes(b, f.Host)-before)/idle.Seconds()/float64(hosts), fmt.Sprint("idle-B/s/host-", hosts))
+	}
+}
+
+// BenchmarkRollout counts what etcd does for each host, which stays the same with ten times the hosts if the work is linear.
+func BenchmarkRollout(b *testing.B) {
+	for _, hosts := range []int{100, 1000} {
+		for _, slots := range []struct {
+			maxUnavailable string
+			count          int
+		}{{"10%", hosts / 10}, {"1", 1}} {
+			b.Run(fmt.Sprintf("hosts=%d/max_unavailable=%s", hosts, slots.maxUnavailable), func(b *testing.B) {
+				c := crowd.New(b, crowd.Options{Hosts: hosts, MaxUnavailable: slots.maxUnavailable, Replacement: 50 * time.Millisecond, StableAfter: fleet.StableAfter})
+				c.Patience = time.Hour
+				measure := func(name, file, content string, code int) {
+					c.Write(file, content)
+					for unit, cost := range c.CostPerHost(func() { report(b, name, []time.Duration{timed(func() { c.Push(code) })}) }) {
+						b.ReportMetric(cost, name+"-"+unit+"/host")
+					}
+				}
+				measure("push", "unused", "changes no workload", 0)
+				measure("rollout", "config", "second", 0)
+				time.Sleep(fleet.StableAfter) // until the hosts have no more to tell of that rollout
+				measure("halt", "config", crowd.Bad, 1)
+				if down := c.MostDown(); down > slots.count {
+					b.Errorf("%d hosts were down at once", down)
+				}
+			})
+		}
 	}
 }
 
