@@ -236,6 +236,9 @@ type sentSource struct {
 
 func (s sentSource) Load() (*renderers.Site, error) {
 	site, err := s.Source.Load()
+	for i, w := range site.Workloads {
+		site.Workloads[i] = new(*w) // the source's next load may share it
+	}
 	checkout.WatchMounts(site, s.dir)
 	return site, err
 }

@@ -33,16 +33,27 @@ var remedies = map[secret.Missing]string{
 	secret.MissingSOPS:    "install sops, which decrypts SOPS files, on refit's PATH",
 }
 
-// decrypter serves one render, in which each file fails or succeeds once.
+// decrypter serves one Directory, in which each secret and each file fails or succeeds once.
 type decrypter struct {
 	*Keys
 	files    *snapshot.FS
 	identity *secret.Identity
 	// opened maps the path of a SOPS file to a function that returns its values.
 	opened sync.Map
+	// revealed maps a secret.Ref to a function that returns its value.
+	revealed sync.Map
+}
+
+func newDecrypter(keys *Keys, files *snapshot.FS) *decrypter {
+	return &decrypter{Keys: keys, files: files, identity: secret.Open(keys.file)}
 }
 
 func (d *decrypter) reveal(ref secret.Ref) (secret.Plain, error) {
+	first, _ := d.revealed.LoadOrStore(ref, sync.OnceValues(func() (secret.Plain, error) { return d.decrypt(ref) }))
+	return first.(func() (secret.Plain, error))()
+}
+
+func (d *decrypter) decrypt(ref secret.Ref) (secret.Plain, error) {
 	if ref.Tag == secret.Tag || ref.Tag == secret.TypedTag {
 		if d.file == "" {
 			return standIn(ref, secret.MissingKey), nil

@@ -3,7 +3,6 @@ package renderers
 import (
 	"io/fs"
 
-	"refit/internal/budget"
 	"refit/renderers/internal/snapshot"
 	"refit/renderers/internal/variables"
 	"refit/spec"
@@ -12,6 +11,5 @@ import (
 // Logins is spec.Logins, with the templates in the hosts' variables expanded.
 func Logins(fsys fs.FS) (logins []spec.Login, groups []string, err error) {
 	files := snapshot.New(fsys)
-	files.Budget = new(budget.Budget)
-	return spec.Logins(files, variables.NewSite(files, placeholder).Scope)
+	return spec.Logins(files, new(variables.Directory).NewSite(files, placeholder).Scope)
 }

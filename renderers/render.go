@@ -3,13 +3,11 @@ package renderers
 import (
 	"fmt"
 	"io/fs"
-	"runtime"
 	"slices"
 
 	"github.com/hashicorp/go-multierror"
-	"golang.org/x/sync/errgroup"
 
-	"refit/internal/budget"
+	"refit/internal/parallel"
 	"refit/renderers/internal/snapshot"
 	"refit/renderers/internal/variables"
 	"refit/spec"
@@ -29,21 +27,16 @@ func RenderWithKey(fsys fs.FS, host, keyFile string) (*Site, error) {
 
 // Render is the function Render, with the real values of the secrets that the keys open.
 func (k *Keys) Render(fsys fs.FS, host string) (*Site, error) {
-	files := snapshot.New(fsys)
-	site, err := renderPass(files, host, func(string) bool { return true }, placeholder)
-	checkHostFiles(site.Workloads)
-	problems := site.unseal(files, host, k)
-	if problems = append(problems, site.checkNotify()...); problems != nil {
-		err = problemList(append(problems, err))
-	}
-	site.Warnings = spec.Sorted(site.Warnings)
+	d := k.Open(fsys)
+	site, err := d.Render(host)
+	site.Warnings = spec.Sorted(slices.Concat(site.Warnings, d.Warnings()))
 	return site, err
 }
 
-func renderPass(files *snapshot.FS, host string, wanted func(workload string) bool, reveal variables.Reveal) (*Site, error) {
-	files.Budget = new(budget.Budget) // so that the pass for secrets fits if the first did
-	scopes := variables.NewSite(files, reveal)
-	loaded, err := spec.Load(files, host, scopes.Scope)
+func (r *reading) renderPass(files *snapshot.FS, host string, wanted func(workload string) bool, reveal variables.Reveal) (*Site, error) {
+	_ = files.Budget.Add(r.spent) // a failure is reported below
+	scopes := r.variables.NewSite(files, reveal)
+	loaded, err := r.spec.Load(files, host, scopes.Scope)
 	loaded.Workloads = slices.DeleteFunc(loaded.Workloads, func(w *spec.Workload) bool { return !wanted(w.Name) })
 	site := &Site{
 		Name: loaded.Name, Warnings: loaded.Warnings, Bridges: loaded.Bridges, Rollout: loaded.Rollout, MaxParallel: loaded.MaxParallel,
@@ -52,20 +45,14 @@ func renderPass(files *snapshot.FS, host string, wanted func(workload string) bo
 	site.setHardware(loaded)
 	renderers := make([]*renderer, len(loaded.Workloads))
 	site.Workloads = make([]*Workload, len(loaded.Workloads))
-	var group errgroup.Group
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	for i, w := range loaded.Workloads {
+	parallel.For(len(loaded.Workloads), func(i int) {
 		renderers[i] = &renderer{files: files}
-		group.Go(func() error {
-			site.Workloads[i] = renderers[i].render(w)
-			return nil
-		})
+		site.Workloads[i] = renderers[i].render(loaded.Workloads[i])
+	})
+	for _, each := range renderers {
+		site.Warnings = append(site.Warnings, spec.Problems(each.warnings...)...)
 	}
-	_ = group.Wait() // each workload keeps its own problems
-	for _, r := range renderers {
-		site.Warnings = append(site.Warnings, spec.Problems(r.warnings...)...)
-	}
-	site.Warnings = slices.Concat(site.Warnings, aliasWarnings(site), scopes.Warnings())
+	site.Warnings = slices.Concat(site.Warnings, aliasWarnings(site), r.warnings, scopes.Warnings())
 	if refusal := overspent(files, site); refusal != nil {
 		return &Site{Name: site.Name}, refusal
 	}

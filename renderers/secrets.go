@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"refit/internal/secret"
-	"refit/renderers/internal/snapshot"
 	"refit/renderers/internal/variables"
 	"refit/spec"
 )
@@ -57,7 +56,7 @@ func (w *Workload) Shown() *Workload {
 
 // unseal renders what uses secrets a second time. Without a key it takes stand-ins,
 // which show just as well where they go. It returns what spoils the whole directory.
-func (site *Site) unseal(files *snapshot.FS, host string, keys *Keys) []error {
+func (site *Site) unseal(again func(wanted func(workload string) bool) *Site) []error {
 	sealed := map[string]bool{}
 	for _, w := range site.Workloads {
 		if w.Sealed() {
@@ -67,8 +66,7 @@ func (site *Site) unseal(files *snapshot.FS, host string, keys *Keys) []error {
 	if len(sealed) == 0 && site.Notify.Secrets == nil && site.ServerSecrets == nil {
 		return nil
 	}
-	d := &decrypter{Keys: keys, files: files, identity: secret.Open(keys.file)}
-	second, _ := renderPass(files, host, func(name string) bool { return sealed[name] }, d.reveal) // it fails as the first did
+	second := again(func(name string) bool { return sealed[name] })
 	if site.Notify.Secrets != nil {
 		site.unsealNotify(second.Notify)
 	}

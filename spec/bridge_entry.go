@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"regexp"
 	"slices"
 
 	"refit/internal/budget"
+	"refit/internal/lazy"
 )
 
 type bridgeEntry struct {
@@ -29,7 +29,10 @@ type bridgeEntry struct {
 func (l *loader) readBridges(dir *directory, scope Scope) []Bridge {
 	var bridges []Bridge
 	l.bridges = map[string]*Bridge{}
-	declared := declare[bridgeEntry](dir, "bridges", "bridge", func() Scope { return scope })
+	declared := map[string]*declaration[bridgeEntry]{}
+	for _, p := range dir.sections["bridges"] {
+		declared[p.name()] = declare[bridgeEntry](dir.newDecoder(scope), "bridge", p)
+	}
 	for _, name := range sortedKeys(declared) {
 		item := declared[name]
 		if enabled := item.entry.Enabled; enabled != nil && !*enabled && item.problems == nil {
@@ -149,7 +152,7 @@ func (b Bridge) clashWith(other Bridge) (mine, theirs netip.Prefix, clash bool) 
 // linkName is one that the kernel takes, and that is no pattern to iptables.
 type linkName string
 
-var linkNames = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,14}$`)
+var linkNames = lazy.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,14}$`)
 
 func (v *linkName) UnmarshalText(text []byte) error {
 	if *v = linkName(text); !linkNames.Match(text) {

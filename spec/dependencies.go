@@ -41,24 +41,34 @@ func (e dependencyEntry) need(name string, pos Pos) need {
 }
 
 // link checks what involves more than one workload.
-func link(drafts []*draft) {
+func (l *loader) link(drafts []*draft) {
 	byName := make(map[string]*draft, len(drafts))
 	for _, w := range drafts {
 		byName[w.Name] = w
 	}
-	g := graph{byName: byName, finished: map[*draft]bool{}, onPath: map[*draft]bool{}}
+	g := graph{all: l.workloads.names, byName: byName, finished: map[*draft]bool{}, onPath: map[*draft]bool{}}
 	for _, w := range drafts {
 		g.visit(w)
 	}
 	checkContainerNames(drafts)
-	checkStartFirst(drafts)
+	l.checkStartFirst(drafts)
 }
 
 // graph walks dependencies depth first, so that a workload is resolved after those it needs.
 type graph struct {
+	// all also names the workloads of other hosts that have no draft.
+	all              *suggest.Names
 	byName           map[string]*draft
 	finished, onPath map[*draft]bool
 	path             []string
+}
+
+// find returns nil for a name that the directory lacks.
+func (g *graph) find(name string) *draft {
+	if g.byName[name] == nil && g.all.Has(name) {
+		g.byName[name] = &draft{Workload: &Workload{Name: name}, presence: elsewhere}
+	}
+	return g.byName[name]
 }
 
 func (g *graph) visit(w *draft) {
@@ -67,10 +77,10 @@ func (g *graph) visit(w *draft) {
 	}
 	g.onPath[w], g.path = true, append(g.path, w.Name)
 	for _, n := range w.needs {
-		switch other := g.byName[n.Name]; {
-		case w.budget.Err() != nil, other == nil && !w.afford(budget.Value, len(g.byName)):
+		switch other := g.find(n.Name); {
+		case w.budget.Err() != nil, other == nil && !w.afford(budget.Value, g.all.Len()):
 		case other == nil:
-			w.fail(n.pos, "unknown workload %q; %s", n.Name, suggest.Hint(n.Name, sortedKeys(g.byName), "define it, or remove this"))
+			w.fail(n.pos, "unknown workload %q; %s", n.Name, g.all.Hint(n.Name, "define it, or remove this"))
 		case g.onPath[other]:
 			for _, member := range g.path[slices.Index(g.path, n.Name):] {
 				g.byName[member].fail(n.pos, "workloads wait for each other: %s; remove one dependency", cycleText(g.path, n.Name))

@@ -4,10 +4,10 @@ import (
 	"errors"
 	"io/fs"
 	"path"
-	"regexp"
 	"slices"
 
 	"refit/internal/budget"
+	"refit/internal/lazy"
 	"refit/internal/litter"
 )
 
@@ -24,8 +24,8 @@ var (
 // Names become path parts and parts of engines' names. A site's is also the same on a file system
 // that ignores case.
 var (
-	siteNames     = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,62}$`)
-	workloadNames = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$`)
+	siteNames     = lazy.MustCompile(`^[a-z0-9][a-z0-9_-]{0,62}$`)
+	workloadNames = lazy.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$`)
 )
 
 // directory is the top level of all spec files together, with nothing below it decoded yet.
@@ -61,7 +61,11 @@ func newDirectory(fsys fs.FS) *directory {
 // readMain reports whether there is a refit.yaml.
 func (dir *directory) readMain() bool {
 	if _, err := fs.Stat(dir.fsys, mainFile); errors.Is(err, fs.ErrNotExist) {
-		dir.fail(Pos{File: mainFile}, "not found; name the directory with --config, or start one with `refit init`")
+		advice := "name the directory with --config, or start one with `refit init`"
+		if _, err := fs.Stat(dir.fsys, "refit.yml"); err == nil {
+			advice = "rename refit.yml to " + mainFile
+		}
+		dir.fail(Pos{File: mainFile}, "not found; %s", advice)
 		return false
 	}
 	dir.readFile(mainFile)

@@ -58,3 +58,10 @@ func FuzzLoadGivesADefinitionOrAPlacedProblem(f *testing.F) {
 		}
 	})
 }
+
+func TestAMainFileWithTheOtherExtensionGetsAHint(t *testing.T) {
+	_, err := SiteName(fstest.MapFS{"refit.yml": {Data: []byte("site: lab")}})
+	if err == nil || !strings.Contains(err.Error(), "rename refit.yml to refit.yaml") {
+		t.Errorf("got %v", err)
+	}
+}

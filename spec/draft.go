@@ -155,7 +155,7 @@ func (w *draft) decidePresence(layers []node) presence {
 		w.addRoles(layers)
 	}
 	w.decode(&w.placement, "placement", written...)
-	if !w.placement.includesSelf(&w.report, w.loader.inventory) {
+	if w.placement.check(&w.report, w.loader.inventory); !w.placement.includes(w.loader.self) {
 		return elsewhere
 	}
 	if !needsRoles {

@@ -12,7 +12,6 @@ import (
 
 	"gopkg.in/yaml.v3"
 
-	"refit/internal/budget"
 	"refit/internal/suggest"
 )
 
@@ -20,6 +19,14 @@ const factPrefix = "ansible_"
 
 // ErrNoFacts is among the causes of the error for a host that has no file under `facts`.
 var ErrNoFacts = errors.New("has no facts")
+
+// Facts are those of one host.
+type Facts struct {
+	// Vars has them under their names as variables.
+	Vars Vars
+	// Size is that of their file. It is read once for all hosts, so whoever asks pays for it.
+	Size int
+}
 
 // factFiles lists the names that a host's file may have. Since 2.19, Ansible's cache has a prefix.
 func factFiles(host string) []string { return []string{host + ".json", host, "s1_" + host} }
@@ -50,7 +57,7 @@ func (dir *directory) addFacts(hosts []*Host) {
 	folder := string(setting.Value)
 	exists := dir.namesIn(folder, setting.Pos)
 	for _, host := range hosts {
-		host.Facts = sync.OnceValues(func() (Vars, error) {
+		host.Facts = sync.OnceValues(func() (Facts, error) {
 			var files []string
 			for _, name := range factFiles(host.Name) {
 				if exists[name] {
@@ -59,21 +66,19 @@ func (dir *directory) addFacts(hosts []*Host) {
 			}
 			switch len(files) {
 			case 0:
-				return nil, fmt.Errorf("host %q %w; run `refit facts` on it, and save what that prints as %s, or run `refit facts --ssh --write`", host.Name, ErrNoFacts, path.Join(folder, host.Name+".json"))
+				return Facts{}, fmt.Errorf("host %q %w; run `refit facts` on it, and save what that prints as %s, or run `refit facts --ssh --write`", host.Name, ErrNoFacts, path.Join(folder, host.Name+".json"))
 			case 1:
 				return dir.readFacts(files[0])
 			}
-			return nil, &Problem{Pos: Pos{File: files[0]}, Message: fmt.Sprintf("%s has the facts of %q too; remove the older file", files[1], host.Name)}
+			return Facts{}, &Problem{Pos: Pos{File: files[0]}, Message: fmt.Sprintf("%s has the facts of %q too; remove the older file", files[1], host.Name)}
 		})
 	}
 }
 
-func (dir *directory) readFacts(file string) (Vars, error) {
+func (dir *directory) readFacts(file string) (Facts, error) {
 	pos := Pos{File: file}
 	data, err := fs.ReadFile(dir.fsys, file)
-	if err == nil {
-		err = dir.budget.Spend(budget.ScannedByte, len(data))
-	}
+	size := len(data)
 	if err == nil && len(data) > maxYAMLBytes {
 		err = fmt.Errorf("the file is larger than %d MiB; gather fewer facts", maxYAMLBytes>>20)
 	}
@@ -86,7 +91,7 @@ func (dir *directory) readFacts(file string) (Vars, error) {
 		pos.Line = 1 + bytes.Count(data[:min(int(syntax.Offset), len(data))], []byte("\n"))
 	}
 	if err != nil {
-		return nil, &Problem{Pos: pos, Message: err.Error()}
+		return Facts{Size: size}, &Problem{Pos: pos, Message: err.Error()}
 	}
 	all := &yaml.Node{Kind: yaml.MappingNode}
 	vars := Vars{}
@@ -99,7 +104,7 @@ func (dir *directory) readFacts(file string) (Vars, error) {
 		all.Content = append(all.Content, jsonScalar("!!str", name), p.value.Node)
 	}
 	vars[factPrefix+"facts"] = &Var{Name: factPrefix + "facts", Value: all, Pos: pos}
-	return vars, nil
+	return Facts{vars, size}, nil
 }
 
 // unwrapFacts finds them in a cache's file, or in the result of `ansible -m setup --tree`.

@@ -13,17 +13,23 @@ import (
 
 // inventory is the hosts that the directory serves, each with its variables.
 type inventory struct {
-	hosts []*Host
-	// self is nil if the host is not among them.
+	// hosts is nil if the groups cannot be walked.
+	hosts  []*Host
+	byName map[string]*Host
+	// self is nil if the host is not among them, or none has been chosen yet.
 	self *Host
 	// visiting is set in a copy whose self is another host.
 	visiting bool
 	// hostNames is nil for a directory that lists none, and serves any.
-	hostNames, groupNames []string
+	hostNames, groupNames   []string
+	knownHosts, knownGroups *suggest.Names
 	// members is nil without `inventory`.
 	members     map[string][]string
 	playbookDir string
 	written     *hierarchy
+	varsFiles   varsFiles
+	// bySSH is set if any host has the key ssh.
+	bySSH bool
 }
 
 // context is what a string of the host sees outside any workload.
@@ -73,16 +79,18 @@ func (dir *directory) hierarchy() (h *hierarchy, folders []string) {
 	return h, folders
 }
 
-func (dir *directory) inventory(self string, expander Expander) *inventory {
+// inventory has the host anyHost alone if the directory lists none.
+func (dir *directory) inventory(anyHost string, expander Expander) *inventory {
 	h, folders := dir.hierarchy()
-	files := varsFiles{dir: dir, byPattern: map[localPath][]Vars{}, matched: map[string]bool{}}
+	files := newVarsFiles(dir)
 	dir.addGroupEntries(h, files)
-	inv := &inventory{hostNames: h.hostNames(), playbookDir: dir.playbookDir(folders != nil), written: h}
+	inv := &inventory{hostNames: h.hostNames(), playbookDir: dir.playbookDir(folders != nil), written: h, varsFiles: files}
+	inv.bySSH = slices.ContainsFunc(h.hosts, func(host *member) bool { return host.ssh.Valid })
 	if !h.complete() || folders != nil && h.hosts == nil {
 		return inv
 	}
 	if h.hosts == nil {
-		h.host(self, Pos{})
+		h.host(anyHost, Pos{})
 	}
 	for _, g := range h.groups {
 		// Without `inventory`, ungrouped is a name like any other.
@@ -97,18 +105,29 @@ func (dir *directory) inventory(self string, expander Expander) *inventory {
 	if inv.playbookDir != "" {
 		folders = append(folders, inv.playbookDir)
 	}
-	inv.hosts = dir.defineHosts(h, dir.varsFolders(folders))
-	if i := slices.IndexFunc(inv.hosts, func(h *Host) bool { return h.Name == self }); i >= 0 {
-		inv.self = inv.hosts[i]
-	} else if inv.members != nil {
-		dir.fail(dir.settings["inventory"][0].pos(), "host %q is not in the inventory; %s", self,
-			suggest.Hint(self, inv.hostNames, "add it, or name one such as "+inv.hostNames[0]+" with --host"))
-	} else {
-		dir.fail(h.hosts[0].pos, "host %q is not among hosts; %s", self, suggest.Hint(self, inv.hostNames, "add it, or name one of them with --host"))
+	inv.knownHosts, inv.knownGroups = suggest.NewNames(inv.hostNames), suggest.NewNames(inv.groupNames)
+	inv.hosts, inv.byName = dir.defineHosts(h, dir.varsFolders(folders)), map[string]*Host{}
+	for _, host := range inv.hosts {
+		inv.byName[host.Name] = host
 	}
 	dir.addFacts(inv.hosts)
 	files.addTo(inv, expander)
 	return inv
+}
+
+// of returns a copy whose self is that host, and reports to dir what is wrong for it alone.
+func (inv inventory) of(dir *directory, self string) *inventory {
+	switch inv.self = inv.byName[self]; {
+	case inv.hosts == nil:
+	case inv.self != nil:
+		inv.varsFiles.warnFor(dir, inv.self)
+	case inv.members != nil:
+		dir.fail(dir.settings["inventory"][0].pos(), "host %q is not in the inventory; %s", self,
+			inv.knownHosts.Hint(self, "add it, or name one such as "+inv.hostNames[0]+" with --host"))
+	default:
+		dir.fail(inv.written.hosts[0].pos, "host %q is not among hosts; %s", self, inv.knownHosts.Hint(self, "add it, or name one of them with --host"))
+	}
+	return &inv
 }
 
 func (dir *directory) playbookDir(hasInventory bool) string {

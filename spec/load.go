@@ -1,25 +1,35 @@
 package spec
 
 import (
-	"cmp"
 	"io/fs"
-	"runtime"
 	"slices"
+	"sync"
 
-	"golang.org/x/sync/errgroup"
+	"refit/internal/budget"
+	"refit/internal/parallel"
 )
 
-// loader holds what all workloads of a directory share. They only read it.
+// Directory is all that is the same for every host: the parsed spec files, the inventory and the variables.
+// Loading a host from it takes no longer for the number of other hosts. It is safe for concurrent use.
+type Directory struct {
+	dir *directory
+	// loader has no host yet. It is nil without a refit.yaml.
+	loader   *loader
+	warnings []*Problem
+}
+
+// loader holds what all workloads of a host share. They only read it.
 type loader struct {
 	*inventory
-	fsys     fs.FS
-	site     string
-	expander Expander
-	roles    *roleCache
-	presets  map[string]node
-	rollout  siteRolloutEntry
-	volumes  map[string]*declaration[volumeEntry]
-	networks map[string]*declaration[networkEntry]
+	fsys      fs.FS
+	site      string
+	expander  Expander
+	roles     *roleCache
+	presets   map[string]node
+	workloads *workloadIndex
+	rollout   siteRolloutEntry
+	volumes   resources[volumeEntry]
+	networks  resources[networkEntry]
 	// bridges has nil for one that is invalid.
 	bridges map[string]*Bridge
 }
@@ -27,32 +37,60 @@ type loader struct {
 // Load reads what the directory asks of the host. The error lists what spoils the whole directory;
 // the Site then still holds whatever could be loaded. A fault in one workload is in its Err alone.
 func Load(fsys fs.FS, host string, expander Expander) (*Site, error) {
+	d := Read(fsys, host, expander)
+	site, err := d.Load(fsys, host, expander)
+	site.Warnings = Sorted(slices.Concat(site.Warnings, d.Warnings()))
+	return site, err
+}
+
+// Read does the part of Load that hosts have in common. The host matters only to a directory that lists none.
+func Read(fsys fs.FS, host string, expander Expander) *Directory {
 	dir := newDirectory(fsys)
 	if !dir.readMain() {
-		return &Site{}, dir.err()
+		return &Directory{dir: dir}
 	}
 	dir.readDropIns()
-	site := &Site{Name: dir.siteName(), Files: dir.files}
+	l := &loader{site: dir.siteName(), roles: &roleCache{shared: new(sync.Map)}, presets: map[string]node{}}
 	dir.checkVersion()
 	dir.recipients()
-	l := &loader{inventory: dir.inventory(host, expander), fsys: fsys, site: site.Name, expander: expander, roles: &roleCache{dir: dir}}
-	drafts := dir.drafts(l)
-	site.Declared = len(drafts)
+	l.inventory = dir.inventory(host, expander)
+	for _, p := range dir.sections["presets"] {
+		l.presets[p.name()] = p.value
+	}
+	l.workloads = l.indexWorkloads(dir)
+	l.volumes, l.networks = newResources[volumeEntry](dir, "volumes", "volume"), newResources[networkEntry](dir, "networks", "network")
+	dir.problems = Sorted(dir.problems) // each host may have added the same
+	d := &Directory{dir: dir, loader: l}
+	if l.hostNames != nil && dir.budget.Err() == nil {
+		d.warnings, dir.warnings = Sorted(dir.warnings), nil
+	}
+	return d
+}
+
+// Hosts names those that the directory lists. With none, it can load only the host that it was read for.
+func (d *Directory) Hosts() []string {
+	if d.loader == nil {
+		return nil
+	}
+	return d.loader.hostNames
+}
+
+// Warnings are those that hold for every listed host. There may be some for each host's files, so no Site repeats them.
+func (d *Directory) Warnings() []*Problem { return d.warnings }
+
+// Load is the function Load, without those Warnings. It reads roles and other files that workloads name from fsys, which must show what Read saw.
+func (d *Directory) Load(fsys fs.FS, host string, expander Expander) (*Site, error) {
+	if d.loader == nil {
+		return &Site{}, d.dir.err()
+	}
+	dir, l := d.dir.fork(fsys), *d.loader
+	l.inventory, l.fsys, l.expander, l.roles = l.of(dir, host), fsys, expander, &roleCache{dir: dir, shared: l.roles.shared}
+	site := &Site{Name: l.site, Files: dir.files, Declared: l.workloads.names.Len()}
 	if l.self != nil {
-		l.readShared(dir)
-		site.Rollout, site.MaxParallel = Rollout(l.rollout.MaxUnavailable.Value), l.rollout.MaxParallel.Value
-		site.Bridges = l.readBridges(dir, expander(l.context(l.self)))
-		site.Notify = dir.notify(l.scopeWithSecrets())
-		loadAll(drafts)
-		link(drafts)
-		site.Hardware, site.ServerSources = l.readHardware(dir, drafts)
-		dir.warnings = slices.Concat(dir.warnings, unusedFaults(l.volumes), unusedFaults(l.networks))
-		checkHostPorts(drafts)
-		checkHoldings(site.Bridges, drafts, &dir.report)
-		site.Workloads = collect(drafts, &dir.report)
+		l.load(dir, site)
 	}
 	site.Warnings = Sorted(dir.warnings)
-	if slices.ContainsFunc(l.written.hosts, func(host *member) bool { return host.ssh.Valid }) { // --ssh does what a fleet would
+	if l.bySSH { // --ssh does what a fleet would
 		site.Warnings = slices.DeleteFunc(site.Warnings, func(p *Problem) bool { return p.WithoutFleet })
 	}
 	if err := dir.budget.Err(); err != nil { // what else was found depends on which workloads came first
@@ -61,49 +99,36 @@ func Load(fsys fs.FS, host string, expander Expander) (*Site, error) {
 	return site, dir.err()
 }
 
-func (dir *directory) drafts(l *loader) []*draft {
-	var drafts []*draft
-	for _, k := range kinds {
-		for _, p := range dir.sections[k.section] {
-			if !workloadNames.MatchString(p.name()) {
-				dir.fail(p.key.pos(), "%q cannot name a workload; write up to 63 letters, digits, -, _ and ., starting with a letter or digit", p.name())
-				continue
-			}
-			workload := &Workload{Name: p.name(), Kind: k.name, Pos: p.key.pos()}
-			drafts = append(drafts, &draft{Workload: workload, decoder: dir.newDecoder(nil), loader: l, kind: k, written: p.value})
-		}
-	}
-	slices.SortFunc(drafts, func(a, b *draft) int { return cmp.Compare(a.Name, b.Name) })
-	return drafts
+// fork returns a copy for one host, whose problems and budget begin with those so far.
+func (dir *directory) fork(fsys fs.FS) *directory {
+	own := *dir
+	own.fsys, own.report = fsys, report{slices.Clip(dir.problems), slices.Clip(dir.warnings), new(budget.Budget)}
+	_ = own.budget.Add(dir.budget) // Load reports a failure
+	return &own
 }
 
-func (l *loader) readShared(dir *directory) {
-	l.presets = map[string]node{}
-	for _, p := range dir.sections["presets"] {
-		l.presets[p.name()] = p.value
-	}
+func (l *loader) load(dir *directory, site *Site) {
 	scope := l.expander(l.context(l.self))
 	l.rollout = dir.rollout(scope)
-	l.volumes = declare[volumeEntry](dir, "volumes", "volume", l.scopeWithSecrets)
-	l.networks = declare[networkEntry](dir, "networks", "network", func() Scope { return scope })
+	l.volumes.expand(dir, l.scopeWithSecrets)
+	l.networks.expand(dir, func() Scope { return scope })
+	site.Rollout, site.MaxParallel = Rollout(l.rollout.MaxUnavailable.Value), l.rollout.MaxParallel.Value
+	site.Bridges = l.readBridges(dir, l.expander(l.context(l.self)))
+	site.Notify = dir.notify(l.scopeWithSecrets())
+	drafts := l.drafts(dir)
+	parallel.For(len(drafts), func(i int) { drafts[i].load() })
+	l.link(drafts)
+	site.Hardware, site.ServerSources = l.readHardware(dir, drafts)
+	dir.warnings = slices.Concat(dir.warnings, l.volumes.unusedFaults(), l.networks.unusedFaults())
+	checkHostPorts(drafts)
+	checkHoldings(site.Bridges, drafts, &dir.report)
+	site.Workloads = collect(drafts, &dir.report)
 }
 
 func (l *loader) scopeWithSecrets() Scope {
 	context := l.context(l.self)
 	context.AllowSecrets = true
 	return l.expander(context)
-}
-
-func loadAll(drafts []*draft) {
-	var group errgroup.Group
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	for _, w := range drafts {
-		group.Go(func() error {
-			w.load()
-			return nil
-		})
-	}
-	_ = group.Wait() // each draft keeps its own problems
 }
 
 func collect(drafts []*draft, site *report) []*Workload {

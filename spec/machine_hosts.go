@@ -77,11 +77,15 @@ func (l *loader) otherHostsOf(w *draft) (hosts []*Host) {
 		}
 		return hosts
 	}
-	if !w.afford(budget.Member, len(l.hosts)*(1+len(names)+len(groups))) {
+	everywhere := slices.Contains(groups, allHosts) || w.placedByTemplate && w.presence == present
+	candidates := l.hosts
+	if len(names) == 1 && groups == nil && !everywhere && l.byName[names[0]] != nil { // as it should be
+		candidates = []*Host{l.byName[names[0]]}
+	}
+	if !w.afford(budget.Member, len(candidates)*(1+len(names)+len(groups))) {
 		return nil
 	}
-	everywhere := slices.Contains(groups, allHosts) || w.placedByTemplate && w.presence == present
-	for _, host := range l.hosts {
+	for _, host := range candidates {
 		inGroup := slices.ContainsFunc(groups, func(group string) bool { return slices.Contains(host.Groups, group) })
 		if host != l.self && (everywhere || inGroup || slices.Contains(names, host.Name)) {
 			hosts = append(hosts, host)

@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
+	"refit/internal/lazy"
 	"refit/internal/suggest"
 )
 
@@ -16,9 +16,9 @@ import (
 
 var (
 	// printedCollection is how a template prints a list or a map.
-	printedCollection = regexp.MustCompile(`\[(?:['"\[{].*|\d+, .*|)\]|\{(?:['"].*:.*|)\}`)
-	oneExpression     = regexp.MustCompile(`^([^{'"\\]*)\{\{\s*([\w.]+)\s*\}\}([^{'"\\]*)$`)
-	alternatives      = regexp.MustCompile(`\{[^{}]*,[^{}]*\}`)
+	printedCollection = lazy.MustCompile(`\[(?:['"\[{].*|\d+, .*|)\]|\{(?:['"].*:.*|)\}`)
+	oneExpression     = lazy.MustCompile(`^([^{'"\\]*)\{\{\s*([\w.]+)\s*\}\}([^{'"\\]*)$`)
+	alternatives      = lazy.MustCompile(`\{[^{}]*,[^{}]*\}`)
 )
 
 // warnOfCollection looks at a path that a template gave.
@@ -113,13 +113,13 @@ func (f varsFiles) slipIn(pattern string) string {
 	guesses := []string{otherExtension(pattern), path.Dir(pattern) + ".y*ml"}
 	// A name with a digit is rarely a slip for its neighbour, as node1 is none for node2.
 	if top, rest, nested := strings.Cut(pattern, "/"); nested && !strings.ContainsAny(top, "*?[0123456789") {
-		tops, _ := glob(f.dir.fsys, "*") // an error only costs a guess
+		tops, _ := f.glob("*") // an error only costs a guess
 		if near := suggest.Closest(top, tops); near != "" {
 			guesses = append(guesses, path.Join(near, rest))
 		}
 	}
 	for _, guess := range guesses {
-		if names, _ := glob(f.dir.fsys, guess); slices.ContainsFunc(names, func(name string) bool { return !f.matched[name] }) {
+		if names, _ := f.glob(guess); slices.ContainsFunc(names, func(name string) bool { return !f.matched[name] }) {
 			return fmt.Sprintf("did you mean %q?", guess)
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"refit/internal/budget"
-	"refit/internal/suggest"
 )
 
 type placementEntry struct {
@@ -20,22 +19,25 @@ func (e placementEntry) replicas(r *report) int {
 	return e.Replicas.Value
 }
 
-// includesSelf reports whether this host is named, or is in a group that is.
-func (e placementEntry) includesSelf(r *report, inv *inventory) bool {
-	included := e.Hosts == nil && e.Groups == nil
+// check reports the hosts and groups that the directory lacks.
+func (e placementEntry) check(r *report, inv *inventory) {
 	for _, host := range e.Hosts {
-		if inv.hostNames != nil && !slices.Contains(inv.hostNames, host.Value) && r.afford(budget.Value, len(inv.hostNames)) {
-			r.fail(host.Pos, "unknown host %q; %s", host.Value, suggest.Hint(host.Value, inv.hostNames, inv.adviceToAdd("hosts")))
+		if inv.hostNames != nil && !inv.knownHosts.Has(host.Value) && r.afford(budget.Value, len(inv.hostNames)) {
+			r.fail(host.Pos, "unknown host %q; %s", host.Value, inv.knownHosts.Hint(host.Value, inv.adviceToAdd("hosts")))
 		}
-		included = included || host.Value == inv.self.Name
 	}
 	for _, group := range e.Groups {
-		if !slices.Contains(inv.groupNames, group.Value) && r.afford(budget.Value, len(inv.groupNames)) {
-			r.fail(group.Pos, "unknown group %q; %s", group.Value, suggest.Hint(group.Value, inv.groupNames, inv.adviceToAdd("groups")))
+		if !inv.knownGroups.Has(group.Value) && r.afford(budget.Value, inv.knownGroups.Len()) {
+			r.fail(group.Pos, "unknown group %q; %s", group.Value, inv.knownGroups.Hint(group.Value, inv.adviceToAdd("groups")))
 		}
-		included = included || group.Value == allHosts || slices.Contains(inv.self.Groups, group.Value)
 	}
-	return included
+}
+
+// includes reports whether the host is named, or is in a group that is.
+func (e placementEntry) includes(host *Host) bool {
+	hosts, groups := e.names()
+	return slices.Contains(hosts, host.Name) ||
+		slices.ContainsFunc(groups, func(group string) bool { return group == allHosts || slices.Contains(host.Groups, group) })
 }
 
 func (e placementEntry) names() (hosts, groups []string) {

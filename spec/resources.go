@@ -64,22 +64,50 @@ type declaration[E any] struct {
 	used     atomic.Bool
 }
 
-func declare[E any](dir *directory, section, what string, newScope func() Scope) map[string]*declaration[E] {
-	declared := map[string]*declaration[E]{}
+func declare[E any](d decoder, what string, p pair) *declaration[E] {
+	item := &declaration[E]{pos: p.key.pos(), scope: d.scope}
+	d.decode(&item.entry, fmt.Sprintf("%s %q", what, p.name()), p.value)
+	item.problems = d.problems
+	return item
+}
+
+// resources are the directory's volumes, or its networks.
+type resources[E any] struct {
+	what  string
+	names *suggest.Names
+	// fixed are valid and the same on every host. Each host reads the rest into its own.
+	fixed, own map[string]*declaration[E]
+	rest       []pair
+}
+
+func newResources[E any](dir *directory, section, what string) resources[E] {
+	r := resources[E]{what: what, fixed: map[string]*declaration[E]{}}
+	var names []string
 	for _, p := range dir.sections[section] {
-		item := &declaration[E]{pos: p.key.pos(), scope: newScope()}
-		d := dir.newDecoder(item.scope)
-		d.decode(&item.entry, fmt.Sprintf("%s %q", what, p.name()), p.value)
-		item.problems = d.problems
-		declared[p.name()] = item
+		if names = append(names, p.name()); !p.value.holdsTemplate() {
+			if item := declare[E](dir.newDecoder(nil), what, p); item.problems == nil {
+				r.fixed[p.name()] = item
+				continue
+			}
+		}
+		r.rest = append(r.rest, p)
 	}
-	return declared
+	r.names = suggest.NewNames(names)
+	return r
+}
+
+// expand reads those that are not fixed, for one host.
+func (r *resources[E]) expand(dir *directory, newScope func() Scope) {
+	r.own = map[string]*declaration[E]{}
+	for _, p := range r.rest {
+		r.own[p.name()] = declare[E](dir.newDecoder(newScope()), r.what, p)
+	}
 }
 
 // unusedFaults returns the problems that no workload of this host has reported as its own.
-func unusedFaults[E any](declared map[string]*declaration[E]) []*Problem {
+func (r *resources[E]) unusedFaults() []*Problem {
 	var problems []*Problem
-	for _, item := range declared {
+	for _, item := range r.own {
 		if !item.used.Load() {
 			problems = append(problems, item.problems...)
 		}
@@ -88,11 +116,11 @@ func unusedFaults[E any](declared map[string]*declaration[E]) []*Problem {
 }
 
 // use returns the entry for a name and its place. One that is not declared has every default.
-func use[E any](w *draft, declared map[string]*declaration[E], what, name string, pos Pos) (E, Pos) {
-	item := declared[name]
-	if item == nil && name != defaultNetwork && w.afford(budget.Value, len(declared)) {
-		if near := suggest.Closest(name, sortedKeys(declared)); near != "" {
-			w.warn(pos, "%s %q is not declared, so it is a new one; did you mean %q? If not, declare it", what, name, near)
+func (r *resources[E]) use(w *draft, name string, pos Pos) (E, Pos) {
+	item := cmp.Or(r.fixed[name], r.own[name])
+	if item == nil && name != defaultNetwork && w.afford(budget.Value, r.names.Len()) {
+		if near := r.names.Closest(name); near != "" {
+			w.warn(pos, "%s %q is not declared, so it is a new one; did you mean %q? If not, declare it", r.what, name, near)
 		}
 	}
 	if item == nil {
@@ -105,19 +133,19 @@ func use[E any](w *draft, declared map[string]*declaration[E], what, name string
 	if w.afford(budget.Value, len(item.problems)) {
 		w.problems = append(w.problems, item.problems...)
 	}
-	w.checkEngineName(item.pos, what, name)
+	w.checkEngineName(item.pos, r.what, name)
 	return item.entry, item.pos
 }
 
 func (l *loader) resourceName(name string) string { return l.site + "_" + name }
 
 func (w *draft) volume(name string, pos Pos) (string, Resource) {
-	e, pos := use(w, w.loader.volumes, "volume", name, pos)
+	e, pos := w.loader.volumes.use(w, name, pos)
 	return w.resource(e, name, "local", pos)
 }
 
 func (w *draft) network(name string, pos Pos) Network {
-	e, pos := use(w, w.loader.networks, "network", name, pos)
+	e, pos := w.loader.networks.use(w, name, pos)
 	network := Network{
 		Internal: e.Internal, Attachable: e.Attachable, EnableIPv6: e.EnableIPv6,
 		IPAMDriver: unless(e.IPAM.Driver, "default"),

@@ -6,6 +6,8 @@ import (
 	"path"
 	"slices"
 	"sync"
+
+	"refit/internal/budget"
 )
 
 // Role is the variables of one of Ansible's roles. All its users in one load share it.
@@ -19,14 +21,17 @@ type Role struct {
 // roleExtensions are in the order in which Ansible tries them.
 var roleExtensions = []string{".yml", ".yaml", ".json", ""}
 
-// roleCache parses each role when it is first named. It is safe for concurrent use.
+// roleCache parses each role when one host first names it. It is safe for concurrent use.
 type roleCache struct {
-	dir    *directory
-	byPath sync.Map // localPath to *parsedRole
+	dir *directory
+	// own maps a folder to a function that returns its *parsedRole.
+	own sync.Map
+	// shared maps a folder to the *parsedRole that any host has read without a problem.
+	// A problem may come from that host's budget, and so says nothing about another.
+	shared *sync.Map
 }
 
 type parsedRole struct {
-	once sync.Once
 	role *Role
 	report
 }
@@ -48,7 +53,7 @@ func (c *roleCache) named(d *decoder, layers []node) (roles []*Role) {
 			d.failWith(folder.Pos, err)
 		case !info.IsDir():
 			d.fail(folder.Pos, "role %q is a file; name the role's folder, which holds defaults/ and vars/", name)
-		default:
+		case d.afford(budget.Value, 1): // a role is parsed before it is paid for
 			parsed := c.parse(name)
 			d.problems, d.warnings = append(d.problems, parsed.problems...), append(d.warnings, parsed.warnings...)
 			roles = append(roles, parsed.role)
@@ -57,15 +62,27 @@ func (c *roleCache) named(d *decoder, layers []node) (roles []*Role) {
 	return roles
 }
 
+// parse pays for each role once, whether or not another host has read it.
 func (c *roleCache) parse(folder string) *parsedRole {
-	entry, _ := c.byPath.LoadOrStore(folder, &parsedRole{report: report{budget: c.dir.budget}})
-	p := entry.(*parsedRole)
-	p.once.Do(func() {
-		read := func(part string) Vars {
-			return c.dir.readNamedVars(&p.report, path.Join(folder, part, "main"), roleExtensions)
-		}
-		p.role = &Role{Path: folder, Defaults: read("defaults"), Vars: read("vars")}
-	})
+	once, _ := c.own.LoadOrStore(folder, sync.OnceValue(func() *parsedRole {
+		p := c.read(folder)
+		_ = c.dir.budget.Add(p.budget) // which fails the whole directory later
+		return p
+	}))
+	return once.(func() *parsedRole)()
+}
+
+func (c *roleCache) read(folder string) *parsedRole {
+	if p, known := c.shared.Load(folder); known {
+		return p.(*parsedRole)
+	}
+	p := &parsedRole{report: report{budget: new(budget.Budget)}}
+	read := func(part string) Vars {
+		return c.dir.readNamedVars(&p.report, path.Join(folder, part, "main"), roleExtensions)
+	}
+	if p.role = (&Role{Path: folder, Defaults: read("defaults"), Vars: read("vars")}); p.problems == nil {
+		c.shared.Store(folder, p)
+	}
 	return p
 }
 

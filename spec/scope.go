@@ -50,8 +50,8 @@ type Host struct {
 	Groups []string
 	// Vars run from the lowest precedence to the highest. Hosts share the maps.
 	Vars []Vars
-	// Facts returns them under their names as variables, which win over Vars. It is nil without `facts`.
-	Facts func() (Vars, error)
+	// Facts win over Vars. It is nil without `facts`.
+	Facts func() (Facts, error)
 	// InventoryFile is the one that names the host first, or "" without `inventory`.
 	InventoryFile string
 	// ExtraVars are in the order of Vars, and win over all other variables.

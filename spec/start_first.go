@@ -18,7 +18,7 @@ const (
 
 // checkStartFirst decides which workloads are replaced beside their old instance. A workload's own order is refused
 // where that cannot work, and the site's then does not apply. It needs the names of shared namespaces.
-func checkStartFirst(drafts []*draft) {
+func (l *loader) checkStartFirst(drafts []*draft) {
 	sharers := map[string]*draft{}
 	for _, w := range drafts {
 		if c, ok := w.Definition.(*Container); ok {
@@ -29,7 +29,7 @@ func checkStartFirst(drafts []*draft) {
 			}
 		}
 	}
-	mayDrain := len(drafts) == 0
+	mayDrain := len(drafts) == 0 || len(drafts) < l.workloads.names.Len() // as another host's may
 	for _, w := range drafts {
 		if w.Definition != nil {
 			w.applyOrder(sharers[w.containerName()])
@@ -37,7 +37,7 @@ func checkStartFirst(drafts []*draft) {
 		mayDrain = mayDrain || w.Definition == nil || w.orderWritten().Value == startFirst
 	}
 	if !mayDrain {
-		drafts[0].warnOfDrain(drafts[0].loader.rollout.Drain)
+		drafts[0].warnOfDrain(l.rollout.Drain)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"sort"
 	"strings"
 
 	"gopkg.in/yaml.v3"
@@ -28,29 +29,30 @@ func (f varsFiles) ofEachHost(key string, inv *inventory, expander Expander) [][
 	if f.dir.settings[key] == nil {
 		return nil
 	}
-	var own []at[localPath]
 	layers := make([][]Vars, len(inv.hosts))
 	for i, host := range inv.hosts {
 		d := f.dir.newDecoder(expander(inv.context(host)))
 		for _, list := range f.dir.settings[key] {
 			patterns := d.patterns(key, list)
-			if host == inv.self {
-				own = append(own, patterns...)
-			}
+			f.patternsOf[host] = append(f.patternsOf[host], patterns...)
 			for _, pattern := range patterns {
 				if matches := f.matching(key, pattern); d.afford(budget.Value, len(matches)) {
 					layers[i] = append(layers[i], matches...)
 				}
 			}
 		}
-		if f.dir.problems = append(f.dir.problems, d.problems...); host == inv.self {
-			f.dir.warnings = append(f.dir.warnings, d.warnings...)
-		}
-	}
-	for _, pattern := range own {
-		f.warnOfPattern(pattern)
+		f.dir.problems, f.warningsOf[host] = append(f.dir.problems, d.problems...), append(f.warningsOf[host], d.warnings...)
 	}
 	return layers
+}
+
+// warnFor gives dir the warnings about one host's patterns. It changes nothing that hosts share.
+func (f varsFiles) warnFor(dir *directory, host *Host) {
+	f.dir, f.listings = dir, map[string][]fs.DirEntry{}
+	dir.warnings = append(dir.warnings, f.warningsOf[host]...)
+	for _, pattern := range f.patternsOf[host] {
+		f.warnOfPattern(pattern)
+	}
 }
 
 // ofGroup returns the variables of an entry under `groups`, whose vars win over its files.
@@ -95,6 +97,17 @@ type varsFiles struct {
 	byPattern map[localPath][]Vars
 	// matched has the files that any host reads.
 	matched map[string]bool
+	// listings has each folder that a pattern has searched, as each host's may search the same.
+	listings   map[string][]fs.DirEntry
+	patternsOf map[*Host][]at[localPath]
+	warningsOf map[*Host][]*Problem
+}
+
+func newVarsFiles(dir *directory) varsFiles {
+	return varsFiles{
+		dir: dir, byPattern: map[localPath][]Vars{}, matched: map[string]bool{}, listings: map[string][]fs.DirEntry{},
+		patternsOf: map[*Host][]at[localPath]{}, warningsOf: map[*Host][]*Problem{},
+	}
 }
 
 func (f varsFiles) matching(key string, pattern at[localPath]) []Vars {
@@ -102,7 +115,7 @@ func (f varsFiles) matching(key string, pattern at[localPath]) []Vars {
 	if known {
 		return layers
 	}
-	names, err := glob(f.dir.fsys, string(pattern.Value))
+	names, err := f.glob(string(pattern.Value))
 	if err != nil {
 		f.dir.fail(pattern.Pos, "%s: %v", key, err)
 	}
@@ -160,20 +173,20 @@ func (dir *directory) readVarsTree(r *report, vars Vars, name string, depth int)
 
 // glob differs from fs.Glob in that an unreadable folder is an error: taken for empty, it would
 // change variables and restart workloads. A name without wildcards is returned as it is.
-func glob(fsys fs.FS, pattern string) ([]string, error) {
+func (f varsFiles) glob(pattern string) ([]string, error) {
 	if !hasWildcard(pattern) {
 		return []string{pattern}, nil
 	}
-	folders, err := glob(fsys, path.Dir(pattern))
+	folders, err := f.glob(path.Dir(pattern))
 	if err != nil {
 		return nil, err
 	}
 	var names []string
 	for _, folder := range folders {
-		if info, err := fs.Stat(fsys, folder); errors.Is(err, fs.ErrNotExist) || err == nil && !info.IsDir() {
+		if info, err := fs.Stat(f.dir.fsys, folder); errors.Is(err, fs.ErrNotExist) || err == nil && !info.IsDir() {
 			continue
 		}
-		entries, err := fs.ReadDir(fsys, folder)
+		entries, err := f.candidates(folder, path.Base(pattern))
 		if err != nil {
 			return nil, err
 		}
@@ -188,6 +201,24 @@ func glob(fsys fs.FS, pattern string) ([]string, error) {
 		}
 	}
 	return names, nil
+}
+
+// candidates returns the folder's entries that begin as the pattern does.
+func (f varsFiles) candidates(folder, pattern string) (entries []fs.DirEntry, err error) {
+	entries, listed := f.listings[folder]
+	if !listed {
+		if entries, err = fs.ReadDir(f.dir.fsys, folder); err != nil {
+			return nil, err
+		}
+		f.listings[folder] = entries
+	}
+	if _, malformed := path.Match(pattern, ""); malformed != nil && len(entries) > 0 {
+		return nil, malformed
+	}
+	prefix := pattern[:strings.IndexAny(pattern+"*", `*?[\`)]
+	entries = entries[sort.Search(len(entries), func(i int) bool { return entries[i].Name() >= prefix }):]
+	entries = entries[:sort.Search(len(entries), func(i int) bool { return !strings.HasPrefix(entries[i].Name(), prefix) })]
+	return entries, f.dir.budget.Spend(budget.Value, len(entries))
 }
 
 func hasWildcard(pattern string) bool { return strings.ContainsAny(pattern, "*?[") }

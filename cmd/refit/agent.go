@@ -51,6 +51,7 @@ JSON with -o json. Workloads outlive it: stopping or killing the agent restarts 
 			if err != nil {
 				return err
 			}
+			go returnIdleMemory(command.Context())
 			return site.Run(command.Context(), rescan)
 		},
 	}

@@ -58,7 +58,7 @@ func (c change) print(p *printer) {
 
 func (c change) printReasons(p *printer) {
 	for _, reason := range c.reasons {
-		if reason != "new" { // which the headline says
+		if reason != "new" && reason != c.condition { // which the headline says
 			p.line(plain, "    %s", reason)
 		}
 		for _, line := range c.diffs[reason] {

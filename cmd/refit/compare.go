@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io/fs"
 	"maps"
@@ -21,7 +22,7 @@ type difference struct {
 }
 
 // compareRendered leaves out what git does not keep: modes, owners and empty folders.
-func compareRendered(dir string, files map[string]renderedFile) ([]difference, error) {
+func compareRendered(ctx context.Context, dir string, files map[string]renderedFile) ([]difference, error) {
 	fsys, closeDir, err := openDirectory(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, errors.New(dir + " does not exist; write it with `refit render --out`")
@@ -39,6 +40,8 @@ func compareRendered(dir string, files map[string]renderedFile) ([]difference, e
 	err = fs.WalkDir(fsys, ".", func(name string, entry fs.DirEntry, err error) error {
 		file, wanted := files[name]
 		switch {
+		case ctx.Err() != nil:
+			return ctx.Err()
 		case err != nil || entry.IsDir() && entry.Name() != ".git":
 			return err
 		case entry.IsDir():

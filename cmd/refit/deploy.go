@@ -17,19 +17,21 @@ func (a *app) deployCommand() *cobra.Command {
 	var yes bool
 	command := &cobra.Command{
 		Use:   "deploy [NAME...]",
-		Short: "Create, replace, start and remove until the host matches the directory",
-		Long: `Create, replace, start and remove until the host matches the directory, and wait until each
-workload is ready. A revision that fails is rolled back. An edit made meanwhile takes over.
+		Short: "Change the host's workloads until they match the directory",
+		Long: `Create, replace, reload, start and remove workloads until the host matches the directory, and wait
+until each is ready. If a new revision fails, refit rolls it back, unless its image changed or
+on_failure says otherwise. If you edit the directory meanwhile, deploy switches to the new version.
 
-Naming a workload limits the command to it, and lifts its stop or rollback.
+If you name workloads, it deploys only those, and undoes a "refit stop" or "refit rollback" of them.
 
 With --adopt, a new workload replaces the container that it was imported from, or the container or
-libvirt domain that holds its name. That is stopped, and removed once the workload is ready, or else
-put back. Volumes and disks are kept; what a container wrote outside its volumes is not. Kolla's
-systemd unit for the container is disabled, and is put back with it.
+libvirt domain that has its name. refit stops that original, and removes it once the workload is ready.
+If the workload fails, refit puts the original back. Volumes and disks are kept; what a container
+wrote outside its volumes is not. Kolla's systemd unit for the container is disabled, and is put back
+with the original.
 
 With --install, it writes the image of each named machine to a server, which erases that server's disk.
-It first lists the servers and disks at stake, and asks. A machine that needs no install is
+It first lists the servers and disks that it may erase, and asks. A machine that needs no install is
 deployed as usual, unless you add --reinstall. No other command writes an image.
 
 With --ssh, it validates every host that the directory lists, and then deploys on each in turn.
@@ -48,7 +50,7 @@ The first failure stops the rest.`,
 	command.Flags().BoolVarP(&yes, "yes", "y", false, "with --install, do not ask")
 	command.Flags().BoolVar(&opts.Adopt, "adopt", false, "let new workloads replace containers and domains that refit did not make")
 	command.Flags().BoolVar(&opts.LeaveData, "leave-data", false, "with --adopt, go on even where a workload would not have all of the original's data")
-	command.Flags().BoolVar(&opts.Prune, "prune", false, "also remove what the removal guard holds")
+	command.Flags().BoolVar(&opts.Prune, "prune", false, "also carry out removals that look like an accident, such as of most of the site")
 	a.addRenameFlag(command)
 	return command
 }
@@ -63,13 +65,13 @@ func (a *app) reconfigureCommand() *cobra.Command {
 	}
 	addDeployFlags(command, &opts)
 	ssh.add(command)
-	command.Flags().BoolVar(&opts.Force, "force", false, "replace even if nothing has changed; a job that is named runs, even if it never has or counts as done")
+	command.Flags().BoolVar(&opts.Force, "force", false, "replace workloads even if nothing has changed; a job runs again only if you name it")
 	return command
 }
 
 func addDeployFlags(command *cobra.Command, opts *agent.Options) {
 	command.Flags().BoolVar(&opts.NoWait, "no-wait", false, "return once workloads have started, without waiting until they are ready")
-	command.Flags().BoolVar(&opts.Pull, "pull", false, "look for newer images first")
+	command.Flags().BoolVar(&opts.Pull, "pull", false, "pull images first, in case a tag has moved")
 }
 
 func (a *app) deploy(command *cobra.Command, names []string, opts agent.Options, ssh sshFlags) error {
@@ -144,7 +146,7 @@ func (a *app) printFailureAs(name string, r agent.Result) {
 	case r.RolledBack:
 		a.out.line(plain, "    rolled back to %s, which is %s", short(r.Running), r.State)
 	case r.State == "ready":
-		a.out.line(plain, "    it runs on as %s", short(r.Running))
+		a.out.line(plain, "    it keeps running revision %s", short(r.Running))
 	case len(r.Output) > 0 && r.Action != "" && r.Running != "":
 		a.out.line(plain, "    it is left as it is; `refit logs %s` shows all of its output", r.Name)
 	}

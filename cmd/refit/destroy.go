@@ -39,6 +39,8 @@ func (a *app) destroyCommand() *cobra.Command {
 				}
 				if !data {
 					a.out.line(dim, "any volumes and data are kept; `refit destroy --data` deletes them")
+				} else {
+					a.out.line(dim, "any volume that refit did not create, such as an adopted one, is kept")
 				}
 			})
 			return failureIf(destroyed.Failed())

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"refit/cmd/refit/internal/perhost"
 	"refit/cmd/refit/internal/review"
 	"refit/internal/gitrepo"
 	"refit/renderers"
@@ -61,7 +62,8 @@ func (a *app) diff(ctx context.Context, sides []string, oneHost bool) (*review.R
 		return nil, err
 	}
 	defer func() { _ = os.RemoveAll(scratch) }()
-	var versions []fs.FS
+	keys := renderers.NewKeys(a.identity, a.runSOPS)
+	var versions []diffSide
 	for i, side := range sides {
 		dir, err := a.side(ctx, side, filepath.Join(scratch, fmt.Sprint(i)))
 		if err != nil {
@@ -72,43 +74,89 @@ func (a *app) diff(ctx context.Context, sides []string, oneHost bool) (*review.R
 			return nil, err
 		}
 		defer func() { _ = closeDir() }()
-		versions = append(versions, fsys)
+		v, err := perhost.Once(ctx, func() diffSide { return a.readSide(keys, fsys) })
+		if err != nil {
+			return nil, err
+		}
+		versions = append(versions, v)
 	}
 
+	old, next := versions[0], versions[1]
 	result := &review.Review{Hosts: []string{a.host}, Steps: []*review.Step{}}
 	if !oneHost {
-		result.Hosts = a.listedHosts(versions[1], versions[0])
+		if result.Hosts, err = a.listedHosts(ctx, next.Directory, old.Directory); err != nil {
+			return nil, err
+		}
 	}
-	oldHosts, newHosts := spec.Hosts(versions[0]), spec.Hosts(versions[1])
 	errs, warnings := hostProblems{}, hostProblems{}
-	keys := renderers.NewKeys(a.identity, a.runSOPS)
-	for _, host := range result.Hosts {
-		if newHosts != nil && !slices.Contains(newHosts, host) && slices.Contains(oldHosts, host) {
+	err = perhost.Each(ctx, result.Hosts, func(host string) hostChange { return a.renderBoth(old, next, host) }, func(host string, c hostChange) {
+		if c.after.Site == nil {
 			result.Warnings = append(result.Warnings, &spec.Problem{Pos: spec.Pos{File: "refit.yaml"}, Message: fmt.Sprintf(
 				"host %s is no longer listed, so refit will change nothing there; `refit destroy` removes what it runs", host)})
-			continue
+			return
 		}
-		after, err := keys.Render(versions[1], host)
-		errs.add(host, problemsOf(after, err))
-		if warnings.add(host, after.Warnings); err == nil {
-			before, known := a.earlier(keys, versions[0], host, oldHosts, after)
-			if result.Add(host, before, after); !known {
+		errs.add(host, c.after.problems)
+		if warnings.add(host, c.after.Warnings); c.before != nil {
+			if result.Add(host, c.before, c.after.Site); !c.known {
 				warnings.add(host, []*spec.Problem{{Pos: spec.Pos{File: "refit.yaml"}, Message: "the old version is invalid; `refit validate` there says why"}})
 			}
 		}
+	})
+	if remaining := slices.DeleteFunc(slices.Clone(result.Hosts), func(host string) bool { return dropped(old, next, host) }); len(remaining) > 0 {
+		warnings.addToAll(remaining, next.Warnings())
 	}
 	result.Errors, result.Warnings = errs.list(result.Hosts), append(result.Warnings, warnings.list(result.Hosts)...)
-	return result, nil
+	return result, err
+}
+
+// diffSide is one version of the directory.
+type diffSide struct {
+	*renderers.Directory
+	keyless *renderers.Directory
+	exists  bool
+	listed  map[string]bool
+}
+
+func (a *app) readSide(keys *renderers.Keys, fsys fs.FS) diffSide {
+	_, err := fs.Stat(fsys, "refit.yaml")
+	v := diffSide{Directory: keys.Open(fsys), keyless: renderers.Open(fsys), exists: err == nil, listed: map[string]bool{}}
+	for _, host := range v.Hosts(a.host) {
+		v.listed[host] = true
+	}
+	return v
+}
+
+func (v diffSide) leavesOut(host string) bool { return len(v.listed) > 0 && !v.listed[host] }
+
+func dropped(old, next diffSide, host string) bool { return old.listed[host] && next.leavesOut(host) }
+
+// hostChange has no after for a host that is no longer listed, and no before if the new version is spoilt as a whole.
+type hostChange struct {
+	before *renderers.Site
+	after  checkedSite
+	// known is whether before tells what runs.
+	known bool
+}
+
+func (a *app) renderBoth(old, next diffSide, host string) (c hostChange) {
+	if dropped(old, next, host) {
+		return c
+	}
+	after, err := next.Render(host)
+	if c.after = check(after, err); err == nil {
+		c.before, c.known = a.earlier(old, host, after)
+	}
+	return c
 }
 
 // earlier renders the old version, and reports whether that tells what runs.
-func (a *app) earlier(keys *renderers.Keys, fsys fs.FS, host string, listed []string, after *renderers.Site) (*renderers.Site, bool) {
-	if _, err := fs.Stat(fsys, "refit.yaml"); err != nil || listed != nil && !slices.Contains(listed, host) {
+func (a *app) earlier(old diffSide, host string, after *renderers.Site) (*renderers.Site, bool) {
+	if !old.exists || old.leavesOut(host) {
 		return &renderers.Site{}, true
 	}
-	before, err := keys.Render(fsys, host)
+	before, err := old.Render(host)
 	if a.decrypts() && slices.ContainsFunc(before.Workloads, func(w *renderers.Workload) bool { return w.Err != nil }) {
-		before, err = renderers.Render(fsys, host) // it may be encrypted to an earlier key
+		before, err = old.keyless.Render(host) // it may be encrypted to an earlier key
 	}
 	if err != nil {
 		before = &renderers.Site{Bridges: after.Bridges}

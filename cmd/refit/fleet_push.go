@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -8,11 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"refit/cmd/refit/internal/perhost"
 	"refit/internal/checkout"
 	"refit/internal/fleet"
 	"refit/internal/gitrepo"
 	"refit/renderers"
-	"refit/runtime"
 	"refit/spec"
 )
 
@@ -101,7 +102,9 @@ func (a *fleetApp) rollbackCommand() *cobra.Command {
 }
 
 func (a *fleetApp) publish(command *cobra.Command, f *fleet.Fleet, push *fleet.Push, opts pushOptions) error {
-	if problems := a.survey(push, opts.directory); len(problems) > 0 {
+	if problems, err := a.survey(command.Context(), push, opts.directory); err != nil {
+		return err
+	} else if len(problems) > 0 {
 		a.printProblems(problems, nil)
 		a.show(struct {
 			Errors []*spec.Problem `json:"errors"`
@@ -122,31 +125,37 @@ func (a *fleetApp) publish(command *cobra.Command, f *fleet.Fleet, push *fleet.P
 }
 
 // survey renders without a key, so that nothing derived from a secret is published.
-func (a *fleetApp) survey(push *fleet.Push, directory fs.FS) []*spec.Problem {
+func (a *fleetApp) survey(ctx context.Context, push *fleet.Push, directory fs.FS) ([]*spec.Problem, error) {
 	hosts, errs, warnings := push.Hosts, hostProblems{}, hostProblems{}
 	if len(hosts) == 0 {
 		hosts = []string{a.host}
 	}
-	for _, host := range hosts {
-		site, err := renderers.Render(push.Files, host)
-		problems := problemsOf(site, err)
+	packed, original := renderers.Open(push.Files), renderers.Open(directory)
+	err := perhost.Each(ctx, hosts, func(host string) checkedSite {
+		site := check(packed.Render(host))
 		if directory != nil { // the bundle shows neither git-annex's links nor submodules that are declared above it
-			if unfetched := problemsOf(renderers.Render(directory, host)); len(unfetched) > 0 {
-				problems = unfetched
+			if unfetched := problemsOf(original.Render(host)); len(unfetched) > 0 {
+				site.problems = unfetched
 			}
 		}
+		site.problems = append(site.problems, previewProblems(site.Site, host)...)
 		for _, w := range site.Workloads {
 			if w.Err == nil {
-				_, err := preview(runtime.Site{Name: site.Name, Host: host}, w)
-				problems = append(problems, spec.Problems(err, checkout.Refusal(w))...)
+				site.problems = append(site.problems, spec.Problems(checkout.Refusal(w))...)
 			}
 		}
-		if len(problems) == 0 {
-			problems = push.Add(host, site)
+		return site
+	}, func(host string, site checkedSite) {
+		if len(site.problems) == 0 {
+			site.problems = push.Add(host, site.Site)
 		}
-		errs.add(host, problems)
+		errs.add(host, site.problems)
 		warnings.add(host, fleet.Warnings(site.Warnings))
+	})
+	if err != nil {
+		return nil, err
 	}
+	warnings.addToAll(hosts, packed.Warnings())
 	a.printProblems(nil, warnings.list(hosts))
-	return errs.list(hosts)
+	return errs.list(hosts), nil
 }

@@ -13,7 +13,7 @@ import (
 func (a *app) historyCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "history [NAME]",
-		Short: "Show what was done, when and why, and each crash and outage",
+		Short: "Show the past changes, crashes and outages of one workload or of all",
 		Args:  cobra.MaximumNArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			entries, err := withSite(a, command, func(site *agent.Site) ([]agent.HistoryEntry, error) {

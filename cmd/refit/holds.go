@@ -103,7 +103,7 @@ func (a *app) obey(
 func (a *app) pauseCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "pause [NAME]",
-		Short: "Leave a workload, or the whole site, as it is until resume",
+		Short: "Keep refit from changing a workload, or the agent from changing anything",
 		Long: `Leave a workload as it is: neither the agent nor a deploy that does not name it touches it.
 Without a name, pause the site's agent; deploy then still works. Nothing is stopped.`,
 		Args: cobra.MaximumNArgs(1),

@@ -1,12 +1,14 @@
 package main
 
 import (
+	"context"
 	"io/fs"
 	"os"
-	"slices"
 
+	"refit/cmd/refit/internal/perhost"
 	"refit/internal/gitrepo"
 	"refit/renderers"
+	"refit/runtime"
 	"refit/spec"
 )
 
@@ -20,19 +22,43 @@ func openDirectory(dir string) (fs.FS, func() error, error) {
 }
 
 // listedHosts names the hosts of the directories, or this one if they list none.
-func (a *app) listedHosts(directories ...fs.FS) []string {
-	var hosts []string
-	for _, fsys := range directories {
-		for _, host := range spec.Hosts(fsys) {
-			if !slices.Contains(hosts, host) {
-				hosts = append(hosts, host)
+func (a *app) listedHosts(ctx context.Context, directories ...*renderers.Directory) ([]string, error) {
+	return perhost.Once(ctx, func() (hosts []string) {
+		listed := map[string]bool{}
+		for _, directory := range directories {
+			for _, host := range directory.Hosts(a.host) {
+				if !listed[host] {
+					listed[host], hosts = true, append(hosts, host)
+				}
 			}
 		}
+		if hosts == nil {
+			return []string{a.host}
+		}
+		return hosts
+	})
+}
+
+// checkedSite is one host's render, with all that is wrong for it.
+type checkedSite struct {
+	*renderers.Site
+	problems []*spec.Problem
+}
+
+func check(site *renderers.Site, err error) checkedSite {
+	return checkedSite{site, problemsOf(site, err)}
+}
+
+// previewProblems lists what the engines would refuse.
+func previewProblems(site *renderers.Site, host string) []*spec.Problem {
+	var errs []error
+	for _, w := range site.Workloads {
+		if w.Err == nil {
+			_, err := preview(runtime.Site{Name: site.Name, Host: host}, w)
+			errs = append(errs, err)
+		}
 	}
-	if hosts == nil {
-		return []string{a.host}
-	}
-	return hosts
+	return spec.Problems(errs...)
 }
 
 // problemsOf lists all that is wrong for one host, offline.
@@ -52,6 +78,13 @@ type hostProblems map[spec.Problem][]string
 func (h hostProblems) add(host string, problems []*spec.Problem) {
 	for _, problem := range problems {
 		h[*problem] = append(h[*problem], host)
+	}
+}
+
+// addToAll takes problems that each of the hosts has. It comes after the last add.
+func (h hostProblems) addToAll(hosts []string, problems []*spec.Problem) {
+	for _, problem := range problems {
+		h[*problem] = hosts
 	}
 }
 

@@ -48,7 +48,7 @@ No file of yours is overwritten and no container is touched; ` + "`refit deploy 
 		Use:   "compose [FILE...]",
 		Short: "Import a Compose project; later files override earlier ones",
 		Long: `Import a Compose project. Later files override earlier ones; without any, they are found as Compose finds them.
-Where the project has containers, these count for more than the files.`,
+Where the project's containers differ from the files, the import follows the containers.`,
 		RunE: func(command *cobra.Command, args []string) error {
 			options.Files, options.Site = args, site
 			return a.runImport(command.Context(), out, func(engine *client.Client) (*importer.Directory, error) {
@@ -90,7 +90,7 @@ func (a *app) runImport(ctx context.Context, out string, read func(*client.Clien
 		return err
 	}
 	a.configDir = out
-	checked, err := a.render(renderOptions{})
+	checked, err := a.render(ctx, renderOptions{})
 	if err != nil {
 		return err
 	}

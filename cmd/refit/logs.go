@@ -50,7 +50,7 @@ name, and lines are in order of time. The consoles of VMs and LXD instances have
 			return a.printLog(output)
 		},
 	}
-	command.Flags().BoolVarP(&opts.Follow, "follow", "f", false, "go on showing it, across restarts and replacements")
+	command.Flags().BoolVarP(&opts.Follow, "follow", "f", false, "keep printing new output, across restarts and replacements")
 	command.Flags().IntVarP(&opts.Tail, "tail", "n", 0, "show only the last `lines` of each (default all)")
 	command.Flags().StringVar(&since, "since", "", "leave out what is older than a `time`, such as 10m, 2d, 14:30 or \"2026-05-01 14:30\"")
 	command.Flags().BoolVarP(&opts.Timestamps, "timestamps", "t", false, "show the time of each line")

@@ -48,7 +48,7 @@ func (a *app) planCommand() *cobra.Command {
 	command.Flags().BoolVar(&opts.Prune, "prune", false, "plan as deploy --prune would")
 	command.Flags().BoolVar(&opts.Adopt, "adopt", false, "plan as deploy --adopt would")
 	command.Flags().BoolVar(&opts.LeaveData, "leave-data", false, "plan as deploy --leave-data would")
-	command.Flags().BoolVar(&install.on, "install", false, "plan as deploy --install would, and list the servers and disks at stake")
+	command.Flags().BoolVar(&install.on, "install", false, "plan as deploy --install would, and list the servers and disks that it may erase")
 	command.Flags().BoolVar(&install.again, "reinstall", false, "plan as deploy --install --reinstall would")
 	ssh.add(command)
 	return command

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -23,20 +24,22 @@ func (a *app) renderCommand() *cobra.Command {
 		Use:   "render",
 		Short: "Print each workload's hash, and write or compare its files",
 		Args:  cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
+		RunE: func(command *cobra.Command, _ []string) error {
 			if opts.reveal && (out == "" || !a.decrypts()) {
 				return usageError{errors.New("--reveal needs --out and --identity, or --sops")}
 			}
-			result, err := a.render(opts)
+			ctx := command.Context()
+			opts.hashesOnly = out == "" && compare == ""
+			result, err := a.render(ctx, opts)
 			if err != nil {
 				return err
 			}
 			a.printFindings(result)
 			files := layOut(result.Workloads, opts)
 			if compare != "" && result.Valid {
-				result.Differences, err = compareRendered(compare, files)
+				result.Differences, err = compareRendered(ctx, compare, files)
 			} else if out != "" {
-				err = a.writeRendered(out, files, opts.reveal)
+				err = a.writeRendered(ctx, out, files, opts.reveal)
 			}
 			if err != nil {
 				return err
@@ -101,7 +104,7 @@ func layOut(workloads []renderedWorkload, opts renderOptions) map[string]rendere
 }
 
 // writeRendered deletes nothing: it cannot know that the rest of the folder is its own.
-func (a *app) writeRendered(out string, files map[string]renderedFile, revealed bool) error {
+func (a *app) writeRendered(ctx context.Context, out string, files map[string]renderedFile, revealed bool) error {
 	if err := os.MkdirAll(out, 0o700); err != nil { // rendered files may hold passwords
 		return err
 	}
@@ -113,6 +116,9 @@ func (a *app) writeRendered(out string, files map[string]renderedFile, revealed 
 
 	folders, secrets := map[string]bool{}, false
 	for name, file := range files {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
 		if folders[file.folder], secrets = true, secrets || file.secret; file.secret && revealed {
 			file.Mode &= 0o700
 		}
@@ -125,13 +131,13 @@ func (a *app) writeRendered(out string, files map[string]renderedFile, revealed 
 			if _, written := files[name]; err == nil && !entry.IsDir() && !written {
 				a.log.line(yellow, "warning: %s is not one of %s's files; if an earlier render left it, delete it", filepath.Join(out, name), path.Base(folder))
 			}
-			return nil
+			return ctx.Err()
 		})
 	}
 	if secrets && !revealed && a.decrypts() {
 		a.log.line(dim, "note: each secret is written as the placeholder %s; --reveal writes its value", renderers.Placeholder)
 	}
-	return nil
+	return ctx.Err()
 }
 
 func writeInto(root *os.Root, name string, file spec.File) error {

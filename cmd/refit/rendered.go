@@ -2,12 +2,14 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
 
 	"refit/cmd/refit/internal/importer"
+	"refit/cmd/refit/internal/perhost"
 	"refit/internal/checkout"
 	"refit/internal/fleet"
 	"refit/renderers"
@@ -47,10 +49,12 @@ type renderOptions struct {
 	allHosts bool
 	// reveal gives files the real values of secrets.
 	reveal bool
+	// hashesOnly drops each workload's content and files, so that memory does not grow with them.
+	hashesOnly bool
 }
 
 // render needs no engine and no state folder.
-func (a *app) render(opts renderOptions) (rendered, error) {
+func (a *app) render(ctx context.Context, opts renderOptions) (rendered, error) {
 	dir, err := a.directory()
 	if err != nil {
 		return rendered{}, err
@@ -61,47 +65,60 @@ func (a *app) render(opts renderOptions) (rendered, error) {
 	}
 	defer func() { _ = closeDir() }()
 	result := rendered{Hosts: []string{a.host}, Workloads: []renderedWorkload{}}
+	directory := renderers.NewKeys(a.identity, a.runSOPS).Open(fsys)
 	if opts.allHosts {
-		result.Hosts = a.listedHosts(fsys)
+		if result.Hosts, err = a.listedHosts(ctx, directory); err != nil {
+			return rendered{}, err
+		}
 	}
-	errs, warnings := hostProblems{}, hostProblems{}
-	keys := renderers.NewKeys(a.identity, a.runSOPS)
-	for _, host := range result.Hosts {
-		site, err := keys.Render(fsys, host)
-		result.Site = site.Name
-		errs.add(host, problemsOf(site, err))
-		if _, pushed := checkout.HomeOf(dir, checkout.Fleet); pushed || os.Getenv("REFIT_ETCD") != "" {
+	_, pushed := checkout.HomeOf(dir, checkout.Fleet)
+	errs, warnings, inputs := hostProblems{}, hostProblems{}, importer.Inputs{}
+	err = perhost.Each(ctx, result.Hosts, func(host string) renderedHost { return renderHost(directory, host, opts) }, func(host string, site renderedHost) {
+		result.Site, result.remedy = site.Name, cmp.Or(result.remedy, site.Remedy())
+		if pushed || os.Getenv("REFIT_ETCD") != "" {
 			site.Warnings = fleet.Warnings(site.Warnings)
 		}
+		errs.add(host, site.problems)
 		warnings.add(host, site.Warnings)
-		result.remedy = cmp.Or(result.remedy, site.Remedy())
-		for _, w := range site.Workloads {
-			if w.Err != nil {
-				continue
+		for _, w := range site.valid {
+			if inputs.Add(w.content); opts.hashesOnly {
+				w.content, w.files = nil, nil
 			}
-			written := w.Shown()
-			if opts.reveal {
-				written = w
-			}
-			documents, err := preview(runtime.Site{Name: site.Name, Host: host}, written)
-			errs.add(host, spec.Problems(err))
-			result.Workloads = append(result.Workloads, renderedWorkload{w.Name, w.Kind, w.Hash, host, w, slices.Concat(written.Files, documents)})
+			result.Workloads = append(result.Workloads, w)
 		}
+	})
+	if err != nil {
+		return rendered{}, err
 	}
+	warnings.addToAll(result.Hosts, directory.Warnings())
 	result.Errors, result.Warnings = errs.list(result.Hosts), warnings.list(result.Hosts)
 	result.Valid, result.Placeholders = len(result.Errors) == 0, result.remedy != ""
 	if result.Valid && opts.allHosts {
-		result.Warnings = append(result.Warnings, importer.UnreadOverrides(fsys, result.contents())...)
+		result.Warnings = append(result.Warnings, importer.UnreadOverrides(fsys, inputs)...)
 	}
 	return result, nil
 }
 
-func (r rendered) contents() []*renderers.Workload {
-	contents := make([]*renderers.Workload, len(r.Workloads))
-	for i, w := range r.Workloads {
-		contents[i] = w.content
+type renderedHost struct {
+	checkedSite
+	valid []renderedWorkload
+}
+
+func renderHost(directory *renderers.Directory, host string, opts renderOptions) renderedHost {
+	site := renderedHost{checkedSite: check(directory.Render(host))}
+	for _, w := range site.Workloads {
+		if w.Err != nil {
+			continue
+		}
+		written := w.Shown()
+		if opts.reveal {
+			written = w
+		}
+		documents, err := preview(runtime.Site{Name: site.Name, Host: host}, written)
+		site.problems = append(site.problems, spec.Problems(err)...)
+		site.valid = append(site.valid, renderedWorkload{w.Name, w.Kind, w.Hash, host, w, slices.Concat(written.Files, documents)})
 	}
-	return contents
+	return site
 }
 
 func preview(site runtime.Site, w *renderers.Workload) ([]spec.File, error) {

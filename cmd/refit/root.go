@@ -37,8 +37,11 @@ func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "refit",
 		Short: "Keep a host's workloads running the configuration that a directory describes",
-		Long: `refit renders each workload's files, hashes them with its definition, and replaces the
-workload whenever that hash changes, whether it is healthy, stopped or crash-looping.
+		Long: `refit runs the workloads (containers, processes, VMs and more) that a directory of YAML files and
+templates describes. When a workload's settings or config files change, refit replaces or reloads it,
+and rolls back if the new revision does not become ready. All workloads of one directory form a site.
+
+To begin, run "refit init mysite", and then "refit deploy" in that folder.
 
 Exit status: 0 success, 1 failure, 2 wrong usage, 3 differences found, 130 interrupted.`,
 		Version:           buildVersion(),
@@ -47,8 +50,8 @@ Exit status: 0 success, 1 failure, 2 wrong usage, 3 differences found, 130 inter
 		PersistentPreRunE: func(command *cobra.Command, _ []string) error { return a.start(command) },
 	}
 	flags := root.PersistentFlags()
-	flags.StringVarP(&a.configDir, "config", "c", "", "the `directory` (default $REFIT_CONFIG, else . if it holds refit.yaml, else /etc/refit)")
-	flags.StringVar(&a.stateDir, "state", "", "the state `folder` (default $REFIT_STATE, else /var/lib/refit for root, else $XDG_STATE_HOME/refit)")
+	flags.StringVarP(&a.configDir, "config", "c", "", "the `directory` with refit.yaml (default $REFIT_CONFIG, else . if it holds refit.yaml, else /etc/refit)")
+	flags.StringVar(&a.stateDir, "state", "", "the `folder` where refit keeps its records (default $REFIT_STATE, else /var/lib/refit for root, else $XDG_STATE_HOME/refit)")
 	flags.StringVar(&a.host, "host", "", "this host's `name` in the directory (default $REFIT_HOST, else the hostname)")
 	flags.StringVar(&a.identity, "identity", "", "the key `file` for secrets (default $REFIT_IDENTITY)")
 	flags.StringVarP(&a.output, "output", "o", "text", "the output `format`: text or json; also markdown for diff, and github for validate")
@@ -62,9 +65,9 @@ Exit status: 0 success, 1 failure, 2 wrong usage, 3 differences found, 130 inter
 		{"Change the host:", []*cobra.Command{a.planCommand(), a.deployCommand(), a.reconfigureCommand(), a.restartCommand(), a.agentCommand(), a.restoreBridgesCommand(), a.stopProcessesCommand(), a.destroyCommand()}},
 		{"Physical servers:", []*cobra.Command{a.serversCommand()}},
 		{"Change many hosts:", []*cobra.Command{a.fleetCommand()}},
-		{"Look:", []*cobra.Command{a.statusCommand(), a.logsCommand(), a.historyCommand(), a.sitesCommand(), a.doctorCommand(), a.factsCommand()}},
+		{"Look at the host:", []*cobra.Command{a.statusCommand(), a.logsCommand(), a.historyCommand(), a.sitesCommand(), a.doctorCommand(), a.factsCommand()}},
 		{"Run a command:", []*cobra.Command{a.execCommand(), a.runCommand()}},
-		{"Hold:", []*cobra.Command{a.rollbackCommand(), a.stopCommand(), a.pauseCommand(), a.resumeCommand()}},
+		{"Hold a workload as it is:", []*cobra.Command{a.rollbackCommand(), a.stopCommand(), a.pauseCommand(), a.resumeCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, command := range group.commands {

@@ -260,6 +260,9 @@ func (a *app) encryptWhole(file, out string, recipients []string) (err error) {
 	if data, err = secret.EncryptFile(data, recipients); err != nil {
 		return err
 	}
+	if err := os.MkdirAll(filepath.Dir(out), 0o755); err != nil {
+		return err
+	}
 	rewrites := []rewrite{{File: out, Secrets: 1, Whole: true, text: string(data)}}
 	if err := replaceFiles(rewrites); err != nil {
 		return err

@@ -1,12 +1,15 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"io/fs"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"refit/cmd/refit/internal/perhost"
 	"refit/cmd/refit/internal/vault"
 	"refit/internal/secret"
 	"refit/renderers"
@@ -18,13 +21,13 @@ func (a *app) rekeyCommand() *cobra.Command {
 		Short: "Encrypt every secret of the directory anew, to its present recipients",
 		Long:  "Encrypt every secret of the directory anew, to its present recipients. That restarts nothing.",
 		Args:  cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
+		RunE: func(command *cobra.Command, _ []string) error {
 			recipients, err := a.recipients()
 			if err != nil {
 				return err
 			}
 			key := secret.Open(a.identity)
-			files, err := a.filesToRekey(key)
+			files, err := a.filesToRekey(command.Context(), key)
 			if err != nil {
 				return err
 			}
@@ -44,7 +47,7 @@ func (a *app) rekeyCommand() *cobra.Command {
 }
 
 // filesToRekey leaves out the files of age that are for someone else: those that a workload gets encrypted, and unused ones for other keys.
-func (a *app) filesToRekey(key *secret.Identity) ([]string, error) {
+func (a *app) filesToRekey(ctx context.Context, key *secret.Identity) ([]string, error) {
 	dir, _ := a.directory() // it has been read
 	fsys, closeDir, err := openDirectory(dir)
 	if err != nil {
@@ -52,12 +55,15 @@ func (a *app) filesToRekey(key *secret.Identity) ([]string, error) {
 	}
 	defer func() { _ = closeDir() }()
 	var isSecret map[string]bool
-	return findFiles(dir, func(path, text string) bool {
+	files, err := findFiles(dir, func(path, text string) bool {
 		if !secret.IsFile([]byte(text)) {
 			return strings.Contains(text, secret.Tag) && strings.Contains(text, secret.Prefix[:8])
 		}
 		if isSecret == nil {
-			isSecret = a.deliveredFiles(fsys)
+			isSecret = a.deliveredFiles(ctx, fsys)
+		}
+		if ctx.Err() != nil {
+			return false
 		}
 		asSecret, used := isSecret[within(dir, path)]
 		switch _, err := key.DecryptFile([]byte(text)); {
@@ -70,13 +76,18 @@ func (a *app) filesToRekey(key *secret.Identity) ([]string, error) {
 		}
 		return false
 	})
+	return files, cmp.Or(ctx.Err(), err)
 }
 
 // deliveredFiles has each file that some host's workloads are made from, and says whether it is under `secret`.
-func (a *app) deliveredFiles(fsys fs.FS) map[string]bool {
-	isSecret := map[string]bool{}
-	for _, host := range a.listedHosts(fsys) {
-		site, _ := renderers.Render(fsys, host) // what is invalid counts as unused
+// It is incomplete if the context ends.
+func (a *app) deliveredFiles(ctx context.Context, fsys fs.FS) map[string]bool {
+	isSecret, directory := map[string]bool{}, renderers.Open(fsys)
+	hosts, _ := a.listedHosts(ctx, directory)
+	_ = perhost.Each(ctx, hosts, func(host string) *renderers.Site {
+		site, _ := directory.Render(host) // what is invalid counts as unused
+		return site
+	}, func(_ string, site *renderers.Site) {
 		for _, w := range site.Workloads {
 			for _, inputs := range w.Inputs {
 				for _, input := range inputs {
@@ -84,6 +95,6 @@ func (a *app) deliveredFiles(fsys fs.FS) map[string]bool {
 				}
 			}
 		}
-	}
+	})
 	return isSecret
 }

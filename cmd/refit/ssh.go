@@ -83,6 +83,7 @@ type sshRun struct {
 	dir      string
 	fsys     fs.FS
 	closeDir func() error
+	sites    *remote.Sites
 	// logins are those of all hosts, and hosts are those within the limit.
 	logins []spec.Login
 	hosts  []*sshHost
@@ -101,6 +102,7 @@ func (a *app) beginSSH(flags sshFlags) (r *sshRun, err error) {
 	if r.fsys, r.closeDir, err = openDirectory(r.dir); err != nil {
 		return nil, err
 	}
+	r.sites = remote.NewSites(r.fsys)
 	if err := r.pick(flags.limit); err != nil {
 		r.end()
 		return nil, err
@@ -143,7 +145,7 @@ func (r *sshRun) pack(command *cobra.Command) (opening remote.Opening, bundle fl
 	if err := gitrepo.CheckFinished(r.dir); err != nil {
 		return opening, bundle, err
 	}
-	bundle, withheld, err := remote.Pack(command.Context(), r.dir, r.fsys, r.logins)
+	bundle, withheld, err := remote.Pack(command.Context(), r.dir, r.fsys, r.sites, r.logins)
 	if withheld != nil {
 		r.log.line(dim, "note: private keys are not sent: %s", someOf(withheld))
 	}

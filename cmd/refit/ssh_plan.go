@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,8 +13,6 @@ import (
 	"refit/agent"
 	"refit/cmd/refit/internal/remote"
 	"refit/internal/suggest"
-	"refit/renderers"
-	"refit/runtime"
 	"refit/spec"
 )
 
@@ -27,7 +26,7 @@ type survey struct {
 // survey validates the directory here and then on each host, and orders what they would do. It changes no host.
 // With an operator, it takes each host's lock.
 func (r *sshRun) survey(command *cobra.Command, opts agent.Options, operator string) (s survey, err error) {
-	waves, err := r.validate(&s)
+	waves, err := r.validate(command.Context(), &s)
 	if err != nil {
 		return s, err
 	}
@@ -58,30 +57,36 @@ func (r *sshRun) survey(command *cobra.Command, opts agent.Options, operator str
 }
 
 // validate renders for each host, without a key.
-func (r *sshRun) validate(s *survey) (waves map[string]int, err error) {
+func (r *sshRun) validate(ctx context.Context, s *survey) (waves map[string]int, err error) {
+	var logins []spec.Login
+	for _, h := range r.hosts {
+		logins = append(logins, h.login)
+	}
+	sites, err := r.sites.Of(ctx, logins)
+	if err != nil {
+		return nil, err
+	}
 	var leases []remote.Lease
 	for _, h := range r.hosts {
-		site, err := renderers.Render(r.fsys, h.Name)
-		problems := slices.Concat(problemsOf(site, err), remote.Refusals(site), spec.Problems(h.login.Err))
-		for _, w := range site.Workloads {
-			if w.Err == nil {
-				_, err := preview(runtime.Site{Name: site.Name, Host: h.Name}, w)
-				problems = append(problems, spec.Problems(err)...)
-			}
+		if err := ctx.Err(); err != nil {
+			return nil, err
 		}
-		r.errs.add(h.Name, spec.Sorted(problems))
-		s.hosts, leases = append(s.hosts, remote.Host{Name: h.Name, Site: site}), append(leases, remote.Leases(h.Name, site)...)
+		site := check(sites[h.Name].Site, sites[h.Name].Err)
+		r.errs.add(h.Name, spec.Sorted(slices.Concat(site.problems, remote.Refusals(site.Site), spec.Problems(h.login.Err), previewProblems(site.Site, h.Name))))
+		s.hosts, leases = append(s.hosts, remote.Host{Name: h.Name, Site: site.Site}), append(leases, remote.Leases(h.Name, site.Site)...)
 	}
 	if len(r.errs) > 0 {
 		f := r.report()
 		r.show(f, func() { r.out.line(red, "%s; no host was touched", count(len(f.Errors), "error")) })
 		return nil, exitFailure
 	}
-	limited := r.names()
-	for _, other := range r.logins { // a pool is no less shared with a host outside the limit
-		if leases != nil && !slices.Contains(limited, other.Host) {
-			site, _ := renderers.Render(r.fsys, other.Host) // its errors are not this command's
-			leases = append(leases, remote.Leases(other.Host, site)...)
+	if leases != nil { // a pool is no less shared with a host outside the limit, whose errors are not this command's
+		others := slices.DeleteFunc(slices.Clone(r.logins), func(other spec.Login) bool { return sites[other.Host].Site != nil })
+		if sites, err = r.sites.Of(ctx, others); err != nil {
+			return nil, err
+		}
+		for _, other := range others {
+			leases = append(leases, remote.Leases(other.Host, sites[other.Host].Site)...)
 		}
 	}
 	if err := remote.SharedPool(leases); err != nil {

@@ -17,7 +17,7 @@ func (a *app) statusCommand() *cobra.Command {
 	var ssh sshFlags
 	command := &cobra.Command{
 		Use:   "status",
-		Short: "Show what is wanted, what runs, and why they differ",
+		Short: "Show each workload's state, and whether it runs what the directory says",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if ssh.on {
@@ -34,7 +34,7 @@ func (a *app) statusCommand() *cobra.Command {
 			return failureIf(exitCode && (amiss || len(status.Errors) > 0 || status.StateError != ""))
 		},
 	}
-	command.Flags().BoolVar(&exitCode, "exit-code", false, "exit with 1 unless every workload is ready on the wanted revision")
+	command.Flags().BoolVar(&exitCode, "exit-code", false, "exit with 1 unless every workload is ready and runs what the directory says")
 	ssh.add(command)
 	return command
 }

@@ -23,7 +23,8 @@ func (a *app) validateCommand() *cobra.Command {
 		Args:        cobra.NoArgs,
 		Annotations: map[string]string{extraFormat: "github"},
 		RunE: func(command *cobra.Command, _ []string) error {
-			result, err := a.render(opts)
+			opts.hashesOnly = !checks
+			result, err := a.render(command.Context(), opts)
 			if err == nil && checks && result.Site != "" {
 				err = a.runChecks(command, &result)
 			}
@@ -31,6 +32,9 @@ func (a *app) validateCommand() *cobra.Command {
 				return err
 			}
 			a.printFindings(result)
+			if result.Valid && len(result.Workloads) == 0 {
+				a.log.line(yellow, "note: nothing would run; if something should, check its `enabled` and the names in its `placement`")
+			}
 			a.show(result, func() {
 				if !result.Valid {
 					a.out.line(red, "%s", count(len(result.Errors), "error"))

@@ -32,7 +32,12 @@ type Review struct {
 // A container that has run before has one if another program has replaced it, as Kolla-Ansible does in an upgrade.
 func Applies(w *plan.Workload) bool {
 	current := w.Current()
-	return w.Record.Original == nil && (len(w.Record.Good) == 0 || w.Kind == spec.KindContainer) && (current == nil || current.State == runtime.Created)
+	return mayAdopt(w.Kind, w.Record) && (current == nil || current.State == runtime.Created)
+}
+
+// mayAdopt reports whether the record allows an adoption to begin. Only a container can be adopted after it has run.
+func mayAdopt(kind spec.Kind, record plan.Record) bool {
+	return record.Original == nil && (len(record.Good) == 0 || kind == spec.KindContainer)
 }
 
 // NeverRan reports whether the workload is new, and has not begun an adoption.

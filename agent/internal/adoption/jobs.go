@@ -3,11 +3,11 @@ package adoption
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 
 	"refit/agent/internal/plan"
 	"refit/agent/internal/store"
+	"refit/internal/lazy"
 	"refit/renderers"
 	"refit/runtime"
 	"refit/spec"
@@ -97,7 +97,7 @@ func mounts(definition spec.Definition) []spec.Mount {
 }
 
 // noData is where containers mount logs, sockets and devices, which unrelated ones share.
-var noData = regexp.MustCompile(`^/(?:var/log|var/run|run|dev|proc|sys|tmp|lib/modules|etc/localtime|etc/timezone)(?:/|$)`)
+var noData = lazy.MustCompile(`^/(?:var/log|var/run|run|dev|proc|sys|tmp|lib/modules|etc/localtime|etc/timezone)(?:/|$)`)
 
 func dataMounts(definition spec.Definition) []spec.Mount {
 	return slices.DeleteFunc(slices.Clone(mounts(definition)), func(m spec.Mount) bool {
@@ -154,7 +154,7 @@ const (
 // originOf also returns the original's image, if it has one.
 func originOf(ctx context.Context, drivers map[spec.Kind]runtime.Driver, st *store.Store, service Workload) (image string, _ origin, _ error) {
 	record, err := st.Record(service.Name)
-	if err == nil && record.Original == nil && (len(record.Good) == 0 || service.Kind == spec.KindContainer) {
+	if err == nil && mayAdopt(service.Kind, record) {
 		original, lookupErr := findOriginal(ctx, drivers, st, service, ImportedFrom(service.Rules, record))
 		if lookupErr != nil {
 			return "", notAdopted, lookupErr

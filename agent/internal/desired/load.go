@@ -92,14 +92,18 @@ func (l Loader) Load() Snapshot {
 	s.Site, s.Workloads, s.Busy = site, map[string]Workload{}, errors.As(err, new(*source.BusyError))
 	s.waits, s.waiting = waits, map[string]string{}
 	digests := map[string]string{}
-	for _, w := range site.Workloads {
-		if err := site.SealedLogin(w); err != nil {
-			w.Err = err
-		} else if w.Err == nil && w.Sealed() {
-			w.Err = &spec.Problem{Pos: w.Pos, Message: fmt.Sprintf(
-				"%s needs a secret (%s); %s", w.Name, w.Secrets.Names(), w.Secrets.Remedy)}
-		} else if w.Err == nil && w.Secrets != nil && s.DigestKey == "" {
-			s.DigestKey, w.Err = l.digestKey()
+	for i, w := range site.Workloads {
+		err := site.SealedLogin(w)
+		switch {
+		case err != nil || w.Err != nil:
+		case w.Sealed():
+			err = &spec.Problem{Pos: w.Pos, Message: fmt.Sprintf("%s needs a secret (%s); %s", w.Name, w.Secrets.Names(), w.Secrets.Remedy)}
+		case w.Secrets != nil && s.DigestKey == "":
+			s.DigestKey, err = l.digestKey()
+		}
+		if err != nil {
+			w = new(*w) // the source's next load may share it
+			w.Err, site.Workloads[i] = err, w
 		}
 		s.Workloads[w.Name] = l.workload(s, w, l.heldDigests(s, w), digests)
 	}

@@ -145,7 +145,7 @@ func (p *planner) blocked(_ *Workload, t Task) Hold {
 
 // retry holds a task that met an error: for good in a command, and for a while in the agent.
 func (p *planner) retry(w *Workload, t Task) Hold {
-	last, found := w.Memo.errors[t.errorKey()]
+	last, found := w.Memo.errorOf(t)
 	switch {
 	case !found, !maps.Equal(last.follows, t.Follows):
 		return Hold{}

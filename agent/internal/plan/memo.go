@@ -102,6 +102,14 @@ func (m *Memo) Failed(t Task, text string, output []string, now time.Time) {
 	m.errors[t.errorKey()] = retryableError{text, output, count + 1, now.Add(backoff.Delay(count)), t.Follows}
 }
 
+// errorOf finds a task's latest error. It is asked of every workload at every turn, so it makes no key unless it has to.
+func (m *Memo) errorOf(t Task) (last retryableError, found bool) {
+	if len(m.errors) > 0 {
+		last, found = m.errors[t.errorKey()]
+	}
+	return last, found
+}
+
 // ForgetErrors ends every back-off.
 func (m *Memo) ForgetErrors() { m.errors = nil }
 

@@ -176,7 +176,7 @@ func (w *Workload) Preempts(next, running Task) bool {
 	if running.Op == Wait {
 		return next.Op != Wait
 	}
-	_, failedBefore := w.Memo.errors[next.errorKey()]
+	_, failedBefore := w.Memo.errorOf(next)
 	return (running.Op == Await || running.Op == Drain) && running.Goal.Rules.Job == "" &&
 		(next.Op == Switch || next.Op == Prepare || next.Op == Shutdown || next.Op == Delete || (next.Op == Fetch || next.Op == Check) && !failedBefore)
 }

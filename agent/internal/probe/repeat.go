@@ -102,38 +102,56 @@ func (r *Repeater) undisturbed(ctx context.Context) bool {
 	return true
 }
 
-// Run probes until the context ends or the verdict changes: a ready start fails too often in a row, or an
-// unready one passes. It returns the new Record.Unready. failed is told of each probe that does not pass.
-func (r *Repeater) Run(ctx context.Context, unready bool, failed func(error)) (plan.Unready, error) {
-	interval, _ := r.pace()
-	timer := time.NewTimer(untilSlot(r.Instance.Name, interval))
-	defer timer.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return plan.Unready{}, ctx.Err()
-		case <-timer.C:
-		}
-		began := time.Now()
-		interval, timeout := r.pace()
-		timer.Reset(untilSlot(r.Instance.Name, interval))
-		switch err := r.Ask(ctx, timeout); {
-		case ctx.Err() != nil:
-		case err == nil:
-			if r.failures = 0; unready {
-				return plan.Unready{}, nil
-			}
-		case errors.Is(err, ErrNoVerdict):
-			failed(err)
-		default:
-			if r.failures++; r.failures == 1 {
-				r.since = began
-			}
-			if failed(err); !unready && r.failures >= r.limit() {
-				return r.verdict(ctx, err), ctx.Err()
-			}
+// Start probes until the context ends or the verdict changes: a ready start fails too often in a row, or an unready one
+// passes. It then calls ended with the new Record.Unready, or the context's error. failed is told of each probe that does not pass.
+// Only a timer waits between probes, as a goroutine's stack is larger than all else that is kept for a workload.
+func (r *Repeater) Start(ctx context.Context, unready bool, failed func(error), ended func(plan.Unready, error)) {
+	var probe func()
+	probe = func() {
+		next := r.nextProbe()
+		if verdict, changed := r.count(ctx, unready, failed); changed || ctx.Err() != nil {
+			ended(verdict, ctx.Err())
+		} else {
+			callAt(ctx, next, probe)
 		}
 	}
+	callAt(ctx, r.nextProbe(), probe)
+}
+
+// callAt calls f in a goroutine of its own, at that time or when the context ends.
+func callAt(ctx context.Context, due time.Time, f func()) {
+	waiting, cancel := context.WithDeadline(ctx, due)
+	context.AfterFunc(waiting, func() { cancel(); f() })
+}
+
+func (r *Repeater) nextProbe() time.Time {
+	interval, _ := r.pace()
+	return time.Now().Add(untilSlot(r.Instance.Name, interval))
+}
+
+// count probes once, and reports whether that changes the verdict.
+func (r *Repeater) count(ctx context.Context, unready bool, failed func(error)) (verdict plan.Unready, changed bool) {
+	if ctx.Err() != nil {
+		return verdict, false
+	}
+	began := time.Now()
+	_, timeout := r.pace()
+	switch err := r.Ask(ctx, timeout); {
+	case ctx.Err() != nil:
+	case err == nil:
+		r.failures = 0
+		return verdict, unready
+	case errors.Is(err, ErrNoVerdict):
+		failed(err)
+	default:
+		if r.failures++; r.failures == 1 {
+			r.since = began
+		}
+		if failed(err); !unready && r.failures >= r.limit() {
+			return r.verdict(ctx, err), true
+		}
+	}
+	return verdict, false
 }
 
 func (r *Repeater) limit() int { return cmp.Or(r.Rules.Ready.Failures, defaultFailures) }

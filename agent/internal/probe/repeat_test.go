@@ -2,9 +2,11 @@ package probe
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
+	goruntime "runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -117,4 +119,27 @@ func TestACrashsOutputLeavesOutTheStartAfterIt(t *testing.T) {
 			t.Errorf("got %q", got)
 		}
 	}
+}
+
+func TestNoGoroutineWaitsBetweenProbes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const workloads = 200
+		ctx, cancel := context.WithCancel(t.Context())
+		before, ended := goruntime.NumGoroutine(), make(chan error)
+		for range workloads {
+			r := Repeater{Subject: new(steadyEngine).subject(spec.Ready{})}
+			r.Start(ctx, false, func(err error) { t.Error(err) }, func(_ plan.Unready, err error) { ended <- err })
+		}
+		time.Sleep(3 * defaultInterval)
+		synctest.Wait()
+		if added := goruntime.NumGoroutine() - before; added > workloads/2 {
+			t.Errorf("%d workloads have %d goroutines", workloads, added)
+		}
+		cancel()
+		for range workloads {
+			if err := <-ended; !errors.Is(err, context.Canceled) {
+				t.Errorf("the probes ended with %v", err)
+			}
+		}
+	})
 }

@@ -52,26 +52,32 @@ func (l *loop) probe(w *view.Workload) {
 		p = &prober{premise: now}
 		l.probers[w.Name] = p
 	}
+	l.startProbes(p, w)
+}
+
+func (l *loop) startProbes(p *prober, w *view.Workload) {
 	ctx, cancel := context.WithCancel(l.ctx)
-	p.cancel, p.Subject, p.Monitor = cancel, incident.SubjectOf(l.View, w), now.monitor
-	p.Instance.StartedAt = now.proof.StartedAt
+	p.cancel, p.Subject, p.Monitor = cancel, incident.SubjectOf(l.View, w), p.premise.monitor
+	p.Instance.StartedAt = p.premise.proof.StartedAt
 	name, kind := w.Name, p.Instance.Kind
-	l.spawn(func() message {
-		defer cancel()
-		verdict, err := p.Run(ctx, now.unready, func(answer error) {
-			if errors.Is(answer, probe.ErrNoVerdict) {
-				l.send(engineChanged{kind, name})
-			} else {
-				l.send(probeFailed{name, answer})
-			}
-		})
+	failed := func(answer error) {
+		if errors.Is(answer, probe.ErrNoVerdict) {
+			l.send(engineChanged{kind, name})
+		} else {
+			l.send(probeFailed{name, answer})
+		}
+	}
+	l.helpers.Add(1)
+	p.Start(ctx, p.premise.unready, failed, func(verdict plan.Unready, err error) {
+		defer l.helpers.Done()
 		if err == nil {
-			err = l.recordVerdict(ctx, name, now.proof, verdict)
+			err = l.recordVerdict(ctx, name, p.premise.proof, verdict)
 		}
 		if err != nil && ctx.Err() == nil && !errors.Is(err, execute.ErrOutdated) {
 			l.Log.Emit(event.Event{Phase: event.Held, Name: name, Kind: kind, Text: "the result of its probes was not written: " + err.Error()})
 		}
-		return probesEnded{name}
+		cancel()
+		l.send(probesEnded{name})
 	})
 }
 

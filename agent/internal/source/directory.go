@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -51,6 +52,10 @@ type Directory struct {
 	watched map[string]*watchedPath
 	// reusable is nil unless the settled load's site is valid for as long as its files do.
 	reusable *rendering
+	// early is what renderEarly has made for the next load, or nil.
+	early *rendering
+	// workloads are those of the last settled load, by name.
+	workloads map[string]*renderers.Workload
 }
 
 // loadResult is what one load saw. It does not change once it is published.
@@ -92,6 +97,7 @@ func (d *Directory) Load() (*renderers.Site, error) {
 
 // Read renders the directory as it is now, unless every byte is as last time. The site is never nil. With a *BusyError
 // it is empty, as what was read may be half of a change. The waits name the parts of it for which the same holds.
+// Loads share their workloads, so a caller that wants to change one puts a copy in its place.
 func (d *Directory) Read() (*renderers.Site, []Wait, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -114,17 +120,20 @@ func (d *Directory) Read() (*renderers.Site, []Wait, error) {
 
 // readWhole renders until no file has changed meanwhile, or returns why it cannot.
 func (d *Directory) readWhole(result *loadResult) (*rendering, *blocker) {
-	if r := d.reusable; r != nil && gitBlocker(r.root, d.settled) == nil && len(d.settled.changes()) == 0 && r.contents.hold() {
-		result.footprint = d.settled
+	early := d.early
+	d.early = nil
+	if r := d.reusable; r != nil && gitBlocker(r.root, r.seen) == nil && r.holds() {
+		result.footprint = r.seen
 		return r, nil
 	}
 	d.reusable = nil
 	for attempt := 1; ; attempt++ {
-		seen := newFootprint()
+		r := early
+		if attempt > 1 || r == nil || !r.selfContained() || !r.holds() || r.seen.hasNewTransfer() {
+			r = d.renderNow()
+		}
+		seen := r.seen
 		*result = loadResult{footprint: seen}
-		r := &rendering{root: seen.resolve("/", d.dir), contents: newContents()}
-		r.site, r.err = d.renderFrom(r.root, seen, r.contents)
-		r.users = sync.OnceValue(func() map[string][]string { return d.inputs.users(r) })
 
 		// In this order, a writer is either still at work or has left a change to be found.
 		if busy := gitBlocker(r.root, seen); busy != nil {
@@ -142,10 +151,44 @@ func (d *Directory) readWhole(result *loadResult) (*rendering, *blocker) {
 				return nil, busy
 			}
 		}
-		if r.err == nil && selfContained(r.site) && len(result.waits) == 0 {
+		if r.selfContained() && len(result.waits) == 0 {
 			d.reusable = r
 		}
+		d.shareUnchanged(r.site)
 		return r, nil
+	}
+}
+
+// renderEarly renders during the quiet period, so that the load after it has only to check that nothing has changed since.
+// It does so once for each load, and not for a site whose rendering could not be reused.
+func (d *Directory) renderEarly() {
+	if !d.mu.TryLock() {
+		return // a load is under way
+	}
+	defer d.mu.Unlock()
+	if d.reusable != nil && d.early == nil {
+		d.early = d.renderNow()
+	}
+}
+
+func (d *Directory) renderNow() *rendering {
+	r := &rendering{seen: newFootprint(), contents: newContents()}
+	r.root = r.seen.resolve("/", d.dir)
+	r.site, r.err = d.renderFrom(r.root, r.seen, r.contents)
+	r.users = sync.OnceValue(func() map[string][]string { return d.inputs.users(r) })
+	return r
+}
+
+// shareUnchanged puts the last load's workloads in place of those that are the same. The agent holds on to
+// a workload until it is edited, and would otherwise keep each twice.
+func (d *Directory) shareUnchanged(site *renderers.Site) {
+	last := d.workloads
+	d.workloads = make(map[string]*renderers.Workload, len(site.Workloads))
+	for i, w := range site.Workloads {
+		if reflect.DeepEqual(w, last[w.Name]) {
+			site.Workloads[i] = last[w.Name]
+		}
+		d.workloads[w.Name] = site.Workloads[i]
 	}
 }
 
@@ -212,6 +255,7 @@ type rendering struct {
 	root     string
 	site     *renderers.Site
 	err      error
+	seen     *footprint
 	contents *contents
 	// users is worked out when a wait first needs it.
 	users func() map[string][]string
@@ -219,18 +263,18 @@ type rendering struct {
 
 // selfContained reports whether the site follows from the directory's files alone. A failure may pass,
 // and secrets depend on a key that lies elsewhere.
-func selfContained(site *renderers.Site) bool {
-	return site.Notify.Secrets == nil && site.ServerSecrets == nil &&
-		!slices.ContainsFunc(site.Workloads, func(w *renderers.Workload) bool { return w.Err != nil || w.Secrets != nil })
+func (r *rendering) selfContained() bool {
+	return r.err == nil && r.site.Notify.Secrets == nil && r.site.ServerSecrets == nil &&
+		!slices.ContainsFunc(r.site.Workloads, func(w *renderers.Workload) bool { return w.Err != nil || w.Secrets != nil })
 }
 
-// copyOf copies a site and its workloads, so that a caller can set their fields.
+// holds reports whether the files are still as they were read.
+func (r *rendering) holds() bool { return len(r.seen.changes()) == 0 && r.contents.hold() }
+
+// copyOf copies a site and its list of workloads, so that a caller can set them.
 func copyOf(site *renderers.Site) *renderers.Site {
 	copied := *site
-	copied.Workloads = make([]*renderers.Workload, len(site.Workloads))
-	for i, w := range site.Workloads {
-		copied.Workloads[i] = new(*w)
-	}
+	copied.Workloads = slices.Clone(site.Workloads)
 	return &copied
 }
 

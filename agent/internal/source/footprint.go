@@ -112,6 +112,17 @@ func (f *footprint) changes() []string {
 	return paths
 }
 
+// hasNewTransfer reports whether a copy has begun since the folders were listed. Being litter, it is no change.
+func (f *footprint) hasNewTransfer() bool {
+	for folder := range f.listings {
+		_, transfers := list(folder)
+		if slices.ContainsFunc(transfers, func(path string) bool { return !slices.Contains(f.transfers, path) }) {
+			return true
+		}
+	}
+	return false
+}
+
 // readSince lists the files that were read, except those that an earlier load read just the same.
 func (f *footprint) readSince(earlier *footprint) []string {
 	var paths []string

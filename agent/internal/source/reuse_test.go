@@ -1,11 +1,13 @@
 package source
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"strings"
 	"testing"
 
+	"refit/internal/lab"
 	"refit/renderers"
 )
 
@@ -30,7 +32,7 @@ func TestAnUnchangedDirectoryIsRenderedOnceUnlessItHasAFault(t *testing.T) {
 			if got := describe(site, err); got != first {
 				t.Errorf("loaded %q, and then %q", first, got)
 			}
-			site.Workloads[0].Err = os.ErrInvalid // which the next load must not show
+			site.Workloads[0] = &renderers.Workload{Err: os.ErrInvalid} // which the next load must not show
 		}
 		if *renders != want {
 			t.Errorf("%q was rendered %d times, want %d", first, *renders, want)
@@ -64,5 +66,86 @@ func TestALoadThatMetAnErrorIsNotReused(t *testing.T) {
 	}
 	if *renders != 2 {
 		t.Errorf("rendered %d times", *renders)
+	}
+}
+
+func TestALoadTakesAnEarlyRenderingOnlyIfItIsWhole(t *testing.T) {
+	for name, tt := range map[string]struct {
+		then    func(d *Directory, file *os.File)
+		want    string
+		renders int
+	}{
+		"the save was over": {func(_ *Directory, file *os.File) { must(t, file.Close()) }, "half", 2},
+		"the save went on": {func(_ *Directory, file *os.File) {
+			_, err := file.WriteString(" and half")
+			must(t, errors.Join(err, file.Close()))
+		}, "half and half", 3},
+		"it went on and left no trace in the file's times": {func(d *Directory, file *os.File) {
+			_, err := file.WriteAt([]byte("full"), 0)
+			must(t, errors.Join(err, file.Close()))
+			d.early.seen.stamps[file.Name()] = lstamp(file.Name())
+		}, "full", 3},
+		"the file is still open": {func(*Directory, *os.File) {}, "busy: ", 2},
+	} {
+		_, dir := newSite(t)
+		d, renders := counted(dir)
+		describe(d.Load())
+		file, err := os.Create(dir + "/files/app.conf")
+		must(t, err)
+		t.Cleanup(func() { _ = file.Close() })
+		_, err = file.WriteString("half")
+		must(t, err)
+		d.renderEarly()
+		d.renderEarly() // as a file that keeps changing would bring about
+		tt.then(d, file)
+		if got := strings.TrimSuffix(read(d), file.Name()+" is still open for writing"); got != tt.want || *renders != tt.renders {
+			t.Errorf("%s: loaded %q after %d renders, want %q after %d", name, got, *renders, tt.want, tt.renders)
+		}
+	}
+}
+
+func TestACopyThatBeginsAfterTheEarlyRenderingIsAwaited(t *testing.T) {
+	base, d := newBusySite(t)
+	read(d)
+	write(t, base+"/site/conf.d/a.conf", "copied")
+	d.renderEarly()
+	file := openForEditing(t, base+"/site/conf.d/.b.conf.Xy12zQ") // rsync's next file
+	if got, want := read(d), "wait[app]: "+file.Name()+" is still open for writing"; got != want {
+		t.Errorf("loaded %q, want %q", got, want)
+	}
+}
+
+func TestAnEditIsRenderedBeforeItIsLoaded(t *testing.T) {
+	_, dir := newSite(t)
+	d := Open(dir, "host")
+	describe(d.Load())
+	startWatch(t, d, func() {})
+	write(t, dir+"/files/app.conf", "two")
+	lab.Eventually(t, "an early rendering", func() bool {
+		if !d.mu.TryLock() {
+			return false
+		}
+		defer d.mu.Unlock()
+		write(t, dir+"/files/app.conf", "two") // in case this lock has kept it from the last one
+		return d.early != nil
+	})
+}
+
+func TestLoadsShareTheWorkloadsThatAnEditLeftAlone(t *testing.T) {
+	_, dir := newSite(t)
+	d := Open(dir, "host")
+	workload := func() *renderers.Workload {
+		site, err := d.Load()
+		must(t, err)
+		return site.Workloads[0]
+	}
+	first := workload()
+	write(t, dir+"/refit.yaml", specFile+"# a comment\n")
+	if workload() != first {
+		t.Error("the workload is kept twice")
+	}
+	write(t, dir+"/refit.yaml", "# a comment\n"+specFile)
+	if moved := workload(); moved.Pos.Line != first.Pos.Line+1 {
+		t.Errorf("it is on line %d, and was on %d", moved.Pos.Line, first.Pos.Line)
 	}
 }

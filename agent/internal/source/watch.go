@@ -23,8 +23,11 @@ const (
 // Watch calls changed whenever another Load may give something new. It follows the latest Load,
 // and so is silent before the first. It returns the context's error, or why it cannot watch.
 func (d *Directory) Watch(ctx context.Context, changed func()) error {
-	w := &watch{changed: changed, writers: &d.writers, due: time.NewTimer(0)}
+	w := &watch{changed: changed, writers: &d.writers, due: time.NewTimer(0), nearlyDue: time.NewTimer(0)}
 	w.due.Stop()
+	w.nearlyDue.Stop()
+	var rendering sync.WaitGroup
+	defer rendering.Wait()
 	defer w.closing.Wait()
 	defer w.retire(nil)
 	defer w.writers.stop()
@@ -43,6 +46,8 @@ func (d *Directory) Watch(ctx context.Context, changed func()) error {
 			w.insist()
 		case <-w.poll:
 			w.pollBlockers()
+		case <-w.nearlyDue.C:
+			rendering.Go(d.renderEarly)
 		case <-w.due.C:
 			err = w.report()
 		}
@@ -61,7 +66,8 @@ type watch struct {
 
 	// Changes under watched paths have their own burst, so that they put off no edit of the directory.
 	burst, watchedBurst burst
-	due                 *time.Timer
+	// due is the end of the quiet period, and nearlyDue is renderLead before that.
+	due, nearlyDue *time.Timer
 	// owed makes the next report a call even if the footprint holds.
 	owed bool
 	// poll is nil unless a blocker is awaited.
@@ -116,7 +122,9 @@ func (w *watch) retire(successor *fsnotify.Watcher) {
 
 func (w *watch) noteEvent(path string) {
 	if w.footprint.concerns(path) {
-		w.due.Reset(time.Until(w.burst.add(path, time.Now())))
+		quiet := time.Until(w.burst.add(path, time.Now()))
+		w.due.Reset(quiet)
+		w.nearlyDue.Reset(quiet - renderLead)
 	} else if !w.burst.pending() && slices.ContainsFunc(w.watched, func(tree *footprint) bool { return tree.concerns(path) }) {
 		w.due.Reset(time.Until(w.watchedBurst.add(path, time.Now())))
 	}
@@ -203,6 +211,8 @@ const (
 	longestQuiet = 250 * time.Millisecond
 	// longestWait keeps constant churn from holding a change back for ever.
 	longestWait = 3 * time.Second
+	// renderLead is how long before the end of a quiet period the directory is rendered. A lone save has 2 ms to end.
+	renderLead = 13 * time.Millisecond
 )
 
 // burst decides when a series of changes is over.

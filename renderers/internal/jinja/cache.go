@@ -11,8 +11,9 @@ import (
 // maxCachedBytes of source bound a long-lived Engine, which sees every edit of every template.
 const maxCachedBytes = 32 << 20
 
-// cache holds parsed templates. The text is part of the key, so an edited file is parsed again.
-type cache struct {
+// Cache holds parsed templates. The text is part of the key, so an edited file is parsed again.
+// It is safe for concurrent use, and its zero value is empty.
+type Cache struct {
 	mu        sync.RWMutex
 	templates map[cacheKey]parsing
 	bytes     int
@@ -26,13 +27,28 @@ type cacheKey struct {
 // parsing is run once, so that a failure is remembered too and the budget is charged once.
 type parsing func() (*syntax.Template, *Error)
 
-func (c *cache) parse(total *budget.Budget, path, text string, options syntax.Options) (*syntax.Template, *Error) {
-	key := cacheKey{path, text, options}
+// parse pays for each template once, whether or not another Engine has parsed it.
+func (e *Engine) parse(path, text string, options syntax.Options) (*syntax.Template, *Error) {
+	return e.cache.get(cacheKey{path, text, options}, func(key cacheKey) (*syntax.Template, *Error) {
+		if err := e.Budget.Spend(budget.ParsedByte, len(key.text)); err != nil {
+			return nil, py.Errorf("%w", err)
+		} else if e.Shared != nil {
+			return e.Shared.get(key, cacheKey.parse)
+		}
+		return key.parse()
+	})
+}
+
+func (key cacheKey) parse() (*syntax.Template, *Error) {
+	return syntax.Parse(key.path, key.text, key.options)
+}
+
+func (c *Cache) get(key cacheKey, first func(cacheKey) (*syntax.Template, *Error)) (*syntax.Template, *Error) {
 	c.mu.RLock()
 	parse := c.templates[key]
 	c.mu.RUnlock()
 	if parse == nil {
-		parse = c.add(key, total)
+		parse = c.add(key, first)
 	}
 	t, err := parse()
 	if err != nil {
@@ -41,7 +57,7 @@ func (c *cache) parse(total *budget.Budget, path, text string, options syntax.Op
 	return t, nil
 }
 
-func (c *cache) add(key cacheKey, total *budget.Budget) parsing {
+func (c *Cache) add(key cacheKey, first func(cacheKey) (*syntax.Template, *Error)) parsing {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if known := c.templates[key]; known != nil {
@@ -51,11 +67,6 @@ func (c *cache) add(key cacheKey, total *budget.Budget) parsing {
 		c.templates, c.bytes = map[cacheKey]parsing{}, 0
 	}
 	c.bytes += len(key.text)
-	c.templates[key] = sync.OnceValues(func() (*syntax.Template, *Error) {
-		if err := total.Spend(budget.ParsedByte, len(key.text)); err != nil {
-			return nil, py.Errorf("%w", err)
-		}
-		return syntax.Parse(key.path, key.text, key.options)
-	})
+	c.templates[key] = sync.OnceValues(func() (*syntax.Template, *Error) { return first(key) })
 	return c.templates[key]
 }

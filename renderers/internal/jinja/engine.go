@@ -20,8 +20,10 @@ type Loader func(name, from string) (path, text string, err error)
 type Engine struct {
 	// Budget, if set before the first use, bounds all renders together.
 	Budget *budget.Budget
+	// Shared, if set before the first use, has the templates that other engines have parsed.
+	Shared *Cache
 
-	cache cache
+	cache Cache
 }
 
 // Render returns the file that Ansible's template module writes for name.
@@ -51,7 +53,7 @@ func (e *Engine) Expand(text string, load Loader, vars Mapping) (Value, error) {
 	if !IsTemplate(text) {
 		return text, nil
 	}
-	t, problem := e.cache.parse(e.Budget, "", text, stringOptions())
+	t, problem := e.parse("", text, stringOptions())
 	if problem != nil {
 		return nil, problem
 	}
@@ -87,7 +89,7 @@ func IsTemplate(text string) bool {
 // themselves stop just before doing so, and start again with copies.
 func (e *Engine) run(load Loader, vars Mapping, body func(*render)) error {
 	for isolated := false; ; isolated = true {
-		r := &render{cache: &e.cache, load: load, modules: map[*syntax.Template]*module{}}
+		r := &render{engine: e, load: load, modules: map[*syntax.Template]*module{}}
 		r.Vars, r.Renderer, r.Isolated, r.Budget = vars, r, isolated, e.Budget
 		r.out = &output{meter: &r.Meter}
 		err := r.Try(func() { body(r) })

@@ -27,7 +27,7 @@ func (r *render) loadFirst(names []Value, from string, options syntax.Options, m
 			panic(py.Errorf("%w", err))
 		}
 		r.SpendBytes(len(text))
-		t, problem := r.cache.parse(r.Budget, path, text, options)
+		t, problem := r.engine.parse(path, text, options)
 		if problem != nil {
 			panic(problem)
 		}

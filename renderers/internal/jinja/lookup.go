@@ -69,7 +69,7 @@ func (r *render) expandTerm(node syntax.Node, term Value) Value {
 		}
 	case *syntax.Const:
 		if text, ok := term.(string); ok && IsTemplate(text) {
-			t, problem := r.cache.parse(r.Budget, "", text, stringOptions())
+			t, problem := r.engine.parse("", text, stringOptions())
 			if problem != nil {
 				panic(py.Errorf("in the lookup's term: %s", problem.Message))
 			}

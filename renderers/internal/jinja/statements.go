@@ -9,7 +9,7 @@ import (
 // render is the state of one Render or Expand.
 type render struct {
 	builtin.Env
-	cache   *cache
+	engine  *Engine
 	load    Loader
 	path    string         // of the file being rendered, whatever it includes
 	options syntax.Options // of the first template, which the others inherit

@@ -28,6 +28,13 @@ type FS struct {
 	// Budget is for all the work of rendering these files. Reading them is paid from it.
 	Budget *budget.Budget
 
+	// paid has the files that Budget has paid for.
+	paid memo[*File]
+	*contents
+}
+
+// contents is what has been read so far.
+type contents struct {
 	infos   memo[fs.FileInfo]
 	folders memo[[]fs.DirEntry]
 	files   memo[*File]
@@ -48,7 +55,24 @@ type File struct {
 }
 
 // New returns a snapshot that has read nothing yet.
-func New(fsys fs.FS) *FS { return &FS{FS: fsys, Budget: new(budget.Budget)} }
+func New(fsys fs.FS) *FS { return &FS{FS: fsys, Budget: new(budget.Budget), contents: new(contents)} }
+
+// Fork returns the same snapshot with a budget of its own. That pays for each file, also one that another fork has read.
+func (s *FS) Fork() *FS { return &FS{FS: s.FS, Budget: new(budget.Budget), contents: s.contents} }
+
+// Paths has each that any fork has asked about, and says whether it was read.
+func (s *FS) Paths() map[string]bool {
+	paths := map[string]bool{}
+	for name := range s.infos.byName.Range {
+		paths[name.(string)] = false
+	}
+	for _, read := range []*sync.Map{&s.folders.byName, &s.files.byName} {
+		for name := range read.Range {
+			paths[name.(string)] = true
+		}
+	}
+	return paths
+}
 
 // Digest returns the short digest of data.
 func Digest(data []byte) string {
@@ -102,10 +126,16 @@ func (s *FS) File(name string) (*File, error) {
 
 // Verbatim reads a regular file, whatever it holds.
 func (s *FS) Verbatim(name string) (*File, error) {
-	return s.files.get(name, func() (*File, error) {
+	return s.paid.get(name, func() (*File, error) {
 		if err := s.checkReadable(name); err != nil {
 			return nil, err
 		}
+		return s.read(name)
+	})
+}
+
+func (s *FS) read(name string) (*File, error) {
+	return s.files.get(name, func() (*File, error) {
 		data, err := fs.ReadFile(s.FS, name)
 		if err != nil {
 			return nil, s.explain(name, err)

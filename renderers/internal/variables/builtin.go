@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
 	"refit/renderers/internal/jinja"
+	"refit/renderers/internal/jinja/py"
 	"refit/renderers/internal/snapshot"
 	"refit/spec"
 )
@@ -31,13 +33,11 @@ func (v *view) builtin(name string) (value jinja.Value, digest string) {
 	case name == "group_names":
 		return textList(groupNames(v.host)), digestOf(v.host.Groups)
 	case name == "groups":
-		v.scope.pay(len(context.Hosts) + len(context.Groups))
-		all := &v.scope.site.groups
+		all := &v.scope.site.directory.groups
 		all.once.Do(func() { all.value, all.digest = groups(context) })
 		return all.value, all.digest
 	case name == "hostvars":
-		v.scope.pay(len(context.Hosts))
-		return hostVars{v.scope}, digestOf(hostVars{v.scope}.Keys())
+		return hostVars{v.scope}, v.scope.hostIndex().digest
 	case name == "ansible_managed":
 		return managed, digestOf(managed)
 	case name == "workload" && v.isOwn() && context.Workload != "":
@@ -106,15 +106,51 @@ func (h hostVars) Keys() []string {
 // Get implements jinja.Mapping.
 func (h hostVars) Get(name string) (jinja.Value, bool, error) {
 	s := h.scope
+	host := s.hostIndex().byName[name]
+	if host == nil {
+		return nil, false, nil
+	}
 	if s.others == nil {
-		s.pay(len(s.context.Hosts))
 		s.others = map[string]*view{}
-		for _, host := range s.context.Hosts {
-			s.others[host.Name] = newView(s, host, "hostvars["+host.Name+"].")
-		}
 	}
-	if other := s.others[name]; other != nil {
-		return other, true, nil
+	if s.others[name] == nil {
+		s.pay(1)
+		s.others[name] = newView(s, host, "hostvars["+name+"].")
 	}
-	return nil, false, nil
+	return s.others[name], true, nil
+}
+
+// Suggest spares each host the search for a slip that all of them make.
+func (h hostVars) Suggest(name string) string {
+	known := h.scope.hostIndex().suggestions
+	text, found := known.Load(name)
+	if !found {
+		text = py.Suggest(name, h.Keys())
+		known.Store(name, text)
+	}
+	return text.(string)
+}
+
+type hostIndex struct {
+	byName map[string]*spec.Host
+	// digest is that of the names.
+	digest      string
+	suggestions *sync.Map
+}
+
+func (s *Scope) hostIndex() hostIndex {
+	if len(s.context.Hosts) == 1 { // in a directory that lists none, it may be any
+		return newHostIndex(s.context.Hosts)
+	}
+	all := &s.site.directory.hosts
+	all.once.Do(func() { all.index = newHostIndex(s.context.Hosts) })
+	return all.index
+}
+
+func newHostIndex(hosts []*spec.Host) hostIndex {
+	byName, names := make(map[string]*spec.Host, len(hosts)), make([]string, len(hosts))
+	for i, host := range hosts {
+		byName[host.Name], names[i] = host, host.Name
+	}
+	return hostIndex{byName, digestOf(names), new(sync.Map)}
 }

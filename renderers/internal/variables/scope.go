@@ -14,10 +14,26 @@ import (
 	"refit/spec"
 )
 
+// Directory holds what the renders of all hosts share. Its zero value is ready for use.
+type Directory struct {
+	templates jinja.Cache
+	// groups is the built-in variable, which is the same in every scope and for every host.
+	groups struct {
+		once   sync.Once
+		value  jinja.Value
+		digest string
+	}
+	hosts struct {
+		once  sync.Once
+		index hostIndex
+	}
+}
+
 // Site holds what the scopes of one render share.
 type Site struct {
-	engine *jinja.Engine
-	files  *snapshot.FS
+	directory *Directory
+	engine    *jinja.Engine
+	files     *snapshot.FS
 	// shared maps a sharedKey to an *evaluation that other scopes may reuse.
 	shared sync.Map
 	// reveal gives what stands for a secret, and revealed remembers that by variable and ciphertext.
@@ -25,17 +41,13 @@ type Site struct {
 	revealed sync.Map
 	// conversions maps labels to each conversion, and warnings is a set of spec.Problem.
 	conversions, warnings sync.Map
-	// groups is the built-in variable, which is the same in every scope and for every host.
-	groups struct {
-		once   sync.Once
-		value  jinja.Value
-		digest string
-	}
+	// paidFacts is the set of hosts whose facts have been used.
+	paidFacts sync.Map
 }
 
 // NewSite returns a Site for one render of one host.
-func NewSite(files *snapshot.FS, reveal Reveal) *Site {
-	return &Site{engine: &jinja.Engine{Budget: files.Budget}, files: files, reveal: reveal}
+func (d *Directory) NewSite(files *snapshot.FS, reveal Reveal) *Site {
+	return &Site{directory: d, engine: &jinja.Engine{Budget: files.Budget, Shared: &d.templates}, files: files, reveal: reveal}
 }
 
 // Inputs maps the path of a file, or "variable NAME", to its digest. A variable that was asked
@@ -47,7 +59,7 @@ type Scope struct {
 	site    *Site
 	context spec.Context
 	own     *view
-	// others are the hosts as hostvars shows them.
+	// others are the hosts that hostvars has been asked for.
 	others map[string]*view
 	// inputs collects what is being used just now. It may be nil.
 	inputs Inputs

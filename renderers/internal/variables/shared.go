@@ -135,6 +135,9 @@ func (s *Scope) agreesWith(e *evaluation) bool {
 
 func (s *Scope) share(e *evaluation) {
 	c := &s.context
+	if e.label == labelPrefix+"groups" || strings.HasSuffix(e.label, "].groups") { // which is made once, and is too large to search for views
+		return
+	}
 	if _, private := e.inputs[scopeLabel]; private || s.isApart || c.Workload == "" || e.err != nil || holdsView(e.value) {
 		return
 	}

@@ -53,8 +53,9 @@ func (k *kollaImport) renderHosts(ctx context.Context, containers []*kollaContai
 	if err != nil {
 		return err
 	}
+	directory := renderers.NewKeys(k.Identity, false).Open(files)
 	for _, host := range spec.Hosts(files) {
-		site, err := renderers.RenderWithKey(files, host, k.Identity)
+		site, err := directory.Render(host)
 		if err != nil {
 			return firstProblem(err)
 		}

@@ -5,14 +5,15 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"gopkg.in/yaml.v3"
 
 	"refit/cmd/refit/internal/vault"
+	"refit/internal/lazy"
 	"refit/internal/secret"
+	"refit/internal/sops"
 )
 
 func (k *kollaImport) converter() vault.Converter {
@@ -23,7 +24,7 @@ func (k *kollaImport) converter() vault.Converter {
 func (k *kollaImport) addEncrypted(name string, file content) (err error) {
 	converted := vault.Encrypted{Text: string(file.data)}
 	switch {
-	case sopsValue.Match(file.data):
+	case sops.HasValue(file.data):
 		return errSOPS
 	case name == passwordsFile:
 		converted, err = k.converter().AllVariables(converted.Text)
@@ -53,7 +54,7 @@ func (k *kollaImport) plainText(name string, data []byte) (string, []byte, error
 	case vault.IsVault(text):
 		plain, err := vault.OpenVault(text, k.VaultPasswords)
 		return name, []byte(plain), err
-	case sopsValue.Match(data):
+	case sops.HasValue(data):
 		return "", nil, errSOPS
 	case within(name, overridesFolder):
 		return name, data, nil
@@ -66,9 +67,8 @@ func (k *kollaImport) plainText(name string, data []byte) (string, []byte, error
 }
 
 var (
-	errSOPS   = errors.New("it is encrypted with SOPS, which Kolla does not read; put it there decrypted, as you do for kolla-ansible")
-	sopsValue = regexp.MustCompile(`ENC\[AES256_GCM,data:`)
-	rawValue  = regexp.MustCompile(`([:-]\s+)` + rawTag + `(\s)`)
+	errSOPS  = errors.New("it is encrypted with SOPS, which Kolla does not read; put it there decrypted, as you do for kolla-ansible")
+	rawValue = lazy.MustCompile(`([:-]\s+)` + rawTag + `(\s)`)
 )
 
 // mergePasswords adds those that a Kolla upgrade has brought.

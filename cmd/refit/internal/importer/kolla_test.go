@@ -201,7 +201,10 @@ func TestKollaImport(t *testing.T) {
 	t.Run("warns of an override that nothing reads", func(t *testing.T) {
 		c.t = t
 		c.write("out/config/nova/nova_compute.conf", "")
-		all := slices.AppendSeq(slices.Collect(maps.Values(c.workloads("one"))), maps.Values(c.workloads("two")))
+		all := Inputs{}
+		for _, w := range slices.AppendSeq(slices.Collect(maps.Values(c.workloads("one"))), maps.Values(c.workloads("two"))) {
+			all.Add(w)
+		}
 		if got := UnreadOverrides(os.DirFS(c.Out), all); len(got) != 1 || got[0].File != "config/nova/nova_compute.conf" {
 			t.Errorf("got %v", got)
 		}

@@ -9,19 +9,23 @@ import (
 	"refit/spec"
 )
 
-// UnreadOverrides warns of each file in an imported cloud's config/ that went into none of the workloads, which are those of all hosts.
+// Inputs is the set of files and variables that workloads were made from.
+type Inputs map[string]bool
+
+// Add notes those of one workload.
+func (read Inputs) Add(w *renderers.Workload) {
+	for _, inputs := range w.Inputs {
+		for _, input := range inputs {
+			read[input.Name] = true
+		}
+	}
+}
+
+// UnreadOverrides warns of each file in an imported cloud's config/ that is not among read, the inputs of all hosts' workloads.
 // Its name is misspelt, or Kolla makes a file for it that it did not make at the import.
-func UnreadOverrides(directory fs.FS, workloads []*renderers.Workload) (warnings []*spec.Problem) {
+func UnreadOverrides(directory fs.FS, read Inputs) (warnings []*spec.Problem) {
 	if _, err := fs.Stat(directory, kollaSpec); err != nil {
 		return nil
-	}
-	read := map[string]bool{}
-	for _, w := range workloads {
-		for _, inputs := range w.Inputs {
-			for _, input := range inputs {
-				read[input.Name] = true
-			}
-		}
 	}
 	// Whatever cannot be listed has been reported, if a workload needs it.
 	_ = fs.WalkDir(directory, overridesFolder, func(name string, entry fs.DirEntry, err error) error {

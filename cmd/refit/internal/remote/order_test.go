@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -198,6 +199,68 @@ func TestAHostThatFailsAfterItsTurnStopsTheRest(t *testing.T) {
 		}
 		if got := fmt.Sprint(verdicts); got != want {
 			t.Errorf("with a crash during the turn of %s: got %s, want %s", during, got, want)
+		}
+	}
+}
+
+func TestALongRolloutRechecksEveryHostWithoutAskingAllEachTime(t *testing.T) {
+	const count = 10 * rechecksPerTurn
+	var hosts []Host
+	var batches [][]Turn
+	for i := range count {
+		hosts, batches = append(hosts, Host{Name: fmt.Sprint(i), Site: &renderers.Site{}}), append(batches, []Turn{{Host: fmt.Sprint(i)}})
+	}
+	var mu sync.Mutex
+	turns, rechecks, lastSeen := 0, 0, map[string]int{}
+	_, _ = Roll(t.Context(), hosts, batches, func(turn Turn) (agent.Outcome, error) {
+		for host, seen := range lastSeen {
+			if unseen := turns - seen; unseen > count/(rechecksPerTurn-1)+1 || host == "0" && unseen > 0 {
+				t.Errorf("host %s has not been looked at for %d turns", host, unseen)
+			}
+		}
+		turns++
+		lastSeen[turn.Host] = turns
+		return agent.Outcome{}, nil
+	}, func(host string) ([]agent.Result, error) {
+		mu.Lock()
+		defer mu.Unlock()
+		rechecks, lastSeen[host] = rechecks+1, turns
+		return nil, nil
+	})
+	if rechecks > count*(rechecksPerTurn+1) {
+		t.Errorf("%d rechecks for %d hosts", rechecks, count)
+	}
+	if oldest := slices.Min(slices.Collect(maps.Values(lastSeen))); oldest != count {
+		t.Errorf("a host was last looked at after turn %d of %d", oldest, count)
+	}
+}
+
+func TestALongRolloutThatStopsRechecksEveryHost(t *testing.T) {
+	const count, last = 4 * rechecksPerTurn, 3 * rechecksPerTurn
+	var hosts []Host
+	var batches [][]Turn
+	for i := range count {
+		hosts, batches = append(hosts, Host{Name: fmt.Sprint(i), Site: &renderers.Site{}}), append(batches, []Turn{{Host: fmt.Sprint(i)}})
+	}
+	for _, interrupted := range []bool{false, true} {
+		ctx, cancel := context.WithCancel(t.Context())
+		dead := false
+		results, _ := Roll(ctx, hosts, batches, func(turn Turn) (agent.Outcome, error) {
+			if dead = turn.Host == fmt.Sprint(last); dead && interrupted {
+				cancel()
+			}
+			return agent.Outcome{}, nil
+		}, func(host string) ([]agent.Result, error) {
+			if dead && (!interrupted || host != "0") {
+				return nil, errors.New("crashed")
+			}
+			return nil, nil
+		})
+		cancel()
+		for _, h := range hosts[1:last] {
+			if !results[h.Name].failed() {
+				t.Fatalf("interrupted %t: the crash on %s is not reported", interrupted, h.Name)
+			}
 		}
 	}
 }

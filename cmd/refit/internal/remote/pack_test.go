@@ -50,7 +50,7 @@ containers:
 	logins, _, err := renderers.Logins(root.FS())
 	must(t, err)
 
-	bundle, withheld, err := Pack(t.Context(), dir, root.FS(), logins)
+	bundle, withheld, err := Pack(t.Context(), dir, root.FS(), NewSites(root.FS()), logins)
 	must(t, err)
 	if want := []string{"id_rsa", "mounted/age", "mounted/login"}; !slices.Equal(withheld, want) {
 		t.Errorf("withheld %v, want %v", withheld, want)
@@ -83,7 +83,7 @@ containers:
 		build/conf/a build/conf/deep/b build/out/html/page build/out/log`) {
 		write(t, filepath.Join(dir, name), "A=1")
 	}
-	bundle, _, err := Pack(t.Context(), dir, os.DirFS(dir), []spec.Login{{Host: "a"}})
+	bundle, _, err := Pack(t.Context(), dir, os.DirFS(dir), NewSites(os.DirFS(dir)), []spec.Login{{Host: "a"}})
 	must(t, err)
 	arrived := t.TempDir()
 	must(t, bundle.Extract(arrived))

@@ -83,62 +83,90 @@ func (r *Result) update(workloads []agent.Result) {
 }
 
 // Roll runs the batches until one fails or the context ends. A batch that has begun is finished. The error is why
-// it stopped, unless that was a host's failure. After each batch, recheck is asked what has failed since on the hosts that were done earlier.
+// it stopped, unless that was a host's failure. After each batch, recheck is asked what has failed since on hosts that were done earlier,
+// on up to rechecksPerTurn for each turn. It is asked about the others when the rollout ends, for whatever reason.
 func Roll(
 	ctx context.Context, hosts []Host, batches [][]Turn, deploy func(Turn) (agent.Outcome, error), recheck func(host string) ([]agent.Result, error),
 ) (results map[string]*Result, stopped error) {
 	results = map[string]*Result{}
+	byName := map[string]Host{}
 	for _, h := range hosts {
-		results[h.Name] = &Result{}
+		results[h.Name], byName[h.Name] = &Result{}, h
 	}
-	failed := false
-	for _, batch := range batches {
-		if stopped == nil && !failed {
-			if stopped = ctx.Err(); stopped == nil {
-				stopped = heldDependency(hosts, results, batch)
-			}
-		}
-		var turns sync.WaitGroup
-		var latest atomic.Pointer[Result]
-		for _, turn := range batch {
-			r := results[turn.Host]
-			if failed || stopped != nil {
-				r.Left = append(r.Left, turn.Names...)
-				continue
-			}
-			turns.Go(func() {
-				outcome, err := deploy(turn)
-				if r.began, r.Err = true, err; err == nil {
-					r.add(outcome)
-				}
-				latest.Store(r)
-			})
-		}
-		turns.Wait()
-		if latest.Load() == nil {
-			continue
-		}
-		for host, r := range results {
-			if r.began && !r.failed() && r != latest.Load() {
-				turns.Go(func() {
+	var latest atomic.Pointer[Result]
+	lookAgain := func(due []string) {
+		var rechecks sync.WaitGroup
+		for _, host := range due {
+			if r := results[host]; !r.failed() && r != latest.Load() {
+				rechecks.Go(func() {
 					var since []agent.Result
 					since, r.Err = recheck(host)
 					r.update(since)
 				})
 			}
 		}
-		turns.Wait()
-		failed = slices.ContainsFunc(hosts, func(h Host) bool { return results[h.Name].failed() })
+		rechecks.Wait()
 	}
+	failed := false
+	var changed recheckQueue
+	var due, skipped []string
+	for _, batch := range batches {
+		if stopped == nil && !failed {
+			if stopped = ctx.Err(); stopped == nil {
+				stopped = heldDependency(hosts, byName, results, batch)
+			}
+		}
+		var turns sync.WaitGroup
+		for _, turn := range batch {
+			r := results[turn.Host]
+			if failed || stopped != nil {
+				r.Left = append(r.Left, turn.Names...)
+				continue
+			}
+			if !r.began {
+				r.began, changed = true, append(changed, turn.Host)
+			}
+			turns.Go(func() {
+				outcome, err := deploy(turn)
+				if r.Err = err; err == nil {
+					r.add(outcome)
+				}
+				latest.Store(r)
+			})
+		}
+		turns.Wait()
+		if failed || stopped != nil || len(batch) == 0 {
+			continue
+		}
+		due, skipped = changed.next(rechecksPerTurn * len(batch))
+		lookAgain(due)
+		failed = slices.ContainsFunc(batch, func(turn Turn) bool { return results[turn.Host].failed() }) ||
+			slices.ContainsFunc(due, func(host string) bool { return results[host].failed() })
+	}
+	lookAgain(skipped)
 	return results, stopped
+}
+
+// rechecksPerTurn keeps the rechecks of a rollout from growing with the square of its hosts.
+const rechecksPerTurn = 32
+
+// recheckQueue has the hosts that have had a turn. The first to have one stays in front, and the others follow in the order in which they are due.
+type recheckQueue []string
+
+// next returns up to n, and the others. The first host is always due, as a revision that dies late does so there first.
+func (q *recheckQueue) next(n int) (due, skipped []string) {
+	n = min(n, len(*q))
+	due, skipped = (*q)[:n], (*q)[n:]
+	*q = slices.Concat(due[:1], skipped, due[1:])
+	return due, skipped
 }
 
 func (r *Result) failed() bool { return r.Err != nil || r.Outcome.Failed() }
 
 // heldDependency finds a dependency of the batch on other hosts whose change is held on all of them.
-func heldDependency(hosts []Host, results map[string]*Result, batch []Turn) error {
+func heldDependency(hosts []Host, byName map[string]Host, results map[string]*Result, batch []Turn) error {
 	for _, turn := range batch {
-		local := workloadsOf(hosts[slices.IndexFunc(hosts, func(h Host) bool { return h.Name == turn.Host })])
+		local := workloadsOf(byName[turn.Host])
 		for _, name := range turn.Names {
 			if local[name] == nil {
 				continue

@@ -102,12 +102,17 @@ func (e *Env) attribute(v value, name string) (value, bool) {
 	return nil, false
 }
 
+// suggester is a Mapping with so many keys that it remembers what py.Suggest gives for a name.
+type suggester interface{ Suggest(name string) string }
+
 func missingMember(v, key value) *py.Undefined {
 	return &py.Undefined{Explain: func() string {
 		name, isText := key.(string)
-		switch {
+		switch large, suggests := v.(suggester); {
 		case !isText:
 			return py.Describe(v) + " has no such index or key"
+		case suggests:
+			return fmt.Sprintf("the key %.60q is undefined%s", name, large.Suggest(name))
 		case py.IsDict(v):
 			var keys []string
 			for _, k := range py.Iterate(v) {
