@@ -133,8 +133,15 @@ func (nm nmClient) change(before, after map[string]*delegation, plugged []string
 		}
 	}
 	for _, name := range plugged {
-		if wanted[name] != nil && after[name] == nil {
-			note(name, nm.put(name, wanted[name]))
+		p := wanted[name]
+		if p == nil || after[name] != nil {
+			continue
+		}
+		// A VLAN's own profile may name its parent's, and then does not fit until NetworkManager has made the link anew.
+		// NetworkManager activates it after that, and so does apply if the link is to have an address.
+		_, refits := p.standsIn()
+		if err := nm.put(name, p); refits || p["vlan"] == nil || !isNMError(err, "UnknownConnection") {
+			note(name, err)
 		}
 	}
 	return wanted, failure

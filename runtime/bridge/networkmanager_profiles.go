@@ -124,6 +124,10 @@ func (all profiles) configOf(name string, port *link, device nmDevice) (*portCon
 	case !slices.Contains([]string{nmEthernet, "veth", "bond", "team", "vlan", "vxlan", "macvlan", "dummy"}, kind):
 		return nil, fmt.Errorf("%s has a profile of type %s, which cannot be in a bridge; name a wired NIC, bond or VLAN link", name, kind)
 	}
+	// A VLAN that names its parent's profile would not fit once that parent is in a bridge, with another profile.
+	if uuid.Validate(own.text("vlan", "parent")) == nil && port.Parent != "" {
+		own.set("vlan", "parent", port.Parent)
+	}
 	config := &portConfig{Source: own.uuid(), Sections: own.sections()}
 	config.WantsAddress = own.text("ipv4", "method") != "disabled" || slices.Contains([]string{"manual", "dhcp"}, own.text("ipv6", "method"))
 	for _, path := range slices.Sorted(maps.Keys(all)) {

@@ -107,3 +107,15 @@ func TestTheBridgesProfileTakesThePortsIPConfigAndIdentity(t *testing.T) {
 		}
 	}
 }
+
+func TestAVLANsProfileNamesItsParentAsALink(t *testing.T) {
+	all := profiles{"/1": written(t, `connection.uuid="office"`, `connection.type="vlan"`, `vlan.parent="6c3cbd4e-21b0-4d0c-8f33-0d1c4a1b7e55"`)}
+	config, err := all.configOf("office", &link{Parent: "bond0"}, nmDevice{active: "office"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	told := &delegation{Ports: map[string]portConfig{"office": *config}}
+	if parent := told.profiles("br20")[1].text("vlan", "parent"); parent != "bond0" {
+		t.Errorf("the parent is %s", parent)
+	}
+}

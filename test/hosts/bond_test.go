@@ -42,6 +42,18 @@ func TestAManagersBondAndVLANAreBridgedAndGivenBack(t *testing.T) {
 			h.write("/etc/refit/refit.yaml", "site: one")
 			h.prints("refit deploy --prune", "3 removed", "the host still reaches gateway 10.0.0.1")
 			h.prints(holders, "bond0,office,")
+
+			// The VLAN also enters and leaves a bridge while its parent is in one.
+			const parentOnly = "{site: one, bridges: {br0: {ports: [bond0]}}}"
+			h.write("/etc/refit/refit.yaml", parentOnly)
+			h.prints("refit deploy", "1 created")
+			h.awaits(holders, "br0,office,")
+			h.write("/etc/refit/refit.yaml", "{site: one, bridges: {br0: {ports: [bond0]}, br20: {ports: [bond0], vlan: 20}}}")
+			h.prints("refit deploy", "1 created")
+			h.prints(holders, "br0,br20,")
+			h.write("/etc/refit/refit.yaml", parentOnly)
+			h.prints("refit deploy --prune", "1 removed")
+			h.prints(holders, "br0,office,")
 		})
 	}
 }
