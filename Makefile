@@ -19,11 +19,12 @@ COMPOSE := .cache/compose/bin/docker-compose
 PODMAN := .cache/podman
 ANSIBLE := .cache/ansible
 # What examples/web needs in the lab, beyond lab/packages.
-WEB_PACKAGES := postgresql gunicorn python3-psycopg2 python3-pip curl
+WEB_PACKAGES := postgresql gunicorn python3-psycopg2 python3-pip
 NFPM_VERSION := 2.48.0
 NFPM := .cache/nfpm-$(NFPM_VERSION)/nfpm
 
-GO_FLAGS = -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
+# gRPC's debug pages use text/template, which makes the linker keep every exported method. Without them, refit is a sixth smaller.
+GO_FLAGS = -tags grpcnotrace -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
 SOURCES := go.mod $(shell find agent cmd internal renderers runtime spec -name testdata -prune -o -type f ! -name '*_test.go' -print)
 
 .PHONY: all build manual install dist test test-long test-dist test-hosts test-podman test-kolla fuzz lint sops demo lab bench soak simulate modules

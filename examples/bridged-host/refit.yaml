@@ -10,10 +10,10 @@ vars:
 bridges:
   br-lan:
     ports: ["{{ uplink }}"]         # its addresses and routes move to the bridge
-    verify: ["{{ lan }}.1:22"]      # must still answer afterwards, as must the gateway
+    verify: ["{{ lan }}.1:22"]      # refit undoes a change that cuts the host off from this or from the gateway
     pool:
       subnet: "{{ lan }}.0/24"
-      range: "{{ lan }}.100-{{ lan }}.199"   # keep the LAN's DHCP server out of it
+      range: "{{ lan }}.100-{{ lan }}.199"   # must not overlap the LAN's DHCP range
       gateway: "{{ lan }}.1"
       dns: ["{{ lan }}.1"]
   br-private:

@@ -1,5 +1,7 @@
 # A web server on every host of a group, and two workers wherever there is room.
-# On each host: refit agent --etcd ENDPOINTS      Here: refit fleet push --etcd ENDPOINTS
+#
+#   refit agent --etcd ENDPOINTS         # on each host
+#   refit fleet push --etcd ENDPOINTS    # in this folder, after each edit
 site: shop
 
 hosts:
@@ -10,7 +12,7 @@ hosts:
 vars:
   greeting: Hello
 
-rollout: {max_unavailable: 1}    # the default
+rollout: {max_unavailable: 1}    # one host changes at a time, which is the default
 
 containers:
   web:
@@ -24,7 +26,7 @@ containers:
 
   worker:
     placement: {replicas: 2}
-    depends_on: [web]            # on whichever host
+    depends_on: [web]            # waits for web, even where that runs on another host
     image: busybox:1.37
     mem_limit: 64m
     command: [sh, -c, "trap exit TERM; echo working on {{ inventory_hostname }}; sleep 1000000 & wait"]

@@ -13,10 +13,10 @@ hosts:
   node1:
     groups: [control, compute]
     vars:
-      api_address: 192.0.2.11 # all that kolla_address needs
+      api_address: 192.0.2.11 # the kolla_address filter needs nothing more
   node2:
     groups: [compute]
-    vars: # or declare the facts that Ansible would gather
+    vars: # without api_address, kolla_address reads the facts that Ansible would gather
       network_interface: bond0
       ansible_facts:
         bond0: {ipv4: {address: 192.0.2.12}}
@@ -33,7 +33,7 @@ presets:
     vars: {program: "{{ workload.name }}"}
     files:
       /var/lib/kolla/config_files/config.json: {template: "templates/{{ workload.name }}.json.j2", syntax: json}
-      # Kolla's own images bring these two.
+      # Stand-ins for two programs that Kolla's real images contain.
       /usr/local/bin/kolla_start: {source: files/kolla_start, mode: "0755"}
       "/usr/local/bin/{{ program }}": {source: files/service, mode: "0755"}
   control:

@@ -1,5 +1,5 @@
-# The nova-compute example on the embedded runtime: no engine and no root. It starts out broken in
-# the same way, and takes the same fix:
+# Two plain processes, which need no container engine and no root. This directory starts out broken:
+# nova-compute exits when it reads `virt_type = kvm`. Deploy it, watch it crash-loop, and then fix it:
 #
 #   mkdir -p config/nova
 #   printf '[libvirt]\nvirt_type = qemu\n' > config/nova/nova-compute.conf

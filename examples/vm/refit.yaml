@@ -1,5 +1,5 @@
 # A Debian VM on libvirt's default network. Download a "genericcloud" qcow2 image to the path below
-# and put your SSH key in, then run `refit deploy` as root.
+# and put your SSH key in ssh_keys. Then run `refit deploy` as root.
 #
 # An edit of the greeting reboots the guest with the new file, and keeps its disk and identity.
 site: vms

@@ -13,7 +13,7 @@ site: shop
 
 vars:
   app_image: shop:1
-  db_password: change-me # before the first deploy; `refit secret encrypt` makes it safe to commit
+  db_password: change-me # change it before the first deploy; `refit secret encrypt` makes it safe to commit
 
 presets:
   shop:
@@ -56,12 +56,12 @@ containers:
     files:
       /etc/postgresql.conf: {source: postgresql.conf}
     volumes: [data:/var/lib/postgresql/data]
-    check: [postgres, -C, work_mem, --config-file=/etc/postgresql.conf] # reads the whole file
+    check: [postgres, -C, work_mem, --config-file=/etc/postgresql.conf] # prints one setting, and fails on an error anywhere in the file
     reload: SIGHUP
     ready: {exec: [pg_isready, --host=localhost, --username=shop], interval: 30s}
 
   certificate:
-    image: nginx:1.27 # which has openssl
+    image: nginx:1.27 # only because this image has openssl
     job: once
     volumes: [/etc/ssl/shop:/tls]
     command:

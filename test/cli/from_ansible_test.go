@@ -4,22 +4,18 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/txtar"
 
 	"refit/internal/lab"
+	"refit/test/internal/page"
 	"refit/test/internal/rig"
 )
 
 // The page's own refit.yaml and commands must give the file that Ansible wrote. The deploy is left out.
 func TestFromAnsibleWorksAsWritten(t *testing.T) {
-	page, err := os.ReadFile("../../docs/from-ansible.md")
-	if err != nil {
-		t.Fatal(err)
-	}
 	repository, err := txtar.ParseFile("testdata/from-ansible.repository")
 	if err != nil {
 		t.Fatal(err)
@@ -29,11 +25,12 @@ ssh() { echo '{"ansible_system": "Linux", "ansible_processor_vcpus": 2}'; }
 scp() { cp ../web1.conf "$2"; }
 sudo() { :; }
 `
-	for _, block := range regexp.MustCompile("(?s)```(yaml|sh)\n(.*?)```").FindAllSubmatch(page, -1) {
-		if string(block[1]) == "yaml" {
-			repository.Files = append(repository.Files, txtar.File{Name: "shop/refit.yaml", Data: block[2]})
-		} else {
-			script += string(block[2])
+	for _, block := range page.Read(t, "../../docs/from-ansible.md").Blocks {
+		switch block.Language {
+		case "yaml":
+			repository.Files = append(repository.Files, txtar.File{Name: "shop/refit.yaml", Data: []byte(block.Text)})
+		case "sh":
+			script += block.Text
 		}
 	}
 	dir := t.TempDir()

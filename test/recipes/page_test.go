@@ -4,24 +4,18 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
+
+	"refit/test/internal/page"
 )
 
-// block is a fenced block that the reader acts on.
-type block struct{ language, text string }
-
-var headingOrBlock = regexp.MustCompile("(?ms)^```(\\w*)\n(.*?)^```$|^#+ ([^\n]*)")
-
 // sectionsOf returns the page's commands and diffs, by heading.
-func sectionsOf(page string) map[string][]block {
-	sections, heading := map[string][]block{}, ""
-	for _, match := range headingOrBlock.FindAllStringSubmatch(page, -1) {
-		switch {
-		case match[3] != "":
-			heading = match[3]
-		case match[1] == "sh" || match[1] == "diff":
-			sections[heading] = append(sections[heading], block{match[1], match[2]})
+func sectionsOf(p page.Page) map[string][]page.Block {
+	sections := map[string][]page.Block{}
+	for _, block := range p.Blocks {
+		if block.Language == "sh" || block.Language == "diff" {
+			block.Text = strings.ReplaceAll(block.Text, ":2379", ":2370") // where the lab's etcd listens
+			sections[block.Heading] = append(sections[block.Heading], block)
 		}
 	}
 	return sections

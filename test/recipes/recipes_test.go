@@ -1,4 +1,4 @@
-// Package recipes runs the commands of docs/recipes.md, as they are written there.
+// Package recipes runs the commands of docs/tutorial.md and docs/recipes.md, as they are written there.
 package recipes
 
 import (
@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"refit/internal/lab"
+	"refit/test/internal/page"
 	"refit/test/internal/rig"
 )
 
@@ -78,7 +79,7 @@ type reader struct {
 	hosts          *lab.SSHHosts
 	checkout, home string
 	// sections holds the blocks that are still to be run, by heading.
-	sections map[string][]block
+	sections map[string][]page.Block
 	// between is called after each block, and mayFail is a command that is allowed to.
 	between func()
 	mayFail string
@@ -89,9 +90,7 @@ func newReader(t *testing.T) *reader {
 	var err error
 	r.checkout, err = filepath.Abs("../..")
 	r.must(err)
-	page, err := os.ReadFile(r.checkout + "/docs/recipes.md")
-	r.must(err)
-	r.sections = sectionsOf(strings.ReplaceAll(string(page), ":2379", ":2370")) // where the lab's etcd listens
+	r.sections = sectionsOf(page.Read(t, r.checkout+"/docs/recipes.md"))
 	r.must(os.Symlink(rig.Binary, r.home+"/refit"))
 	return r
 }
@@ -116,14 +115,14 @@ func (r *reader) follow(heading string) (printed string) {
 		r.t.Fatalf("the page has no commands under %q", heading)
 	}
 	for _, b := range r.sections[heading] {
-		if b.language == "diff" {
-			r.must(applyDiff(r.home, b.text))
+		if b.Language == "diff" {
+			r.must(applyDiff(r.home, b.Text))
 			continue
 		}
 		if r.mayFail != "" {
-			b.text = strings.ReplaceAll(b.text, r.mayFail, r.mayFail+" || true")
+			b.Text = strings.ReplaceAll(b.Text, r.mayFail, r.mayFail+" || true")
 		}
-		printed += r.run(b.text) + "\n"
+		printed += r.run(b.Text) + "\n"
 		if r.between != nil {
 			r.between()
 		}

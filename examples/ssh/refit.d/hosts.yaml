@@ -1,7 +1,7 @@
-# The hosts, and what each needs of its own system. With templates/sshd.conf.j2, it fits any other directory too.
+# The hosts, and the sshd config and sysctl that each gets. To use this file in another directory, also copy templates/sshd.conf.j2.
 hosts:
-  node1: {ssh: admin@10.0.0.11} # a user with sudo and no password for it
-  node2: {} # as `ssh node2` would, by your own ssh config
+  node1: {ssh: admin@10.0.0.11} # a user who may use sudo without a password
+  node2: {} # reached as with `ssh node2`, by your own ssh config
   node3: {ssh: root@10.0.0.13}
 
 system:

@@ -94,6 +94,12 @@ func (s *Site) Exits(code int, args []string, wanted ...string) Result {
 	return result
 }
 
+// Prints is Exits for a command whose arguments have no spaces.
+func (s *Site) Prints(code int, command string, wanted ...string) Result {
+	s.t.Helper()
+	return s.Exits(code, strings.Fields(command), wanted...)
+}
+
 // OK runs refit, and ends the test unless it succeeds.
 func (s *Site) OK(args ...string) Result {
 	s.t.Helper()
