@@ -127,7 +127,7 @@ func TestAnExternalBridgeGetsPhysdevRulesOnlyForProtocolsThatAreFiltered(t *test
 	expect(t, "findings", s.firewallFindings(), "")
 
 	s.sh("echo 1 >/sys/class/net/br0/bridge/nf_call_iptables")
-	s.prints(0, "deploy br0", "its firewall rules are missing")
+	s.Prints(0, "deploy br0", "its firewall rules are missing")
 	s.expectOutput(physdev, "2 0")
 	lab.Eventually(t, "refit's guest to pass", func() bool { return s.guestConnects(ours, "10.0.0.1") })
 	expect(t, "another's guest passes", s.guestConnects("other", "10.0.0.1"), false)
@@ -144,16 +144,16 @@ func TestOnlyNATNeedsIptablesAndItsModules(t *testing.T) {
 	s := newSite(t)
 	s.wrap("iptables", `case "$*" in *" -m "*) echo "Extension comment revision 0 not supported" >&2; exit 4;; esac; exec $real "$@"`)
 	s.Spec(uplink)
-	s.prints(0, "deploy", "1 created")
+	s.Prints(0, "deploy", "1 created")
 	expect(t, "steps left", strings.Contains(s.OK("plan").Output(), "firewall"), false)
 	s.sh("echo 0 >/proc/sys/net/ipv4/ip_forward")
 	s.Spec(lanAndNAT)
-	s.prints(1, "deploy", "see that the kernel has xt_conntrack and xt_comment", "kernel-modules-extra")
+	s.Prints(1, "deploy", "see that the kernel has xt_conntrack and xt_comment", "kernel-modules-extra")
 	s.expectOutput("cat /proc/sys/net/ipv4/ip_forward", "0")
 
 	for _, breakIt := range []string{"printf '#!/bin/sh\nexit 1' >/run/lab/bin/iptables", "rm /run/lab/bin/iptables /usr/sbin/iptables /usr/sbin/nft"} {
 		s.sh(breakIt + "; ip link delete br0")
-		s.prints(1, "deploy", "nat needs iptables", "install it")
+		s.Prints(1, "deploy", "nat needs iptables", "install it")
 		s.expectOutput(master("eth0"), "br0")
 	}
 }
@@ -184,7 +184,7 @@ func TestDoctorGivesFirewalldsCommandsForZonesOfTheOperators_Long(t *testing.T) 
 		firewall-cmd --permanent --zone=office --add-interface=eth0
 		firewall-cmd --permanent --zone=dmz --add-interface=br1; firewall-cmd --reload; setsid -f busybox httpd -p 8081 -h /run >/dev/null 2>&1`)
 	s.Spec(uplink)
-	said := s.prints(1, "doctor", "firewalld has eth0 in the zone office, but its bridge br0 in public").Stdout
+	said := s.Prints(1, "doctor", "firewalld has eth0 in the zone office, but its bridge br0 in public").Stdout
 	s.sh(regexp.MustCompile("run `(firewall-cmd[^`]+)`").FindStringSubmatch(said)[1])
 	s.deployGuests()
 	expect(t, "the zone's port answers", connects(s.lan.Router, "", "10.0.0.5 8081"), true)
@@ -255,7 +255,7 @@ func TestRulesComeBackAfterAFlushAndDoctorGivesThoseForChainsOfTheOperators(t *t
 	s.awaitGuests()
 
 	s.sh("iptables -t nat -A POSTROUTING -o eth0 -j MASQUERADE; iptables -A INPUT -i eth0 -p udp -j DROP")
-	s.prints(0, "doctor", "rules that name eth0 do not match once it is in br0: see `iptables -S INPUT` and `nft list chain ip nat POSTROUTING`")
+	s.Prints(0, "doctor", "rules that name eth0 do not match once it is in br0: see `iptables -S INPUT` and `nft list chain ip nat POSTROUTING`")
 }
 
 func TestContainersPassFirewalldAndTheirSideBridgeDoesNotOpenTheHost_Long(t *testing.T) {
@@ -310,7 +310,7 @@ END`)
 	expect(t, "findings", s.firewallFindings(), "")
 
 	s.sh("nft insert rule ip docker-bridges to-side drop") // as with icc=false
-	s.prints(1, "doctor", "ip docker-bridges filter-FORWARD drops the traffic of guests on br0")
+	s.Prints(1, "doctor", "ip docker-bridges filter-FORWARD drops the traffic of guests on br0")
 }
 
 func TestContainersOnPodmanPassFirewalldAndUFW_Long(t *testing.T) {
@@ -336,7 +336,7 @@ func TestNoRuleIsAddedToAChainThatIptablesCannotList(t *testing.T) {
 	s.sh(`nft 'add table ip filter; add chain ip filter FORWARD { type filter hook forward priority 0; }
 		add rule ip filter FORWARD ct state vmap { established : accept, invalid : drop }'`)
 	s.Spec("bridges: {br1: {nat: true, pool: {subnet: 10.99.0.0/24}}}")
-	s.prints(1, "deploy", "move them to a table with another name")
+	s.Prints(1, "deploy", "move them to a table with another name")
 	s.expectOutput("nft list chain ip filter FORWARD | grep -c br1 || true", "0")
 }
 
@@ -346,5 +346,5 @@ func TestDockerPuttingItsRulesInOrderIsNoChange(t *testing.T) {
 	s.Spec("bridges: {br0: {}}")
 	s.OK("deploy")
 	s.sh("iptables -D FORWARD -j DOCKER-USER")
-	s.prints(0, "deploy", "nothing to do")
+	s.Prints(0, "deploy", "nothing to do")
 }

@@ -3,7 +3,6 @@ package bridges
 
 import (
 	"os"
-	"strings"
 	"testing"
 
 	"refit/internal/lab"
@@ -44,11 +43,6 @@ func siteWith(t *testing.T, newHost func(testing.TB) *lab.Host, newLAN func(test
 
 // neighbour is another site on the same host, with a state folder of its own.
 func (s *site) neighbour() *site { return &site{rig.NewOn(s.t, s.Host), s.lan, s.t} }
-
-func (s *site) prints(code int, command string, wanted ...string) rig.Result {
-	s.t.Helper()
-	return s.Exits(code, strings.Fields(command), wanted...)
-}
 
 func (s *site) sh(script string) string { s.t.Helper(); return s.Host.Sh(script) }
 

@@ -21,8 +21,8 @@ func TestTheExamplesGuestsShareTheHostsLANThroughDeletionAndReboot_Long(t *testi
 	s.expectOutput("iptables -S FORWARD | head -1", "-P FORWARD DROP")
 	end := s.lan.Converse("10.0.0.5")
 
-	s.prints(0, "plan", "waits for br-lan")
-	said := s.prints(0, "deploy", "5 created").Stderr
+	s.Prints(0, "plan", "waits for br-lan")
+	said := s.Prints(0, "deploy", "5 created").Stderr
 	end()
 	expect(t, "times that br-lan was changed", strings.Count(said, "br-lan  bridge"), 1)
 	web, db, worker := s.address("web"), s.address("db"), s.address("worker")
@@ -45,7 +45,7 @@ func TestTheExamplesGuestsShareTheHostsLANThroughDeletionAndReboot_Long(t *testi
 	agent := s.Agent("--rescan", "1h")
 	s.Edit("refit.yaml", "    verify:", "    mtu: 1400\n    verify:")
 	agent.Await(`msg="updated; the host still reaches`)
-	s.prints(0, "status", "its containers have a larger MTU")
+	s.Prints(0, "status", "its containers have a larger MTU")
 	s.sh("ip link delete br-lan")
 	agent.Await("it no longer exists")
 	s.AwaitSync("br-lan")
@@ -60,8 +60,8 @@ func TestTheExamplesGuestsShareTheHostsLANThroughDeletionAndReboot_Long(t *testi
 	allReachEachOther()
 
 	s.Spec("")
-	s.prints(0, "plan --prune", "- remove   br-lan", "waits for db")
-	s.prints(0, "deploy --prune", "5 removed")
+	s.Prints(0, "plan --prune", "- remove   br-lan", "waits for db")
+	s.Prints(0, "deploy --prune", "5 removed")
 	s.expectOutput("ls /sys/class/net | grep -v -e '^br-[0-9a-f]*$' -e docker0 | xargs; iptables-save | grep -c refit || true; docker network ls | grep -c refit || true; grep -c address /var/lib/refit-host/leases.json || true", "eth0 lo\n0\n0\n0")
 }
 
@@ -79,11 +79,11 @@ func TestAPoolNeverGivesAnAddressTwice(t *testing.T) {
 	s.OK("stop", "b")
 
 	s.Edit("refit.yaml", "ports: [eth0],", "ports: [eth0], addresses: ["+b+"/24],")
-	s.prints(1, "deploy", "is wanted by br0, but b of site "+s.Name+" has it")
+	s.Prints(1, "deploy", "is wanted by br0, but b of site "+s.Name+" has it")
 
 	// A creation that fails leaves its address to the next.
 	declare("a: {extends: guest}, b: {extends: guest}, c: {extends: guest, runtime: toaster}")
-	s.prints(1, "deploy", "toaster")
+	s.Prints(1, "deploy", "toaster")
 	other.Spec("bridges: {br0: {external: true, " + narrow + "}}\n" + guest + "containers: {a: {extends: guest}}")
 	other.OK("deploy")
 	all := []string{a, b, other.address("a")}
@@ -93,13 +93,13 @@ func TestAPoolNeverGivesAnAddressTwice(t *testing.T) {
 
 	const empty = "the pool of br0 (10.0.0.100-10.0.0.103) is empty: every address is taken, 1 of them by other machines"
 	declare("a: {extends: guest, environment: {NEW: 1}}, b: {extends: guest}, c: {extends: guest}")
-	s.prints(1, "deploy", empty, "1 replaced (a)")
+	s.Prints(1, "deploy", empty, "1 replaced (a)")
 	expect(t, "identity after a replacement", s.address("a")+s.inContainer("a", "cat /sys/class/net/eth0/address"), a+mac)
 
 	// b is stopped, so only its label tells that it has one.
 	s.Remove("../state")
 	s.sh("rm /var/lib/refit-host/leases.json")
-	s.prints(1, "deploy c", "the pool of br0 (10.0.0.100-10.0.0.103) is empty")
+	s.Prints(1, "deploy c", "the pool of br0 (10.0.0.100-10.0.0.103) is empty")
 	s.OK("deploy", "a", "b")
 	expect(t, "addresses after the state was lost", s.address("a")+s.address("b"), a+b)
 
@@ -107,11 +107,11 @@ func TestAPoolNeverGivesAnAddressTwice(t *testing.T) {
 	declare("a: {extends: guest, environment: {NEW: 1}}")
 	s.sh("docker stop " + s.Name + "-b")
 	s.Env = []string{"DOCKER_HOST=unix:///nonexistent/docker.sock"}
-	s.prints(1, "deploy", "Docker is not running")
+	s.Prints(1, "deploy", "Docker is not running")
 	other.Edit("refit.yaml", "{a: {extends: guest}}", "{a: {extends: guest}, d: {extends: guest}}")
-	other.prints(1, "deploy", "is empty")
+	other.Prints(1, "deploy", "is empty")
 	s.Env = nil
-	s.prints(0, "deploy", "1 removed (b)")
+	s.Prints(0, "deploy", "1 removed (b)")
 	other.OK("deploy")
 	expect(t, "the freed address", other.address("d"), b)
 }
@@ -130,7 +130,7 @@ func TestAnAddressOrMACThatIsTakenIsRefusedWithBothHolders(t *testing.T) {
 	} {
 		declare(s, link)
 		lab.Eventually(t, "the router to answer", func() bool { return s.Host.Reaches("10.0.0.1") })
-		s.prints(1, "deploy", refusal)
+		s.Prints(1, "deploy", refusal)
 	}
 	declare(s, "address: 10.0.0.7/24, mac: '02:00:00:00:00:07'")
 	s.OK("deploy")
@@ -139,7 +139,7 @@ func TestAnAddressOrMACThatIsTakenIsRefusedWithBothHolders(t *testing.T) {
 
 	other := s.neighbour()
 	declare(other, "address: 10.0.0.7/24")
-	other.prints(1, "deploy", "but web of site "+s.Name+" has it")
+	other.Prints(1, "deploy", "but web of site "+s.Name+" has it")
 	other.OK("destroy", "--yes")
 	s.inContainer("web", ping("10.0.0.1"))
 	s.OK("destroy", "--yes")
@@ -159,6 +159,6 @@ func TestGuestsPassDockersFirewallWhenDockerStartsSecond(t *testing.T) {
 
 	s.sh("iptables -D DOCKER-USER 1")
 	expect(t, "it passes without the rule", inside.Reaches("10.0.0.1"), false)
-	s.prints(0, "deploy", "its firewall rules are missing")
+	s.Prints(0, "deploy", "its firewall rules are missing")
 	inside.Sh("busybox " + ping("10.0.0.1"))
 }

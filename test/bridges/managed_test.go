@@ -10,9 +10,9 @@ func TestAManagersDHCPPortIsBridgedAndGivenBack(t *testing.T) {
 	underEachManager(t, byDHCP, func(s managedSite) {
 		routes, stored, end := s.routes(), s.sh(s.stored), s.lan.Converse("10.0.0.5")
 		s.Spec(uplink)
-		s.prints(0, "plan", "it takes the port eth0, with 10.0.0.5/24", s.name+" is asked to make it")
+		s.Prints(0, "plan", "it takes the port eth0, with 10.0.0.5/24", s.name+" is asked to make it")
 		s.expectOutput(s.traces, "")
-		s.prints(0, "deploy", "the host still reaches gateway 10.0.0.1")
+		s.Prints(0, "deploy", "the host still reaches gateway 10.0.0.1")
 		s.awaitUplink("br0")
 		expect(s.t, "routes", s.routes(), routes)
 		expect(s.t, "the manager's own config", s.sh(s.stored), stored)
@@ -23,14 +23,14 @@ func TestAManagersDHCPPortIsBridgedAndGivenBack(t *testing.T) {
 			s.sh(upset)
 			s.awaitUplink("br0")
 			s.expectOutput(master("eth0")+"; "+master("guest"), "br0\nbr0")
-			s.prints(0, "deploy br0", "nothing to do")
+			s.Prints(0, "deploy br0", "nothing to do")
 		}
 		s.expectOutput(s.traces, traces)
 		s.awaitRenewal()
 
 		s.sh("ip link delete guest")
 		s.Spec("")
-		s.prints(0, "deploy --prune", "it gives back the port eth0, with 10.0.0.5/24")
+		s.Prints(0, "deploy --prune", "it gives back the port eth0, with 10.0.0.5/24")
 		s.awaitUplink("eth0")
 		s.expectOutput(s.traces+"; ls /sys/class/net | xargs", "eth0 lo")
 		expect(s.t, "routes", s.routes(), routes)
@@ -56,9 +56,9 @@ func TestAManagersBridgeIsChangedInPlaceAndRepaired_Long(t *testing.T) {
 		s.sh("ip link add eth1 type veth peer name far; ip link set far arp off up")
 		for _, keys := range []string{"ports: [eth0], mtu: 1400", "ports: [eth0, eth1], mtu: 1400, addresses: [10.9.0.1/24]", "ports: [eth0], stp: true, addresses: [10.9.0.1/24]"} {
 			s.Spec("bridges: {br0: {" + keys + "}}")
-			s.prints(0, "deploy", "1 updated (br0)")
+			s.Prints(0, "deploy", "1 updated (br0)")
 			s.expectOutput(master("guest"), "br0")
-			s.prints(0, "deploy", "nothing to do")
+			s.Prints(0, "deploy", "nothing to do")
 		}
 		for _, end := range ends {
 			end()
@@ -68,7 +68,7 @@ func TestAManagersBridgeIsChangedInPlaceAndRepaired_Long(t *testing.T) {
 			s.sh(upset)
 			s.awaitUplink("br0")
 			s.awaitOutput("ip -4 -o address show to 10.9.0.1 | cut -d' ' -f2", "br0")
-			s.prints(0, "deploy", "nothing to do")
+			s.Prints(0, "deploy", "nothing to do")
 		}
 
 		s.Spec(uplink)
@@ -78,7 +78,7 @@ func TestAManagersBridgeIsChangedInPlaceAndRepaired_Long(t *testing.T) {
 			s.OK("deploy")
 			s.awaitUplink("br0")
 			s.sh("busybox " + ping("10.0.0.1"))
-			s.prints(0, "deploy", "nothing to do")
+			s.Prints(0, "deploy", "nothing to do")
 		}
 
 		s.sh("rm -r /run/refit")
@@ -96,11 +96,11 @@ func TestAnEditOfAManagedPortsOwnConfigWaitsToBeAskedFor_Long(t *testing.T) {
 		s.OK("deploy")
 		s.sh(s.edit)
 		s.awaitUplink("br0")
-		s.prints(0, "status", "the config of eth0 in "+s.name+" has changed; `refit deploy br0` or a reboot applies it")
-		s.prints(0, "deploy", "nothing to do")
-		s.prints(0, "deploy br0", "1 updated (br0)")
+		s.Prints(0, "status", "the config of eth0 in "+s.name+" has changed; `refit deploy br0` or a reboot applies it")
+		s.Prints(0, "deploy", "nothing to do")
+		s.Prints(0, "deploy br0", "1 updated (br0)")
 		s.awaitOutput("set br0; "+s.dns, "10.0.0.54")
-		s.prints(0, "deploy br0", "nothing to do")
+		s.Prints(0, "deploy br0", "nothing to do")
 	})
 }
 
@@ -121,7 +121,7 @@ func TestAManagersBridgeThatCutsTheHostOffIsUndoneWhoeverDies_Long(t *testing.T)
 			}
 			s.awaitOutput("ls /sys/class/net | xargs", "eth0 lo")
 			s.awaitUplink("eth0")
-			s.prints(1, "deploy", "undone, as")
+			s.Prints(1, "deploy", "undone, as")
 			s.expectOutput(s.traces, "")
 			expect(s.t, "routes", s.routes(), routes)
 		}
@@ -135,10 +135,10 @@ func TestALeaseIsNotPutAtRisk_Long(t *testing.T) {
 	underEachManager(t, byDHCP, func(s managedSite) {
 		s.Spec(uplink)
 		s.stopDHCP()
-		s.prints(1, "deploy", "not begun, as no DHCP server offers 10.0.0.5 to eth0 now")
+		s.Prints(1, "deploy", "not begun, as no DHCP server offers 10.0.0.5 to eth0 now")
 		s.expectOutput(s.traces+"; ls /sys/class/net | xargs", "eth0 lo")
 		s.startDHCP("10.0.0.5")
-		s.prints(0, "deploy", "1 created (br0)") // it is not held against the config
+		s.Prints(0, "deploy", "1 created (br0)") // it is not held against the config
 
 		// At this boot the server is late, and knows the host only by its client ID.
 		s.stopDHCP()
@@ -148,7 +148,7 @@ func TestALeaseIsNotPutAtRisk_Long(t *testing.T) {
 		s.sh(s.start)
 		s.awaitOutput("cat /sys/class/net/eth0/carrier", "1")
 		s.expectOutput(s.traces, "")
-		s.prints(0, "deploy", "1 created (br0)")
+		s.Prints(0, "deploy", "1 created (br0)")
 		s.startDHCP("10.0.0.5")
 		s.awaitUplink("br0")
 		expect(s.t, "leases", s.lan.Router.Sh("wc -l </run/leases"), "1")
@@ -163,7 +163,7 @@ func TestAnAddressFromARouterAdvertisementStaysTheSameOnAManagersBridge_Long(t *
 		s.awaitOutput(advertised+" | wc -l", "1")
 		before := s.sh(advertised)
 		s.Spec(uplink)
-		s.prints(0, "deploy", "gateway fe80::")
+		s.Prints(0, "deploy", "gateway fe80::")
 		s.sh("ip -6 address flush br0 scope global; " + s.upsets[1]) // so only the manager can bring it
 		s.awaitOutput(advertised, before)
 		s.awaitOutput("ip -6 route show default | cut -d' ' -f5", "br0")
@@ -190,13 +190,13 @@ func TestNoChangeOfABridgePutsItsLeaseAtRisk_Long(t *testing.T) {
 		s.OK("deploy")
 		s.stopDHCP()
 		s.sh(s.editDHCP)
-		s.prints(1, "deploy br0", "not begun, as no DHCP server offers 10.0.0.5 to br0 now")
+		s.Prints(1, "deploy br0", "not begun, as no DHCP server offers 10.0.0.5 to br0 now")
 		s.startDHCP("10.0.0.5", "--dhcp-ignore-clid")
-		s.prints(0, "deploy br0", "1 updated (br0)")
+		s.Prints(0, "deploy br0", "1 updated (br0)")
 		s.awaitUplink("br0")
 
 		s.Spec("bridges: {br0: {ports: [eth0], mac: '02:00:00:00:00:77'}}")
-		s.prints(1, "deploy", "not begun, as the DHCP server does not offer 10.0.0.5 to the MAC 02:00:00:00:00:77")
+		s.Prints(1, "deploy", "not begun, as the DHCP server does not offer 10.0.0.5 to the MAC 02:00:00:00:00:77")
 	})
 }
 
@@ -212,7 +212,7 @@ func TestADHCPPortMovesBetweenBridgesThatExist_Long(t *testing.T) {
 			s.OK("deploy")
 			s.awaitUplink(to)
 			s.expectOutput(master("eth0")+"; "+master("guest"), to+"\nbr0")
-			s.prints(0, "deploy", "nothing to do")
+			s.Prints(0, "deploy", "nothing to do")
 		}
 		s.awaitRenewal()
 		end()

@@ -19,21 +19,21 @@ func TestBridgingTheOnlyPortKeepsConnectionsAndRemovalGivesAllBack(t *testing.T)
 	end4, end6 := s.lan.Converse("10.0.0.5"), s.lan.Converse("fd00::5")
 
 	s.Spec("bridges: {br0: {ports: [eth0], verify: ['10.0.0.1:22', '10.0.0.1:23']}}")
-	s.prints(0, "plan", "+ create   br0  bridge", "it takes the port eth0, with 10.0.0.5/24")
+	s.Prints(0, "plan", "+ create   br0  bridge", "it takes the port eth0, with 10.0.0.5/24")
 	expect(t, "the network after a plan", s.network(), before)
-	s.prints(0, "deploy", "still reaches 10.0.0.1:22, gateway 10.0.0.1 and gateway fd00::1", "no answer before either: 10.0.0.1:23")
+	s.Prints(0, "deploy", "still reaches 10.0.0.1:22, gateway 10.0.0.1 and gateway fd00::1", "no answer before either: 10.0.0.1:23")
 	expect(t, "its MAC", s.setting("br0", "address"), "02:00:00:00:00:05")
 	expect(t, "its routes", s.sh(routes), strings.ReplaceAll(routesBefore, "eth0", "br0"))
 	s.expectOutput("ip -o address show eth0", "")
 	status := s.Status()["br0"]
 	expect(t, "status", fmt.Sprint(status.Kind, " ", status.State, " ", status.InSync, " ", status.Addresses[0]), "bridge ready true 10.0.0.5")
-	s.prints(0, "deploy", "nothing to do, 1 unchanged")
+	s.Prints(0, "deploy", "nothing to do, 1 unchanged")
 
 	s.Spec("")
-	s.prints(0, "deploy", "only `refit deploy --prune` removes it")
-	s.prints(0, "destroy --yes", "only `refit deploy --prune` removes it")
+	s.Prints(0, "deploy", "only `refit deploy --prune` removes it")
+	s.Prints(0, "destroy --yes", "only `refit deploy --prune` removes it")
 	s.Remove("../state")
-	s.prints(0, "deploy --prune", "it gives back the port eth0", "1 removed (br0)")
+	s.Prints(0, "deploy --prune", "it gives back the port eth0", "1 removed (br0)")
 	end4()
 	end6()
 	expect(t, "the network after a round trip", s.network(), before)
@@ -59,7 +59,7 @@ func TestTwentyDeploysBesideAnotherSitesMakeABridgeOnce(t *testing.T) {
 	s.expectOutput(master("eth0"), "br0")
 
 	other.Spec(uplink)
-	other.prints(1, "deploy", fmt.Sprintf("br0 belongs to site %q", s.Name))
+	other.Prints(1, "deploy", fmt.Sprintf("br0 belongs to site %q", s.Name))
 }
 
 func TestAChangeAltersOnlyWhatDiffersAndGuestsAlterNothing(t *testing.T) {
@@ -78,12 +78,12 @@ func TestAChangeAltersOnlyWhatDiffersAndGuestsAlterNothing(t *testing.T) {
 	}
 
 	s.Spec("bridges: {br0: {ports: [eth0], addresses: [10.0.0.9/24]}, br1: {ports: [eth1], mtu: 9000, stp: true, mac: '02:00:00:00:00:09'}}")
-	s.prints(0, "deploy", "it gets the address 10.0.0.9/24", "it loses the address 10.9.0.1/24", "mtu: 1500 -> 9000", "stp: false -> true", "2 updated")
+	s.Prints(0, "deploy", "it gets the address 10.0.0.9/24", "it loses the address 10.9.0.1/24", "mtu: 1500 -> 9000", "stp: false -> true", "2 updated")
 	s.expectOutput("cd /sys/class/net; echo $(cat eth1/mtu br1/mtu br1/bridge/stp_state br1/address)", "9000 9000 1 02:00:00:00:00:09")
 	expect(t, "addresses", fmt.Sprint(s.Status()["br1"].Addresses), "[10.2.0.5]")
 
 	s.Spec("bridges: {br0: {ports: [eth0, eth1]}, br1: {}}")
-	s.prints(0, "deploy", "it gives back the port eth1, with 10.2.0.5/24", "it takes the port eth1, with 10.2.0.5/24")
+	s.Prints(0, "deploy", "it gives back the port eth1, with 10.2.0.5/24", "it takes the port eth1, with 10.2.0.5/24")
 	s.expectOutput("cd /sys/class/net; echo $(cat eth1/mtu br0/address)", "1500 02:00:00:00:00:05")
 	expect(t, "addresses", fmt.Sprint(s.Status()["br0"].Addresses), "[10.0.0.5 10.2.0.5 fd00::5]")
 	expect(t, "their indexes", s.setting("br0", "ifindex")+s.setting("br1", "ifindex"), index)
@@ -91,7 +91,7 @@ func TestAChangeAltersOnlyWhatDiffersAndGuestsAlterNothing(t *testing.T) {
 
 	s.sh("ip link add guest master br1 type veth peer name inside")
 	s.Spec(uplink)
-	s.prints(0, "deploy --prune", "not removed while it has guests: guest")
+	s.Prints(0, "deploy --prune", "not removed while it has guests: guest")
 	s.expectOutput("ip -4 -brief address show eth1 | grep -o '10[^ ]*'", "10.2.0.5/24")
 }
 
@@ -118,16 +118,16 @@ func TestWhatCannotBeBridgedSafelyIsRefusedUntouched(t *testing.T) {
 		"eth0: {}":                            "is no Linux bridge",
 	} {
 		s.Spec("bridges: {" + bridges + "}")
-		s.prints(0, "plan", refusal)
-		s.prints(1, "deploy", refusal)
+		s.Prints(0, "plan", refusal)
+		s.Prints(1, "deploy", refusal)
 	}
 	s.Spec("bridges: {theirs: {external: true}, absent: {external: true}}")
-	s.prints(0, "deploy --prune", "nothing to do")
+	s.Prints(0, "deploy --prune", "nothing to do")
 	expect(t, "states", s.Status()["theirs"].State+" "+s.Status()["absent"].State, "ready missing")
 	expect(t, "the network", s.sh(state), before)
 
 	s.Spec("bridges: {br0: {ports: [eth0], stp: true, addresses: [10.0.0.1/24]}}")
-	s.prints(1, "deploy", "undone, as br0 is to have 10.0.0.1, but the machine with MAC 02:00:00:00:00:01 answers for it")
+	s.Prints(1, "deploy", "undone, as br0 is to have 10.0.0.1, but the machine with MAC 02:00:00:00:00:01 answers for it")
 	expect(t, "the network", s.sh(state), before)
 }
 
@@ -136,7 +136,7 @@ func TestAPortThatADHCPClientOfItsOwnKeepsIsRefused(t *testing.T) {
 	s.Spec(uplink)
 	client := s.sh("cp /bin/busybox /run/udhcpc; /run/udhcpc -f -i eth0 -s /bin/true >/dev/null 2>&1 & echo $!")
 	s.awaitOutput("cat /proc/"+client+"/comm", "udhcpc")
-	s.prints(1, "deploy", "eth0 is configured by DHCP", "and then reboot", "`external: true`")
+	s.Prints(1, "deploy", "eth0 is configured by DHCP", "and then reboot", "`external: true`")
 	s.expectOutput(master("eth0"), "none")
 }
 
@@ -156,19 +156,19 @@ func TestRoutesKeepTheirOrderAndOutlastRenumberingAndAFlush(t *testing.T) {
 
 	for _, damage := range []string{"ip link set br0 down; ip link set br0 up", "ip address flush br0"} {
 		s.sh(damage)
-		s.prints(0, "deploy", "it has lost what its ports brought")
+		s.Prints(0, "deploy", "it has lost what its ports brought")
 		s.expectOutput(defaults, "br0 eth1")
 		s.sh("busybox " + ping("fd00::1"))
 	}
-	s.prints(0, "deploy", "nothing to do")
+	s.Prints(0, "deploy", "nothing to do")
 }
 
 func TestNamingAWorkloadOrReconfiguringLeavesOtherBridgesAlone(t *testing.T) {
 	s := newSite(t)
 	s.Spec(uplink + "processes: {idle: {command: [sleep, 1000], ready: {stable: 0s}}}")
 	s.OK("deploy", "idle")
-	s.prints(0, "reconfigure", "br0: it does not exist yet")
+	s.Prints(0, "reconfigure", "br0: it does not exist yet")
 	s.expectOutput(master("eth0"), "none")
-	s.prints(0, "deploy br0", "1 created (br0)")
-	s.prints(0, "history br0", "create", "done", "it takes the port eth0")
+	s.Prints(0, "deploy br0", "1 created (br0)")
+	s.Prints(0, "history br0", "create", "done", "it takes the port eth0")
 }

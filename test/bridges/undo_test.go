@@ -21,7 +21,7 @@ func TestAChangeThatCutsTheHostOffIsUndoneAfterRefitIsKilledAndIsNotRepeated(t *
 	expect(t, "the network", s.network(), before)
 
 	const verdict = "undone, as it cut the host off from gateway 10.0.0.1; it is not tried again"
-	s.prints(1, "deploy", verdict)
+	s.Prints(1, "deploy", verdict)
 	s.Host.PowerCut()
 	s.Host.Boot()
 	s.lan.Plug()
@@ -30,7 +30,7 @@ func TestAChangeThatCutsTheHostOffIsUndoneAfterRefitIsKilledAndIsNotRepeated(t *
 	expect(t, "state", s.Status()["br0"].State, "failed")
 	expect(t, "the agent tried it", strings.Contains(agent.Output(), "msg=create"), false)
 
-	s.prints(0, "deploy br0", "1 created (br0)")
+	s.Prints(0, "deploy br0", "1 created (br0)")
 }
 
 func TestAnUnverifiedChangeIsUndoneWhoeverDies(t *testing.T) {
@@ -50,7 +50,7 @@ func TestAnUnverifiedChangeIsUndoneWhoeverDies(t *testing.T) {
 	s.awaitOutput(master("eth0"), "br0")
 	deploy.Signal(syscall.SIGKILL)
 	s.sh("kill -KILL " + watchdog)
-	s.neighbour().prints(0, "deploy", "nothing to do") // any site's refit
+	s.neighbour().Prints(0, "deploy", "nothing to do") // any site's refit
 	expect(t, "the network", s.network(), before)
 
 	s.Start("deploy", "br0")
@@ -58,7 +58,7 @@ func TestAnUnverifiedChangeIsUndoneWhoeverDies(t *testing.T) {
 	s.Host.PowerCut()
 	s.Host.Boot()
 	s.lan.Plug()
-	s.prints(1, "deploy", "the host went down before the change was verified")
+	s.Prints(1, "deploy", "the host went down before the change was verified")
 	s.expectOutput(master("eth0"), "none")
 }
 
@@ -83,7 +83,7 @@ func TestTheLastGoodBridgeIsMadeAtBootWhateverTheDirectorySays(t *testing.T) {
 	// The gateway goes on answering pings.
 	s.Spec("bridges: {br0: {ports: [], verify: ['10.0.0.1:22']}}")
 	s.sh("iptables -A INPUT -i eth0 -p tcp -j DROP")
-	s.prints(1, "deploy", "undone, as it cut the host off from 10.0.0.1:22", "it runs on as")
+	s.Prints(1, "deploy", "undone, as it cut the host off from 10.0.0.1:22", "it keeps running revision")
 	expect(t, "the network", s.network(), before)
 
 	for _, directory := range []string{"bridges: {br0: {ports: [], verify: ['10.0.0.1:22']}}", "misspelt: 1"} {

@@ -66,11 +66,11 @@ func TestDeployGivesACrashLoopOneFreshStartAndTheAgentNone(t *testing.T) {
 	s := newDockerSite(t)
 	s.services("container", "app", "canary")
 	s.configure("crash", "app")
-	s.prints(1, "deploy")
+	s.Prints(1, "deploy")
 	first := s.inspect("app").ID
 	s.awaitBackOff("app", 3)
 
-	s.prints(1, "deploy", "one fresh start", "exit code 7", "cannot read my config")
+	s.Prints(1, "deploy", "one fresh start", "exit code 7", "cannot read my config")
 
 	agent := s.agent()
 	agent.Await("workload=app")

@@ -38,7 +38,7 @@ func TestAnOverrideRepairsNovaComputeDeepInBackOff(t *testing.T) {
 		t.Run(command, func(t *testing.T) {
 			s := newDockerSite(t)
 			s.copyExample("nova-compute")
-			s.prints(1, "deploy", "crash-looping", "exit code 1", noKVM)
+			s.Prints(1, "deploy", "crash-looping", "exit code 1", noKVM)
 			broken, scheduler := s.inspect("nova-compute").ID, s.life("nova-scheduler")
 			if command == "agent" {
 				s.agent()
@@ -68,10 +68,10 @@ func TestAnOverrideRepairsNovaComputeDeepInBackOff(t *testing.T) {
 func TestAnOverrideRepairsTheProcessesExample(t *testing.T) {
 	s := newSite(t)
 	s.copyExample("processes")
-	s.prints(1, "deploy", "crash-looping", noKVM)
+	s.Prints(1, "deploy", "crash-looping", noKVM)
 
 	s.Write(override, useQEMU)
-	s.prints(3, "plan --exit-code", "nova.conf changed, from "+override, "- virt_type = kvm", "+ virt_type = qemu", "1 to replace, 1 unchanged")
+	s.Prints(3, "plan --exit-code", "nova.conf changed, from "+override, "- virt_type = kvm", "+ virt_type = qemu", "1 to replace, 1 unchanged")
 	s.expectActions("deploy", "nova-compute replace")
 
 	expect(t, "its output", s.OK("logs", "nova-compute").Stdout, "INFO nova-compute: started with virt_type qemu\n")
@@ -115,7 +115,7 @@ func TestAnOverrideRepairsACrashLoopingNginx(t *testing.T) {
 			get := s.copyNginx()
 			// This passes `nginx -t`, and then clashes with the image's command line.
 			s.Edit("templates/nginx.conf.j2", "events {}", "daemon off; events {}")
-			s.prints(1, "deploy", "crash-looping", `"daemon" directive is duplicate`)
+			s.Prints(1, "deploy", "crash-looping", `"daemon" directive is duplicate`)
 			s.awaitBackOff("web", 4)
 
 			if command == "agent" {

@@ -16,8 +16,8 @@ func TestASpecThatDoesNotParseChangesNothingAndTheLastValidOneIsKeptUp(t *testin
 	s.Edit("refit.yaml", "{extends: container}", "{extends: container")
 	agent.Await("the directory is invalid")
 	s.configure("two", "app")
-	s.prints(1, "deploy", "refit.yaml:", "invalid YAML")
-	s.prints(1, "status --exit-code", "refit.yaml:", "invalid YAML")
+	s.Prints(1, "deploy", "refit.yaml:", "invalid YAML")
+	s.Prints(1, "status --exit-code", "refit.yaml:", "invalid YAML")
 	s.expectStarts("app", "one")
 
 	// Not even an agent that never saw the valid spec gives it up.
@@ -39,13 +39,13 @@ func TestATemplateThatFailsHoldsOnlyItsOwnWorkload(t *testing.T) {
 
 	s.configure("{{ misspelt }}", "app")
 	s.configure("two", "other")
-	s.prints(1, "deploy", `app.conf:1:4: "misspelt" is undefined`)
+	s.Prints(1, "deploy", `app.conf:1:4: "misspelt" is undefined`)
 	s.expectStarts("other", "one", "two")
 
 	s.agent()
 	s.configure("six", "other")
 	s.AwaitSync("other")
-	s.prints(0, "status", `"misspelt" is undefined`)
+	s.Prints(0, "status", `"misspelt" is undefined`)
 	expect(t, "app's state", s.Status()["app"].State, "ready")
 	s.expectStarts("app", "one")
 }

@@ -94,7 +94,7 @@ func TestARebaseThatStopsOnAConflictIsNotDeployed(t *testing.T) {
 
 	s.sh(git + "! git rebase side")
 	agent.Await("git rebase has stopped on a conflict")
-	s.prints(1, "deploy", "app.conf", "`git rebase --continue`")
+	s.Prints(1, "deploy", "app.conf", "`git rebase --continue`")
 	s.sh(git + "printf two > app.conf; git add .; git rebase --continue")
 	s.awaitStart("app", "two")
 
@@ -116,7 +116,7 @@ func TestALogUnderAWatchedPathHoldsNoEdit(t *testing.T) {
 	defer log.Close()
 	fmt.Fprintln(log, "started")
 	agent.Await("daemon.log is still open for writing")
-	s.prints(0, "status", "daemon.log is still open for writing", "watch a narrower path")
+	s.Prints(0, "status", "daemon.log is still open for writing", "watch a narrower path")
 	s.configure("two", "app", "other")
 	s.awaitStart("other", "two")
 	s.awaitStart("app", "two")
@@ -284,7 +284,7 @@ func TestAMovedImageTagReplacesTheContainer(t *testing.T) {
 	t.Cleanup(func() { s.docker("rm", scratch) })
 
 	s.docker("commit", "--change", "ENV SUFFIX=-rebuilt", scratch, image)
-	s.prints(0, "plan", "its image changed on the host")
+	s.Prints(0, "plan", "its image changed on the host")
 	s.agent()
 	s.awaitStart("app", "one-rebuilt")
 	s.settle()
@@ -306,5 +306,5 @@ func TestARenewedCertificateReplacesTheContainerThatWatchesIt(t *testing.T) {
 	s.settle()
 	s.expectStarts("app", "one", "one")
 	s.expectStarts("other", "one")
-	s.prints(0, "history app", "/live changed on the host")
+	s.Prints(0, "history app", "/live changed on the host")
 }

@@ -60,7 +60,7 @@ func TestADirectoryThatCannotBeThisHostsRemovesNothing(t *testing.T) {
 	} {
 		s.sh(accident.script)
 		agent.Await(accident.message)
-		s.prints(1, "deploy --prune", accident.message)
+		s.Prints(1, "deploy --prune", accident.message)
 		expect(t, "the container after "+accident.script, s.life("app"), before)
 	}
 }
@@ -82,7 +82,7 @@ func TestRemovalsThatLookLikeAnAccidentWaitForPrune_Long(t *testing.T) {
 
 			s.sh(tt.accident)
 			agent.Await("deploy --prune")
-			s.prints(0, "deploy", tt.why, "deploy --prune")
+			s.Prints(0, "deploy", tt.why, "deploy --prune")
 			expect(t, "state", s.Status()["app"].State, "ready")
 
 			s.expectActions("deploy --prune", "app remove")
@@ -129,7 +129,7 @@ func TestOtherOwnersContainersAreNamedAndNeverTouched(t *testing.T) {
 	before := foreign()
 
 	s.services("container", "app", "taken", "manual")
-	s.prints(1, "deploy --prune", `site "`+neighbour.Name, s.container("manual"))
+	s.Prints(1, "deploy --prune", `site "`+neighbour.Name, s.container("manual"))
 	s.expectStarts("app", "one")
 	s.OK("destroy", "--yes", "--data")
 

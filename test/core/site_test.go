@@ -164,12 +164,6 @@ func (s *site) expectActions(command string, want ...string) {
 	}
 }
 
-// prints runs a command, which must exit with code and print each of wanted.
-func (s *site) prints(code int, command string, wanted ...string) rig.Result {
-	s.t.Helper()
-	return s.Exits(code, strings.Fields(command), wanted...)
-}
-
 func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {

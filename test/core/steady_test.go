@@ -72,7 +72,7 @@ containers:
 	s.expectActions("deploy", "bare create", "full create")
 	before := s.life("bare") + s.life("full")
 
-	s.prints(0, "plan --exit-code", "nothing to do, 2 unchanged")
+	s.Prints(0, "plan --exit-code", "nothing to do, 2 unchanged")
 	s.expectActions("deploy")
 	expect(t, "the containers", s.life("bare")+s.life("full"), before)
 }

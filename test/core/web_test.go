@@ -53,7 +53,7 @@ func TestTheWebExampleWorksAsItsHeaderSays_Long(t *testing.T) {
 
 	s.Edit("postgresql.conf", "16MB", "plenty")
 	s.Edit("nginx.conf", "events", "evnts")
-	s.prints(1, "deploy", `invalid value for parameter "work_mem"`, `unknown directive "evnts"`)
+	s.Prints(1, "deploy", `invalid value for parameter "work_mem"`, `unknown directive "evnts"`)
 	s.Edit("postgresql.conf", "plenty", "16MB")
 	s.Edit("nginx.conf", "evnts", "events")
 

@@ -15,7 +15,7 @@ func TestFilesChangeAndRollBackOnARootDiskThatLasts(t *testing.T) {
 	s.declare("cpus: 1\nmemory: 64MiB\nconfig: {environment.WORD: hello}\nuser_data: \"#cloud-config\\npassword: hush-hush\"\n" +
 		"files:\n  /etc/passwd: {content: \"root:x:0:0:ours:/root:/bin/sh\"}\n  /etc/app: {source: conf, owner: '7:8', mode: '0640'}\n  " +
 		"? '" + strings.ReplaceAll(odd, "'", "''") + "'\n  : {content: odd}")
-	s.prints(0, "deploy", "1 created")
+	s.Prints(0, "deploy", "1 created")
 	address, mac := s.address("web"), s.inGuest("echo kept >/root/data; cat /sys/class/net/eth0/address")
 	expect(t, "its page", s.sh(fetch(address)), "first")
 	expect(t, "what it was given", s.inGuest(`echo $WORD $(nproc) $(stat -c "%a %u:%g" /etc/app/a) $(cat /etc/it*) $(cut -d: -f5 /etc/passwd)`), "hello 1 640 7:8 odd ours")
@@ -26,8 +26,8 @@ func TestFilesChangeAndRollBackOnARootDiskThatLasts(t *testing.T) {
 
 	s.Write("page", "second")
 	s.declare("ready: {exec: [grep, -q, second, /www/index.html]}\nfiles: {/etc/app: {content: 'a file now '}}")
-	s.prints(0, "plan", "/etc/passwd removed", "the guest will reboot, on the same root disk")
-	s.prints(0, "deploy", "1 replaced")
+	s.Prints(0, "plan", "/etc/passwd removed", "the guest will reboot, on the same root disk")
+	s.Prints(0, "deploy", "1 replaced")
 	isSecond := func() {
 		t.Helper()
 		expect(t, "its page", s.sh(fetch(address)), "second")
@@ -39,7 +39,7 @@ func TestFilesChangeAndRollBackOnARootDiskThatLasts(t *testing.T) {
 	s.Write("page", "third")
 	s.Write("boot", "echo broken; poweroff -f")
 	s.declare("files: {/etc/new: {content: new}, /etc/app/deep/er: {content: new}}")
-	s.prints(1, "deploy", "its init ended", "| broken", "rolled back")
+	s.Prints(1, "deploy", "its init ended", "| broken", "rolled back")
 	isSecond()
 }
 
@@ -69,20 +69,20 @@ func TestAnotherNameForTheImageStaysAcceptedOnceThatNameHasGone(t *testing.T) {
 	s.OK("deploy")
 	s.sh("lxc image alias delete $web")
 	s.Write("page", "second")
-	s.prints(0, "deploy", "1 replaced")
+	s.Prints(0, "deploy", "1 replaced")
 }
 
 func TestAStartThatFailsInLXCSaysWhereToLook(t *testing.T) {
 	s := newSite(t)
 	s.declare("config: {raw.lxc: lxc.init.cmd = /missing}")
-	s.prints(1, "deploy", "`lxc info --show-log "+s.Name+"-web` says why")
+	s.Prints(1, "deploy", "`lxc info --show-log "+s.Name+"-web` says why")
 	expect(t, "the log names the cause", strings.Contains(s.sh("lxc info --show-log $web"), "/missing"), true)
 }
 
 func TestWhatWouldLoseTheDiskOrCannotStartIsRefusedBeforeAnythingStops(t *testing.T) {
 	s := newSite(t)
 	s.sh("lxc init --empty -q $web")
-	s.prints(1, "deploy", "exists and was not made by refit")
+	s.Prints(1, "deploy", "exists and was not made by refit")
 	s.OK("destroy", "--yes", "--data")
 	s.sh("lxc delete $web")
 
@@ -99,26 +99,26 @@ func TestWhatWouldLoseTheDiskOrCannotStartIsRefusedBeforeAnythingStops(t *testin
 		"devices: {d: {type: disk, source: /none, path: /mnt, required: true}}": "does not exist on this host",
 	} {
 		s.declare(keys)
-		s.prints(1, "deploy", words)
+		s.Prints(1, "deploy", words)
 	}
 
 	// A copy inherits the tags, and is not the site's all the same.
 	s.sh("lxc copy -q $web $web-copy")
 	t.Cleanup(func() { s.sh("lxc delete $web-copy") })
 	s.declare("cpus: 1")
-	s.prints(1, "deploy", "lxc config device remove "+s.Name+"-web-copy eth0")
+	s.Prints(1, "deploy", "lxc config device remove "+s.Name+"-web-copy eth0")
 	s.sh("lxc config device remove $web-copy eth0")
 	untouched()
 
 	s.spec("")
-	s.prints(0, "deploy --prune", "1 removed")
+	s.Prints(0, "deploy --prune", "1 removed")
 	expect(t, "what LXD has", s.containers(), "web,STOPPED\nweb-copy,STOPPED")
 	expect(t, "doctor names the disk", strings.Contains(s.Run("doctor").Stdout, "`lxc delete "+s.Name+"-web`"), true)
 	s.declare("profiles: []\nstorage_pool: default")
-	s.prints(0, "plan", "has kept")
+	s.Prints(0, "plan", "has kept")
 	s.OK("deploy")
 	expect(t, "its data", s.inGuest("cat /root/data"), "kept")
-	s.prints(0, "destroy --yes --data", "removed root disk "+s.Name+"-web")
+	s.Prints(0, "destroy --yes --data", "removed root disk "+s.Name+"-web")
 	expect(t, "what LXD has", s.containers(), "web-copy,STOPPED")
 }
 
@@ -131,7 +131,7 @@ func TestTheAgentRestartsACrashedInstanceReportsItsLoopAndLandsAFix(t *testing.T
 	s.inGuest(`trap "" TERM; touch /root/doomed; poweroff`) // the shutdown may reach this shell before it has ended
 	looping := s.AwaitState("web", "crash-looping")
 	expect(t, "what it runs", looping.Running, good.Running)
-	s.prints(0, "logs web", "doomed")
+	s.Prints(0, "logs web", "doomed")
 	agent.Await("crash-looping, 2 restarts")
 
 	s.Write("boot", goodBoot)

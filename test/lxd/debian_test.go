@@ -30,7 +30,7 @@ func TestDebiansCloudInitSetsUpTheNetworkAndRunsUserDataOnceForEachChange_Long(t
 
 	s.Edit("templates/cloud-config.j2", "was set up", "was set up again")
 	s.Edit("refit.yaml", "address: auto", `address: [10.61.0.7/32, "2001:db8::7/64"], gateway: [10.61.0.1, "2001:db8:1::1"]`)
-	s.prints(0, "plan", "all of its user_data again")
+	s.Prints(0, "plan", "all of its user_data again")
 	s.OK("deploy")
 	expect(t, "its addresses", strings.Join(s.Status()["web"].Addresses, " "), "10.61.0.7 2001:db8::7")
 	expect(t, "its routes by gateways outside its subnets",

@@ -20,7 +20,7 @@ func (s *site) copyExample(image string) {
 func TestTheExampleDeploys(t *testing.T) {
 	s, _ := newSiteOnLAN(t, lab.NewBareHost)
 	s.copyExample("missing")
-	s.prints(1, "deploy", `LXD has no image "missing"`, "lxc image copy")
+	s.Prints(1, "deploy", `LXD has no image "missing"`, "lxc image copy")
 	s.Edit("refit.yaml", "image: missing", "image: busybox-lab")
 	s.OK("deploy")
 	expect(t, "its greeting", s.inGuest("cat /etc/motd"), "Hello from refit, at "+s.address("web"))

@@ -74,11 +74,6 @@ func (s *site) declare(keys string) {
 	s.spec("lxd:\n  web:\n    extends: box\n    " + strings.ReplaceAll(keys, "\n", "\n    ") + "\n")
 }
 
-func (s *site) prints(code int, command string, wanted ...string) rig.Result {
-	s.t.Helper()
-	return s.Exits(code, strings.Fields(command), wanted...)
-}
-
 // sh runs a script on the host, where $web names the instance.
 func (s *site) sh(script string) string {
 	s.t.Helper()

@@ -15,17 +15,17 @@ func TestAnInstanceOutlastsItsBridgeItsDaemonAndAPowerCut(t *testing.T) {
 
 	untouched := s.untouched()
 	s.sh("ip link delete br0")
-	s.prints(0, "deploy", "guests to attach again: 1")
+	s.Prints(0, "deploy", "guests to attach again: 1")
 	answers()
 
 	// Unreachable is not gone.
 	s.Host.KillLXD()
 	s.spec("")
-	s.prints(1, "deploy --prune", "LXD is not running")
+	s.Prints(1, "deploy --prune", "LXD is not running")
 	expect(t, "leases on its address", s.sh("grep -c "+address+" /var/lib/refit-host/leases.json"), "1")
 	s.Host.StartLXD()
 	s.declare("")
-	s.prints(0, "deploy", "2 unchanged")
+	s.Prints(0, "deploy", "2 unchanged")
 	untouched()
 
 	s.sh("lxd shutdown --force")

@@ -13,11 +13,11 @@ func TestAFrozenInstanceIsLeftAloneAndADeletedOneIsNotMadeAnewUnasked(t *testing
 	s.sh("lxc pause $web")
 	untouched := s.untouched()
 	s.Run("deploy")
-	s.prints(0, "status", "paused, as it was frozen")
+	s.Prints(0, "status", "paused, as it was frozen")
 	untouched()
 
 	s.sh("lxc delete --force $web")
-	s.prints(1, "deploy", "root disk "+s.Name+"-web is missing", "refit resume --empty-storage web")
+	s.Prints(1, "deploy", "root disk "+s.Name+"-web is missing", "refit resume --empty-storage web")
 	expect(t, "what LXD has", s.containers(), "")
 	s.OK("resume", "--empty-storage", "web")
 	s.OK("deploy")
@@ -34,7 +34,7 @@ func TestTheCommandsInARefusalChangeTheImageUnderAnAgent_Long(t *testing.T) {
 
 	for command := range strings.SplitSeq(strings.Split(refused.Reason, "`")[1], "; ") {
 		if args, ours := strings.CutPrefix(command, "refit "); ours {
-			s.prints(0, args)
+			s.Prints(0, args)
 		} else {
 			s.sh(command)
 		}

@@ -19,12 +19,12 @@ reload:
 	untouched, loaded := s.untouched(), fetch(s.address("web")+"/loaded")
 
 	s.Write("app.conf", "second")
-	expect(t, "a plan that speaks of a reboot", strings.Contains(s.prints(0, "plan", "reload").Stdout, "reboot"), false)
+	expect(t, "a plan that speaks of a reboot", strings.Contains(s.Prints(0, "plan", "reload").Stdout, "reboot"), false)
 	s.OK("deploy")
 	expect(t, "what it has loaded", s.sh(loaded), "second")
 
 	s.Write("app.conf", "bad")
-	said := s.prints(1, "deploy", "| /root/app.log: read bad", "rolled back").Output()
+	said := s.Prints(1, "deploy", "| /root/app.log: read bad", "rolled back").Output()
 	expect(t, "an old line in the failure", strings.Contains(said, "app.log: read second"), false)
 	expect(t, "its file", s.inGuest("cat /etc/app.conf"), "second")
 

@@ -53,7 +53,7 @@ func TestMoreContainersOnPodman_Long(t *testing.T) {
 
 func crashLoops(s *site) {
 	s.web("exit 3", "ready: {log: up}")
-	s.prints(1, "deploy", "crash-looping")
+	s.Prints(1, "deploy", "crash-looping")
 	s.AwaitState("web", "crash-looping")
 
 	s.web("echo up; "+idle, "ready: {log: up}")
@@ -61,7 +61,7 @@ func crashLoops(s *site) {
 	good := s.Status()["web"].Running
 
 	s.web("echo broken; exit 4", "ready: {log: up}")
-	s.prints(1, "deploy", "crash-looping, exit code 4", "broken", "rolled back")
+	s.Prints(1, "deploy", "crash-looping, exit code 4", "broken", "rolled back")
 	s.expect("the revision", s.Status()["web"].Running, good)
 	s.expect("the containers", s.containers(), "web running")
 }
@@ -114,7 +114,7 @@ func checks(s *site) {
 	s.OK("deploy")
 
 	s.web("echo up; "+idle, volume+"check: [absent]")
-	s.prints(1, "deploy", "127", "absent")
+	s.Prints(1, "deploy", "127", "absent")
 	s.web("echo up; "+idle, volume+"check: [sh, -ec, 'grep old /data/log; echo new >>/data/log']")
 	s.OK("deploy")
 	s.expect("the data", s.inWeb("cat /data/log"), "old")
@@ -122,9 +122,9 @@ func checks(s *site) {
 
 func refusals(s *site) {
 	s.web(idle, "runtime: runsc")
-	s.prints(1, "deploy", "`runtime` has no effect on Podman")
+	s.Prints(1, "deploy", "`runtime` has no effect on Podman")
 	s.web(idle, "volumes: [{type: bind, source: /srv/absent, target: /data}]")
-	s.prints(1, "deploy", "does not exist: /srv/absent")
+	s.Prints(1, "deploy", "does not exist: /srv/absent")
 	s.Host.Sh("test ! -e /srv/absent")
 }
 
@@ -132,7 +132,7 @@ func adoption(s *site) {
 	s.Host.Run("podman", "run", "--detach", "--restart=always", "--stop-signal=KILL", "--name", s.Name+"-web", "busybox:lab", "sleep", "3600")
 	original := s.podman("inspect", "--format={{.Id}} {{.State.Status}} {{.HostConfig.RestartPolicy.Name}}")
 	s.web("exit 3", "ready: {log: up}")
-	s.prints(1, "deploy --adopt", "crash-looping")
+	s.Prints(1, "deploy --adopt", "crash-looping")
 	s.expect("the original", s.podman("inspect", "--format={{.Id}} {{.State.Status}} {{.HostConfig.RestartPolicy.Name}}"), original)
 
 	s.web(idle, brief)

@@ -50,11 +50,6 @@ func (s *site) web(script, settings string) {
 `, script, strings.ReplaceAll(settings, "\n", "\n    ")))
 }
 
-func (s *site) prints(code int, command string, wanted ...string) rig.Result {
-	s.t.Helper()
-	return s.Exits(code, strings.Fields(command), wanted...)
-}
-
 // podman runs a command on the container web.
 func (s *site) podman(args ...string) string {
 	s.t.Helper()

@@ -17,9 +17,9 @@ func TestASiteFindsPodmanAndStaysOnItThroughAReboot(t *testing.T) {
 	s.Edit("refit.yaml", "containers:\n", "containers:\n  held: {image: 'busybox:lab', command: [sleep, '3600'], stop_signal: SIGKILL, restart: always, "+brief+"}\n")
 
 	host.Sh("touch /usr/bin/dockerd")
-	s.prints(1, "deploy", "Docker is not running")
+	s.Prints(1, "deploy", "Docker is not running")
 	host.Sh("rm /usr/bin/dockerd")
-	s.prints(0, "doctor", "Podman "+host.Run("podman", "version", "--format={{.Version}}")+" at unix:///run/podman/podman.sock")
+	s.Prints(0, "doctor", "Podman "+host.Run("podman", "version", "--format={{.Version}}")+" at unix:///run/podman/podman.sock")
 	s.OK("deploy")
 	s.OK("stop", "held")
 
@@ -33,7 +33,7 @@ func TestASiteFindsPodmanAndStaysOnItThroughAReboot(t *testing.T) {
 	s.AwaitState("web", "ready")
 
 	host.StopPodman()
-	s.prints(1, "doctor", "Podman is not running", "systemctl enable --now podman.socket")
+	s.Prints(1, "doctor", "Podman is not running", "systemctl enable --now podman.socket")
 }
 
 func TestASiteOnDockerDoesNotFollowTheSocketToPodman_Long(t *testing.T) {
@@ -46,9 +46,9 @@ func TestASiteOnDockerDoesNotFollowTheSocketToPodman_Long(t *testing.T) {
 
 	host.StopDocker()
 	host.StartPodman()
-	s.prints(1, "deploy", "Docker is not running")
+	s.Prints(1, "deploy", "Docker is not running")
 	host.Sh("ln -sf /run/podman/podman.sock /run/docker.sock") // as podman-docker does
-	s.prints(1, "deploy", "this site has run on Docker", "DOCKER_HOST=unix:///run/podman/podman.sock")
+	s.Prints(1, "deploy", "this site has run on Docker", "DOCKER_HOST=unix:///run/podman/podman.sock")
 	s.expect("Podman's containers", s.containers(), "")
 
 	other := newSite(t, host)

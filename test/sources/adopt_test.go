@@ -71,7 +71,7 @@ containers:
 	expect(t, "its data", strings.HasPrefix(lab.Run(t, "docker", "exec", s.Name+"-db", "cat", "/data/file"), "precious"), true)
 	expect(t, "containers on the volume", lab.Run(t, "docker", "ps", "--all", "--format", "{{.Names}}", "--filter", "volume="+volume), s.Name+"-db")
 
-	s.OK("destroy", "--yes", "--data")
+	s.prints(0, "destroy --yes --data", "such as an adopted one, is kept")
 	lab.Run(t, "docker", "volume", "rm", volume) // which refit did not make, and so has left
 }
 

@@ -84,6 +84,7 @@ func TestAWholeFileIsASecretLikeAnyOther(t *testing.T) {
 		s.prints(0, "secret encrypt --whole "+plain+" --out "+s.Path("keytab.age"), "encrypted whole")
 	}
 	encrypt(binary)
+	s.prints(0, "secret encrypt --whole "+plain+" --out "+s.Path("new/folder/keytab.age"), "encrypted whole")
 	s.Write("own.age", s.read(s.Path("keytab.age")))
 	s.Spec(`processes:
   other: {command: [sleep, 1000], ready: {stable: 0s}, files: {own: {source: own.age, verbatim: true}}}

@@ -25,7 +25,7 @@ files:
 	identity := func() string { return s.virsh("domuuid") + s.inGuest("cat /sys/class/net/eth0/address") }
 	before, same := identity(), s.untouched()
 
-	s.prints(0, "deploy", "nothing to do")
+	s.Prints(0, "deploy", "nothing to do")
 	if err := os.RemoveAll(s.State); err != nil {
 		t.Fatal(err)
 	}
@@ -33,17 +33,17 @@ files:
 	same()
 
 	s.declare(strings.Replace(keys, "[one]", "[two]", 1))
-	s.prints(0, "plan", "the guest will reboot", "runcmd included")
+	s.Prints(0, "plan", "the guest will reboot", "runcmd included")
 	s.declare(strings.Replace(keys, "  /etc/dropped: {content: old}\n", "", 1))
 	s.Write("page", "second")
-	s.prints(0, "plan", "/etc/dropped removed", "+ second", "only bootcmd runs again")
+	s.Prints(0, "plan", "/etc/dropped removed", "+ second", "only bootcmd runs again")
 	s.OK("deploy")
 
 	s.expectInGuest("cat /root/data /www/index.html; test ! -e /etc/dropped", "kept\nsecond")
 	expect(t, "UUID and MAC", identity(), before)
 	expect(t, "domains", s.domains(), s.domain)
 	expect(t, "addresses", fmt.Sprint(s.Status()["db"].Addresses), "["+s.bridge.IP(guestNumber)+"]")
-	s.prints(0, "logs db", "tiny guest: booted")
+	s.Prints(0, "logs db", "tiny guest: booted")
 }
 
 func TestARollbackGivesTheGuestItsOwnFileBack_Long(t *testing.T) {
@@ -62,7 +62,7 @@ func TestARollbackGivesTheGuestItsOwnFileBack_Long(t *testing.T) {
 
 func TestAChangeLandsWhateverTheGuestDoes(t *testing.T) {
 	s := newSite(t, "vars: {flags: fail=panic}")
-	s.prints(1, "deploy", "the guest crashed: Kernel panic")
+	s.Prints(1, "deploy", "the guest crashed: Kernel panic")
 	expect(t, "state", s.Status()["db"].State, "failed")
 
 	s.declare("vars: {flags: fail=reboot}\nstop_grace_period: 1s")
@@ -77,7 +77,7 @@ func TestAChangeLandsWhateverTheGuestDoes(t *testing.T) {
 
 	s.virsh("suspend")
 	s.Write("page", "after a pause")
-	s.prints(0, "deploy", "(paused, as it was suspended")
+	s.Prints(0, "deploy", "(paused, as it was suspended")
 	s.expectInGuest("cat /www/index.html", "after a pause")
 
 	s.virsh("managedsave")
@@ -86,7 +86,7 @@ func TestAChangeLandsWhateverTheGuestDoes(t *testing.T) {
 	s.expectInGuest("cat /www/index.html", "after a managed save")
 
 	s.OK("stop", "db")
-	s.prints(0, "logs db", "tiny guest: powering off")
+	s.Prints(0, "logs db", "tiny guest: powering off")
 }
 
 func TestADiskThatAnswersWithoutThisRevisionIsNotReadyAndIsRolledBack_Long(t *testing.T) {
@@ -103,14 +103,14 @@ func TestADiskThatAnswersWithoutThisRevisionIsNotReadyAndIsRolledBack_Long(t *te
 	expect(t, "state without proof", s.Status()["db"].State, "ready")
 
 	s.declare(fmt.Sprintf(deaf, "timeout: 2s"))
-	s.prints(1, "deploy", "waiting for it to prove this start and this hash", "| tiny guest: booted", "rolled back to "+good[:8])
+	s.Prints(1, "deploy", "waiting for it to prove this start and this hash", "| tiny guest: booted", "rolled back to "+good[:8])
 	s.expectInGuest("cat /sys/block/vda/size", fmt.Sprint(16<<20/512))
 }
 
 func TestKVMThatCannotWorkFailsAtOnceAndQEMURepairsIt(t *testing.T) {
 	s := newSiteOnOwnHost(t, "virt_type: kvm")
 	s.onHost("sh", "-c", `sed -E 's/ (vmx|svm)\b//' /proc/cpuinfo >/run/cpuinfo && mount --bind /run/cpuinfo /proc/cpuinfo`)
-	s.prints(1, "deploy", "no vmx or svm flag", "write `virt_type: qemu`")
+	s.Prints(1, "deploy", "no vmx or svm flag", "write `virt_type: qemu`")
 	expect(t, "state", s.Status()["db"].State, "failed")
 	expect(t, "domains", s.domains(), "")
 
@@ -120,22 +120,22 @@ func TestKVMThatCannotWorkFailsAtOnceAndQEMURepairsIt(t *testing.T) {
 	expect(t, "status", status.State+" "+status.VirtType, "ready qemu")
 
 	s.declare("virt_type: kvm")
-	s.prints(0, "plan", "virt_type: qemu -> kvm", "kvm cannot work")
-	s.prints(1, "deploy", "kvm cannot work", "it runs on as")
+	s.Prints(0, "plan", "virt_type: qemu -> kvm", "kvm cannot work")
+	s.Prints(1, "deploy", "kvm cannot work", "it keeps running revision")
 	same()
 
 	s.declare("")
-	s.prints(0, "plan", "virt_type auto is qemu", "no vmx or svm flag")
-	s.prints(0, "status", "vm/qemu", "no vmx or svm flag")
+	s.Prints(0, "plan", "virt_type auto is qemu", "no vmx or svm flag")
+	s.Prints(0, "status", "vm/qemu", "no vmx or svm flag")
 
 	s.onHost("sed", "-i", "s/^flags.*/& vmx/", "/run/cpuinfo")
 	s.onHost("sh", "-c", "umount /proc/cpuinfo && mount --bind /run/cpuinfo /proc/cpuinfo")
-	s.prints(0, "plan", "virt_type auto is qemu", "libvirt cannot use /dev/kvm")
+	s.Prints(0, "plan", "virt_type auto is qemu", "libvirt cannot use /dev/kvm")
 }
 
 func TestALibvirtNetworkGivesAnAddressThatIsProbed_Long(t *testing.T) {
 	s := newSiteOnOwnHost(t, "interfaces: [{network: default}]\nready: {port: 80}")
-	s.prints(1, "deploy", `network "default" is not active`)
+	s.Prints(1, "deploy", `network "default" is not active`)
 
 	s.Write("network.xml", `<network><name>closed</name><dns enable='no'/>
 		<ip address='198.19.0.1' prefix='24'><dhcp><range start='198.19.0.7' end='198.19.0.7'/></dhcp></ip></network>`)

@@ -25,7 +25,7 @@ func TestNoChangeToADiskCostsItsData_Long(t *testing.T) {
 		s.declare(fmt.Sprintf("disk: {%s}\ndisks: [{name: scratch, size: 3MiB}, {name: own, path: %s}]", root, own))
 	}
 	disks("size: 4MiB, base: " + base)
-	s.prints(1, "deploy", "would cut off its base of 8MiB")
+	s.Prints(1, "deploy", "would cut off its base of 8MiB")
 	disks("base: " + base)
 	s.OK("deploy")
 	s.inGuest("echo kept >/root/data; sync")
@@ -38,13 +38,13 @@ func TestNoChangeToADiskCostsItsData_Long(t *testing.T) {
 		"pool: elsewhere, base: " + base: `not in an active pool "elsewhere"`,
 	} {
 		disks(root)
-		s.prints(0, "plan", refusal)
-		s.prints(1, "deploy", refusal, "it runs on as")
+		s.Prints(0, "plan", refusal)
+		s.Prints(1, "deploy", refusal, "it keeps running revision")
 	}
 	for _, file := range s.data() {
 		s.onHost("mv", file, file+".moved")
 		disks("size: 9MiB, base: " + base)
-		s.prints(1, "deploy", ".qcow2 is missing", "it runs on as")
+		s.Prints(1, "deploy", ".qcow2 is missing", "it keeps running revision")
 		s.onHost("mv", file+".moved", file)
 	}
 	same()
@@ -56,18 +56,18 @@ func TestNoChangeToADiskCostsItsData_Long(t *testing.T) {
 
 	s.virsh("snapshot-create-as", "--disk-only", "--diskspec", "vdb,snapshot=no", "--diskspec", "vdc,snapshot=no")
 	s.Write("page", "second")
-	s.prints(1, "deploy", "after an external snapshot")
+	s.Prints(1, "deploy", "after an external snapshot")
 	s.OK("destroy", "--yes")
-	s.prints(1, "deploy", "writing to that would spoil it")
+	s.Prints(1, "deploy", "writing to that would spoil it")
 
 	copied := s.image("copy.qcow2", "1M")
 	s.onHost("cp", "/var/lib/libvirt/images/refit."+s.Name+".db.disk.qcow2", copied)
 	s.declare("disk: {path: " + copied + "}")
-	s.prints(1, "deploy", "which `destroy --data` deletes")
+	s.Prints(1, "deploy", "which `destroy --data` deletes")
 	s.Write("foreign.xml", fmt.Sprintf(`<domain type='qemu'><name>%s</name><memory unit='MiB'>16</memory><os><type>hvm</type></os>
 		<devices><disk><driver type='qcow2'/><source file='%s'/><target dev='vda'/></disk></devices></domain>`, s.Name, copied))
 	s.onHost("virsh", "define", s.Path("foreign.xml"))
-	s.prints(1, "destroy --yes --data", "no disk was deleted")
+	s.Prints(1, "destroy --yes --data", "no disk was deleted")
 	s.onHost("virsh", "undefine", s.Name)
 
 	expect(t, "files after destroy", len(s.data()), 4)
@@ -89,7 +89,7 @@ func TestABaseFromTheWebIsVerifiedAndBootsByItself_Long(t *testing.T) {
 	}
 
 	declare(strings.Repeat("0", 64))
-	if said := s.prints(1, "deploy", "has the SHA-256"); strings.Contains(said.Output(), "hush") {
+	if said := s.Prints(1, "deploy", "has the SHA-256"); strings.Contains(said.Output(), "hush") {
 		t.Errorf("the address's token was shown: %s", said)
 	}
 	expect(t, "files after a wrong digest", len(s.data()), 0)
@@ -98,5 +98,5 @@ func TestABaseFromTheWebIsVerifiedAndBootsByItself_Long(t *testing.T) {
 	s.OK("deploy")
 	s.expectInGuest("cat /www/index.html", "first")
 	server.Close()
-	s.prints(0, "deploy --pull", "nothing to do")
+	s.Prints(0, "deploy --pull", "nothing to do")
 }

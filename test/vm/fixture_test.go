@@ -76,11 +76,6 @@ func (s *site) declare(keys string) {
 	s.spec("vms:\n  db:\n    extends: tiny\n    " + strings.ReplaceAll(keys, "\n", "\n    ") + "\n")
 }
 
-func (s *site) prints(code int, command string, wanted ...string) rig.Result {
-	s.t.Helper()
-	return s.Exits(code, strings.Fields(command), wanted...)
-}
-
 func (s *site) onHost(command ...string) string {
 	s.t.Helper()
 	if s.Host != nil {

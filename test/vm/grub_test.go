@@ -28,12 +28,12 @@ func TestAGuestThatHangsInGRUBWithoutVideoIsToldSoAndThenBoots_Long(t *testing.T
 	s.fromDisk("stop_grace_period: 0s\nready: {timeout: 2s}")
 	s.OK("deploy", "--no-wait")
 	s.dropVideo()
-	s.prints(1, "deploy", "no video device", "refit reconfigure --force db")
+	s.Prints(1, "deploy", "no video device", "refit reconfigure --force db")
 
 	s.fromDisk("stop_grace_period: 0s")
 	s.OK("reconfigure", "--force", "db")
 	s.expectInGuest("cat /www/index.html; test ! -e /sys/firmware/efi", "first")
-	if logs := s.prints(0, "logs db", "Loading Linux").Stdout; strings.Contains(logs, "\x1b") {
+	if logs := s.Prints(0, "logs db", "Loading Linux").Stdout; strings.Contains(logs, "\x1b") {
 		t.Errorf("GRUB's screen controls are in the logs: %q", logs)
 	}
 }
@@ -43,7 +43,7 @@ func TestGRUBBootsUnderUEFI_Long(t *testing.T) {
 	s.fromDisk("firmware: uefi\nmemory: 256MiB")
 	s.OK("deploy")
 	s.expectInGuest("cat /www/index.html; test -d /sys/firmware/efi", "first")
-	s.prints(0, "logs db", "Loading Linux")
+	s.Prints(0, "logs db", "Loading Linux")
 }
 
 func TestTheVideoDeviceMovesNoOther_Long(t *testing.T) {

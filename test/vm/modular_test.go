@@ -6,5 +6,5 @@ import "testing"
 func TestVirtqemudsSocketIsFoundWithoutLibvirtds_Long(t *testing.T) {
 	s := newSiteOnOwnHost(t, "")
 	s.onHost("mv", "/run/libvirt/libvirt-sock", "/run/libvirt/virtqemud-sock")
-	s.prints(0, "plan", "virt_type auto is qemu") // which only libvirt can tell
+	s.Prints(0, "plan", "virt_type auto is qemu") // which only libvirt can tell
 }

@@ -66,7 +66,7 @@ lxd: {box: {image: `+s.Host.StartLXD()+`}}`)
 	s.Host.StartLXD()
 
 	inSync()
-	s.prints(0, "deploy", "nothing to do")
+	s.Prints(0, "deploy", "nothing to do")
 	sameBoot()
 	expect(t, "the containers' starts", sh(starts), before)
 	for _, unwanted := range []string{"msg=start ", "msg=replace "} {
@@ -125,7 +125,7 @@ func TestAVMWaitsForItsPoolAndStartsEmptyOnlyWhenTold_Long(t *testing.T) {
 		s.onHost("umount", "/var/lib/pool")
 		s.OK("resume", "db")
 		s.awaitReason("refit resume --empty-storage db")
-		s.prints(1, "deploy", "/var/lib/pool, which is not mounted")
+		s.Prints(1, "deploy", "/var/lib/pool, which is not mounted")
 		expect(t, "what is on the bare mount point", s.onHost("ls", "/var/lib/pool"), "")
 		expect(t, "its domain", s.virsh("domstate"), "shut off")
 	}
@@ -178,9 +178,9 @@ func TestAGuestThatWasMigratedAwayIsNotStartedAgain_Long(t *testing.T) {
 	s.awaitReason("was migrated to another host")
 	s.Host.RestartLibvirt()
 	s.Write("page", "second")
-	s.prints(1, "deploy", "was migrated to another host")
+	s.Prints(1, "deploy", "was migrated to another host")
 	s.virsh("undefine") // as --undefinesource does
-	s.prints(1, "deploy", "was migrated to another host")
+	s.Prints(1, "deploy", "was migrated to another host")
 	expect(t, "domains here", s.domains(), "")
 	expect(t, "the guest there", s.onHost("virsh", "-c", there, "domstate", s.domain), "running")
 

@@ -16,7 +16,7 @@ func TestARemovedVMIsGoneForRealAndKeepsItsData(t *testing.T) {
 	s.virsh("managedsave")
 
 	s.spec("")
-	s.prints(0, "deploy", "1 removed (db)")
+	s.Prints(0, "deploy", "1 removed (db)")
 
 	expect(t, "domains", s.domains(), "")
 	expect(t, "its address answers", s.bridge.Answers(guestNumber), false)
@@ -29,7 +29,7 @@ func TestOtherOwnersDomainsAreNamedAndNeverTouched(t *testing.T) {
 	s.Write("foreign.xml", fmt.Sprintf("<domain type='qemu'><name>%s</name><memory unit='MiB'>16</memory><os><type>hvm</type></os></domain>", s.domain))
 	s.onHost("virsh", "define", s.Path("foreign.xml"))
 	before := s.virsh("dumpxml")
-	s.prints(1, "deploy", "domain "+s.domain+" exists and was not made by refit")
+	s.Prints(1, "deploy", "domain "+s.domain+" exists and was not made by refit")
 	s.OK("destroy", "--yes", "--data")
 	expect(t, "the foreign domain", s.virsh("dumpxml"), before)
 	s.virsh("undefine")
@@ -62,7 +62,7 @@ func TestTroubleWithLibvirtdHarmsNoGuestAndNoContainer_Long(t *testing.T) {
 	s.Host.StopLibvirt()
 	s.OK("pause")
 	s.spec("")
-	s.prints(1, "deploy --prune", "libvirt is not running")
+	s.Prints(1, "deploy --prune", "libvirt is not running")
 	expect(t, "state without libvirtd", s.Status()["db"].State, "unknown")
 	s.declare("")
 	s.OK("resume")

@@ -34,7 +34,7 @@ func TestWhatCannotStartIsFoundBeforeAnythingStops(t *testing.T) {
 		"user_data: cloud.yaml":                "cloud-init would ignore user_data",
 	} {
 		s.declare(keys)
-		s.prints(1, "deploy --no-wait", words)
+		s.Prints(1, "deploy --no-wait", words)
 		expect(t, "the domain's start after "+keys, s.virsh("domid"), start)
 		expect(t, "domains", s.domains(), s.domain)
 	}
