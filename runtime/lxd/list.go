@@ -117,6 +117,9 @@ func (d *driver) observe(ctx context.Context, c *api.Container, operations []api
 	l, readable := labelIn(c.Config)
 	shouldRun := d.run(l.ID).ShouldRun
 	inst.Operation = cmp.Or(operationOn(c, operations), publishOf(c, operations, shouldRun))
+	if shouldRun && hasStop(c, operations) {
+		d.noteStop(l.ID, c)
+	}
 	if c.Status == api.Stopped && shouldRun && inst.Operation == "" {
 		limited, cancel := context.WithTimeout(ctx, settleTimeout)
 		defer cancel()
@@ -134,7 +137,7 @@ func (d *driver) observe(ctx context.Context, c *api.Container, operations []api
 	case c.Status == api.Stopped && r.ShouldRun && c.Stateful:
 		inst.State, inst.Addresses = runtime.Paused, l.Addresses
 		inst.PauseReason = "its memory was saved; " + howToResume(c)
-	case c.Status == api.Stopped && r.ShouldRun && inst.Operation == "":
+	case c.Status == api.Stopped && r.ShouldRun && inst.Operation == "" && !d.stoppedFromOutside(l.ID, c):
 		inst.State, inst.Ending, inst.ExitCode, inst.Crashes = runtime.Exited, "its init ended", 1, r.crashes(c)
 	case c.Status == api.Stopped:
 		inst.State = runtime.Stopped

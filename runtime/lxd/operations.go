@@ -83,20 +83,27 @@ func operationOn(c *api.Container, operations []api.Operation) string {
 // publishOf is operationOn for `lxc publish`, which needs the container stopped. LXD does not say which container it
 // packs, so it counts for all that are. With --force it is a stop, the packing and a start, so each of the first two
 // counts until LXD forgets it. A stop was another client's if the instance should run.
-func publishOf(c *api.Container, operations []api.Operation, shouldRun bool) (name string) {
+func publishOf(c *api.Container, operations []api.Operation, shouldRun bool) string {
 	if c.Status != api.Stopped || !hasRun(c) {
 		return ""
 	}
 	for _, o := range operations {
 		forced := shouldRun && o.CreatedAt.After(c.LastUsedAt)
-		switch {
-		case o.Type == makingImage && o.Metadata.Download == nil && (forced || !o.Ended()):
+		if o.Type == makingImage && o.Metadata.Download == nil && (forced || !o.Ended()) {
 			return "the making of an image"
-		case o.Type == stopping && forced && slices.Contains(o.Containers(), c.Name):
-			name = "a stop"
 		}
 	}
-	return name
+	if shouldRun && hasStop(c, operations) {
+		return "a stop"
+	}
+	return ""
+}
+
+// hasStop reports whether the container is stopped, and a client has asked for that since its latest start.
+func hasStop(c *api.Container, operations []api.Operation) bool {
+	return c.Status == api.Stopped && slices.ContainsFunc(operations, func(o api.Operation) bool {
+		return o.Type == stopping && o.CreatedAt.After(c.LastUsedAt) && slices.Contains(o.Containers(), c.Name)
+	})
 }
 
 // awaitOperations returns once no other client is at work on the container, and reports whether one was.

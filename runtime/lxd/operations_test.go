@@ -111,6 +111,29 @@ func TestAnotherClientsOperationIsToldListedAndWaitedFor(t *testing.T) {
 	}
 }
 
+func TestAnotherClientsStopIsNoCrashAndHidesNoLaterOne(t *testing.T) {
+	f := newFixture(t)
+	inst := f.start()
+	ended := func() (now runtime.Instance) {
+		lab.Eventually(t, "its end", func() bool {
+			now = f.current()
+			return now.State != runtime.Running && now.Operation == ""
+		})
+		return now
+	}
+	f.lxc("stop", "--force", f.name)
+	if now := ended(); now.State != runtime.Stopped {
+		t.Fatalf("after a stop, it is listed as %+v", now)
+	}
+
+	f.must(f.driver.Stop(t.Context(), inst))
+	f.must(f.driver.Activate(t.Context(), inst))
+	lab.Run(t, "sh", "-c", `kill -KILL "$0"`, f.lxc("list", "-f", "csv", "-c", "p", "^"+f.name+"$"))
+	if now := ended(); now.State != runtime.Exited || now.Crashes != 1 {
+		t.Fatalf("after its first crash, it is listed as %+v", now)
+	}
+}
+
 func TestNoCommandOfLXDsLeavesAnInstanceLookingBroken_Long(t *testing.T) {
 	f := newFixture(t)
 	f.start()

@@ -41,9 +41,15 @@ func (d *driver) readPayload(id string) (payload, error) {
 // runFile holds an instance's run. It ends with the boot, so a power cut is never taken for a crash.
 func (d *driver) runFile(id string) string { return filepath.Join(d.site.RunDir, id+".json") }
 
-func (d *driver) forget(id string) error {
+// stopFile holds the time of the latest start that another client has ended. LXD forgets a stop after 5 seconds.
+func (d *driver) stopFile(id string) string { return filepath.Join(d.site.RunDir, id+".stopped") }
+
+func (d *driver) forget(id string) (err error) {
 	_ = os.Remove(d.payloadFile(id)) // a state folder that is read-only must block nothing, and sweep tries again
-	return errors.Join(statefile.IgnoreMissing(os.Remove(d.sparePayloadFile(id))), statefile.IgnoreMissing(os.Remove(d.runFile(id))))
+	for _, file := range []string{d.sparePayloadFile(id), d.runFile(id), d.stopFile(id)} {
+		err = errors.Join(err, statefile.IgnoreMissing(os.Remove(file)))
+	}
+	return err
 }
 
 // sweep forgets the workload's instances that went without Remove, as by `lxc delete`.
@@ -63,7 +69,7 @@ func (d *driver) sweep(ctx context.Context, workload string) error {
 	return err
 }
 
-// run records whether an instance should run. LXD does not keep that, and cannot tell a crash from any other stop.
+// run records whether an instance should run. LXD does not keep that, nor why a container has stopped.
 type run struct {
 	// ShouldRun is set from a start until Stop.
 	ShouldRun bool `json:"meant"`
@@ -79,6 +85,19 @@ const longRun = 3 * time.Minute
 func (d *driver) run(id string) run {
 	r, _ := statefile.Read[run](d.runFile(id))
 	return r
+}
+
+// noteStop records that another client has stopped the container. A stop that cannot be recorded passes for a crash.
+func (d *driver) noteStop(id string, c *api.Container) {
+	if !d.stoppedFromOutside(id, c) {
+		_ = statefile.Write(d.stopFile(id), c.LastUsedAt)
+	}
+}
+
+// stoppedFromOutside reports whether another client was seen to end the container's latest start.
+func (d *driver) stoppedFromOutside(id string, c *api.Container) bool {
+	started, _ := statefile.Read[time.Time](d.stopFile(id))
+	return !started.IsZero() && started.Equal(c.LastUsedAt)
 }
 
 // crashes counts the crashes in a row of a container that has ended by itself, the latest included.

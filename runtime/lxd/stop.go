@@ -27,7 +27,7 @@ func (d *driver) Stop(ctx context.Context, inst runtime.Instance) error {
 	// This comes before the stop, so that nobody takes the stop for a crash.
 	if r := d.run(inst.ID); r.ShouldRun {
 		var next run
-		if c.Status == api.Stopped {
+		if c.Status == api.Stopped && !d.stoppedFromOutside(inst.ID, c) {
 			next.Crashes = r.crashes(c)
 		}
 		if err := statefile.Write(d.runFile(inst.ID), next); err != nil {
