@@ -139,7 +139,17 @@ func (s *soak) breakSpec(*workload) {
 	s.declare()
 }
 
+// crash kills a workload's process. refit rightly rolls back a new config that crashes twice, so a second crash gets another config.
 func (s *soak) crash(w *workload) {
+	if w.crashed == w.good {
+		s.edit(w, "good")
+		s.converged()
+	}
+	w.crashed = w.good
+	s.kill(w)
+}
+
+func (s *soak) kill(w *workload) {
 	for _, pid := range s.look().processes[w.name] {
 		s.sh("kill -KILL " + pid)
 	}

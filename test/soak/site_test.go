@@ -87,6 +87,8 @@ type workload struct {
 	declared bool
 	// written is its config in the directory, and good the last one that could work.
 	written, good string
+	// crashed is the last good config that was made to crash.
+	crashed string
 	// bridged has an address on br0, which is known once it has been seen.
 	bridged bool
 	address string

@@ -85,7 +85,7 @@ func (s *soak) fillStateFolder(w *workload) {
 		}
 	}
 	fill()
-	s.crash(w)
+	s.kill(w)
 	s.awaitLastGood()
 	fill() // the rollback may have freed some room
 	s.awaitInStatus("full disk")
