@@ -129,7 +129,7 @@ func (d *Directory) readWhole(result *loadResult) (*rendering, *blocker) {
 	d.reusable = nil
 	for attempt := 1; ; attempt++ {
 		r := early
-		if attempt > 1 || r == nil || !r.selfContained() || !r.holds() || r.seen.hasNewTransfer() {
+		if attempt > 1 || r == nil || !r.selfContained() || !r.holds() {
 			r = d.renderNow()
 		}
 		seen := r.seen
@@ -269,7 +269,10 @@ func (r *rendering) selfContained() bool {
 }
 
 // holds reports whether the files are still as they were read.
-func (r *rendering) holds() bool { return len(r.seen.changes()) == 0 && r.contents.hold() }
+func (r *rendering) holds() bool {
+	changes, newTransfer := r.seen.compare()
+	return len(changes) == 0 && !newTransfer && r.contents.hold()
+}
 
 // copyOf copies a site and its list of workloads, so that a caller can set them.
 func copyOf(site *renderers.Site) *renderers.Site {

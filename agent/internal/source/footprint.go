@@ -97,30 +97,29 @@ func (f *footprint) addTree(root string) {
 
 // changes lists the paths that are no longer as they were.
 func (f *footprint) changes() []string {
-	var paths []string
+	paths, _ := f.compare()
+	return paths
+}
+
+// compare returns the changes, and whether a copy has begun since the folders were listed. Being litter, that is no change.
+func (f *footprint) compare() (paths []string, newTransfer bool) {
 	for path, s := range f.stamps {
 		if !f.held[path] && !s.holds(path) {
 			paths = append(paths, path)
 		}
 	}
 	for folder, names := range f.listings {
-		if !f.held[folder] && listing(folder) != names {
+		if f.held[folder] {
+			continue
+		}
+		now, transfers := list(folder)
+		if now != names {
 			paths = append(paths, folder)
 		}
+		newTransfer = newTransfer || slices.ContainsFunc(transfers, func(path string) bool { return !slices.Contains(f.transfers, path) })
 	}
 	slices.Sort(paths)
-	return paths
-}
-
-// hasNewTransfer reports whether a copy has begun since the folders were listed. Being litter, it is no change.
-func (f *footprint) hasNewTransfer() bool {
-	for folder := range f.listings {
-		_, transfers := list(folder)
-		if slices.ContainsFunc(transfers, func(path string) bool { return !slices.Contains(f.transfers, path) }) {
-			return true
-		}
-	}
-	return false
+	return paths, newTransfer
 }
 
 // readSince lists the files that were read, except those that an earlier load read just the same.
