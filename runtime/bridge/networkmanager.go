@@ -92,26 +92,43 @@ func (n networkManager) apply(ctx context.Context, t transition) error {
 	if err != nil {
 		return err
 	}
-	asked := time.Now()
-	return t.await(ctx, awaited, func(name string, _ int) bool {
+	asked, refusals := time.Now(), map[string]error{}
+	err = t.await(ctx, awaited, func(name string, _ int) bool {
 		device, err := nm.device(name)
 		// A port falls back to its own profile if its bridge was being activated just then.
-		if p := wanted[name]; err == nil && p != nil && after[name] == nil && device.active != p.uuid() && time.Since(asked) > time.Second {
-			_, asked = nm.put(name, p), time.Now() // the wait finds out if it failed
+		switch p := wanted[name]; {
+		case err != nil, p == nil:
+			return err == nil
+		case device.active == p.uuid():
+			delete(refusals, name)
+			return device.activated
+		case after[name] == nil && time.Since(asked) > time.Second:
+			if err := nm.put(name, p); ctx.Err() == nil { // the end of the wait is no refusal
+				refusals[name] = err
+			}
+			asked = time.Now()
 		}
-		return err == nil && (wanted[name] == nil || device.active == wanted[name].uuid() && device.activated)
+		return false
 	})
+	for _, name := range awaited {
+		err = cmp.Or(notSetUp(name, refusals[name]), err)
+	}
+	return err
+}
+
+// notSetUp names the link in an error of NetworkManager's, and leaves nil as it is.
+func notSetUp(link string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("NetworkManager could not set %s up: %w", link, err)
 }
 
 // change stores the profiles of after in place of those of before, and activates them. It returns the profile that
 // each link is to have. It goes on past an error, as it also serves for the undo.
 func (nm nmClient) change(before, after map[string]*delegation, plugged []string) (wanted map[string]profile, failure error) {
 	stored, wanted := map[string]bool{}, map[string]profile{}
-	note := func(link string, err error) {
-		if err != nil && failure == nil {
-			failure = fmt.Errorf("NetworkManager could not set %s up: %w", link, err)
-		}
-	}
+	note := func(link string, err error) { failure = cmp.Or(failure, notSetUp(link, err)) }
 	for _, bridge := range slices.Sorted(maps.Keys(after)) {
 		for _, p := range after[bridge].profiles(bridge) {
 			stored[p.uuid()], wanted[p.link()] = true, p
