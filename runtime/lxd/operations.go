@@ -99,10 +99,10 @@ func publishOf(c *api.Container, operations []api.Operation, shouldRun bool) str
 	return ""
 }
 
-// hasStop reports whether the container is stopped, and a client has asked for that since its latest start.
+// hasStop reports whether a client has stopped the container since its latest start. The stop of one that had ended fails.
 func hasStop(c *api.Container, operations []api.Operation) bool {
 	return c.Status == api.Stopped && slices.ContainsFunc(operations, func(o api.Operation) bool {
-		return o.Type == stopping && o.CreatedAt.After(c.LastUsedAt) && slices.Contains(o.Containers(), c.Name)
+		return o.Type == stopping && o.Err == "" && o.CreatedAt.After(c.LastUsedAt) && slices.Contains(o.Containers(), c.Name)
 	})
 }
 

@@ -132,6 +132,10 @@ func TestAnotherClientsStopIsNoCrashAndHidesNoLaterOne(t *testing.T) {
 	if now := ended(); now.State != runtime.Exited || now.Crashes != 1 {
 		t.Fatalf("after its first crash, it is listed as %+v", now)
 	}
+	<-f.begin("stop", "--force", f.name) // which fails, as it has ended
+	if now := ended(); now.State != runtime.Exited {
+		t.Fatalf("after a stop that came too late, it is listed as %+v", now)
+	}
 }
 
 func TestNoCommandOfLXDsLeavesAnInstanceLookingBroken_Long(t *testing.T) {
