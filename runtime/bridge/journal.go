@@ -89,6 +89,9 @@ func (j *journal) end() error {
 
 // run carries out the transaction. It returns what was verified, or else why the change was undone.
 func (j *journal) run() (string, error) {
+	if err := j.begin(); err != nil {
+		return "", err
+	}
 	forward := transition{walk: walk{j.Before.Links, j.After.Links}, before: j.Before.Ledger, after: j.After.Ledger}
 	if err := forward.checkOffers(); err != nil {
 		return "", cmp.Or(j.end(), err)

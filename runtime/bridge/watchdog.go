@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -13,8 +14,6 @@ import (
 	"os/signal"
 	"syscall"
 	"time"
-
-	"refit/internal/statefile"
 )
 
 const (
@@ -32,9 +31,9 @@ func Watchdog() {
 	// The title lacks "refit" so that `pkill -9 refit` spares it.
 	_ = os.WriteFile("/proc/self/comm", []byte("bridge-watchdog"), 0o600)
 	signal.Ignore(syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM, syscall.SIGPIPE)
-	outcome := ""
-	j, err := statefile.Read[*journal](pendingPath)
-	if j != nil {
+	var j journal
+	outcome, err := "", json.NewDecoder(os.Stdin).Decode(&j)
+	if err == nil {
 		outcome, err = j.run()
 	}
 	if err != nil {
@@ -47,15 +46,17 @@ func Watchdog() {
 
 // transact has a process in a session of its own make, verify and if need be undo the change. That
 // one inherits the lock, and goes on if refit dies; if it dies itself, refit undoes the change.
+// It also stores the journal, as one that refit had left behind would blame a change that never began.
 func transact(j *journal, lock *os.File) (string, error) {
-	if err := j.begin(); err != nil {
+	handed, err := json.Marshal(j)
+	if err != nil {
 		return "", err
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), watchdogTimeout)
 	defer cancel()
 	var said bytes.Buffer
 	watchdog := exec.CommandContext(ctx, "/proc/self/exe")
-	watchdog.Args, watchdog.Dir, watchdog.Stdout = []string{watchdogName}, "/", &said
+	watchdog.Args, watchdog.Dir, watchdog.Stdin, watchdog.Stdout = []string{watchdogName}, "/", bytes.NewReader(handed), &said
 	watchdog.ExtraFiles, watchdog.SysProcAttr = []*os.File{lock}, &syscall.SysProcAttr{Setsid: true}
 	ended := watchdog.Run()
 

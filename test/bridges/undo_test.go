@@ -1,9 +1,12 @@
 package bridges
 
 import (
+	"fmt"
 	"strings"
 	"syscall"
 	"testing"
+
+	"refit/test/internal/rig"
 )
 
 const watchdog = "$(grep -lsx bridge-watchdog /proc/[0-9]*/comm | cut -d/ -f3)"
@@ -31,6 +34,15 @@ func TestAChangeThatCutsTheHostOffIsUndoneAfterRefitIsKilledAndIsNotRepeated(t *
 	expect(t, "the agent tried it", strings.Contains(agent.Output(), "msg=create"), false)
 
 	s.Prints(0, "deploy br0", "1 created (br0)")
+}
+
+func TestAChangeIsNotBlamedIfRefitIsKilledAsItsJournalAppears(t *testing.T) {
+	s := newSite(t)
+	s.Spec(uplink)
+	s.sh(fmt.Sprintf(`%s deploy -c %s --state %s >/dev/null 2>&1 &
+		until [ -e %[3]s/%s/engines/bridge/journal.json -o -e /sys/class/net/br0 ]; do :; done; kill -KILL $! || true`, rig.Binary, s.Dir, s.State, s.Name))
+	s.OK("deploy")
+	s.expectOutput(master("eth0"), "br0")
 }
 
 func TestAnUnverifiedChangeIsUndoneWhoeverDies(t *testing.T) {
