@@ -158,7 +158,7 @@ func (p profile) standIn(source string, names ...string) profile {
 	return p
 }
 
-// profiles lists the bridge's profile, and then those of its ports.
+// profiles lists the bridge's profile, and then those of its ports, in the order in which to store them.
 func (d *delegation) profiles(bridge string) []profile {
 	all := []profile{d.bridgeProfile(bridge)}
 	for _, name := range slices.Sorted(maps.Keys(d.Ports)) {
@@ -175,12 +175,14 @@ func (d *delegation) profiles(bridge string) []profile {
 		p.set("connection", "master", bridge)
 		p.set("connection", "slave-type", "bridge")
 		p.set(nmEthernet, "mtu", uint32(config.MTU))
-		all = append(all, p.standIn(config.Source, bridge, name))
+		// NetworkManager may activate a bond as soon as its profile is stored. A member whose profile came later would
+		// keep the host's own, and leave the bond at NetworkManager's next restart.
 		for _, sections := range config.Members {
 			member := profileOf(sections)
 			member.set("connection", "master", name)
 			all = append(all, member.standIn(member.uuid(), bridge, name, cmp.Or(member.link(), member.uuid())))
 		}
+		all = append(all, p.standIn(config.Source, bridge, name))
 	}
 	return all
 }

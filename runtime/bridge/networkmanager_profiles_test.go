@@ -108,6 +108,18 @@ func TestTheBridgesProfileTakesThePortsIPConfigAndIdentity(t *testing.T) {
 	}
 }
 
+func TestAMembersProfileIsStoredBeforeItsBonds(t *testing.T) {
+	member := wired(t, "member", `connection.interface-name="eth0"`)
+	told := &delegation{Ports: map[string]portConfig{"bond0": {Members: [][]section{member.sections()}}}}
+	var links []string
+	for _, p := range told.profiles("br0") {
+		links = append(links, p.link())
+	}
+	if got, want := strings.Join(links, " "), "br0 eth0 bond0"; got != want {
+		t.Errorf("the order is %s, want %s", got, want)
+	}
+}
+
 func TestAVLANsProfileNamesItsParentAsALink(t *testing.T) {
 	all := profiles{"/1": written(t, `connection.uuid="office"`, `connection.type="vlan"`, `vlan.parent="6c3cbd4e-21b0-4d0c-8f33-0d1c4a1b7e55"`)}
 	config, err := all.configOf("office", &link{Parent: "bond0"}, nmDevice{active: "office"})
