@@ -47,7 +47,7 @@ node1
 }
 
 func TestWorkGrowsNoFasterThanTheHosts(t *testing.T) {
-	const few, many = 20, 300
+	const few, many, marginPercent = 20, 1000, 4
 	for name, keys := range map[string]string{
 		"valid":           "",
 		"the same errors": "  odd: {image: app, placement: {hosts: [nod1]}}\n  odder: {image: app, depends_on: [onw1]}\n  oddest: {image: '{{ hostvars.nod1.a }}'}",
@@ -66,7 +66,12 @@ func TestWorkGrowsNoFasterThanTheHosts(t *testing.T) {
 			return (after.TotalAlloc - before.TotalAlloc) / uint64(hosts)
 		}
 		bytesPerHost(2) // what is set up on first use is not counted
-		if small, large := bytesPerHost(few), bytesPerHost(many); large > small+small/50 {
+		// Under the race detector, one sample of few hosts varies by more than the margin.
+		var sum uint64
+		for range many / few {
+			sum += bytesPerHost(few)
+		}
+		if small, large := sum/(many/few), bytesPerHost(many); large > small+small*marginPercent/100 {
 			t.Errorf("%s: each of %d hosts allocates %d bytes, and each of %d allocates %d", name, few, small, many, large)
 		}
 	}
